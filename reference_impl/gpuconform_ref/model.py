@@ -1,0 +1,83 @@
+"""A model loaded on a context."""
+
+import functools
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.inliner
+
+from gpuconform_ref import dtypes, features
+from gpuconform_ref.dtypes import Array
+from gpuconform_ref.errors import InvalidModel, Unsupported, require
+from gpuconform_ref.executor import Graph
+from gpuconform_ref.runtime.context import Context
+from gpuconform_ref.tensor import Tensor
+from gpuconform_ref.weights import load_tensor
+
+ModelSource = onnx.ModelProto | bytes | str | os.PathLike[str]
+
+
+class Model:
+    def __init__(
+        self,
+        source: ModelSource,
+        context: Context,
+        *,
+        enable_features: features.Names = None,
+        disable_features: features.Names = None,
+    ) -> None:
+        """Give a path if the model has external data."""
+        proto, folder = _read(source)
+        if proto.functions:
+            proto = onnx.inliner.inline_local_functions(proto)
+        request = features.for_model(
+            features.parse_request(enable_features, disable_features), context.request
+        )
+        self.context = context
+        self.features = features.resolve(request, context.device.features)
+        self._types = {value.name: _tensor_type(value) for value in proto.graph.input}
+        opsets = {"" if e.domain == "ai.onnx" else e.domain: e.version for e in proto.opset_import}
+        with context.activate(self.features):
+            self._graph = Graph(proto.graph, opsets, functools.partial(load_tensor, folder=folder))
+        self.inputs = [name for name in self._graph.inputs if name not in self._graph.constants]
+        self.outputs = self._graph.outputs
+
+    def run(self, feeds: Mapping[str, Array]) -> list[Array]:
+        if missing := [name for name in self.inputs if name not in feeds]:
+            raise InvalidModel(f"input {missing[0]!r} is missing")
+        with self.context.activate(self.features):
+            tensors = {name: self._checked(name, np.asarray(values)) for name, values in feeds.items()}
+            return [output.download() for output in self._graph.run(tensors)]
+
+    def _checked(self, name: str, values: Array) -> Tensor:
+        require(name in self._types, f"the model has no input {name!r}")
+        dtype, shape = self._types[name]
+        require(values.dtype == dtype.numpy, f"input {name!r} is {values.dtype}, not {dtype.numpy}")
+        if shape is not None:
+            fits = len(shape) == values.ndim and all(
+                declared in (None, extent) for declared, extent in zip(shape, values.shape, strict=True)
+            )
+            require(fits, f"input {name!r} has shape {list(values.shape)}, not {shape}")
+        return Tensor.of(values)
+
+
+def _read(source: ModelSource) -> tuple[onnx.ModelProto, Path | None]:
+    if isinstance(source, onnx.ModelProto):
+        return source, None
+    if isinstance(source, bytes):
+        return onnx.load_model_from_string(source), None
+    return onnx.load(source, load_external_data=False), Path(source).parent
+
+
+def _tensor_type(value: onnx.ValueInfoProto) -> tuple[dtypes.DType, list[int | None] | None]:
+    if not value.type.HasField("tensor_type"):
+        raise Unsupported(f"input {value.name!r} is not a tensor")
+    declared = value.type.tensor_type
+    shape = [
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else None
+        for dim in declared.shape.dim
+    ]
+    return dtypes.from_onnx(declared.elem_type), shape if declared.HasField("shape") else None

@@ -1,0 +1,1 @@
+"""The ops, a function each. Every module here is found by the registry."""

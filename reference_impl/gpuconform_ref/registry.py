@@ -1,0 +1,69 @@
+"""The table of ops. An op is one function, and its signature is its schema."""
+
+import functools
+import importlib
+import inspect
+import pkgutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from gpuconform_ref import ops
+from gpuconform_ref.tensor import Tensor
+
+MICROSOFT = "com.microsoft"
+ML = "ai.onnx.ml"
+
+Results = Tensor | Sequence[Tensor | None]
+OpFunction = Callable[..., Results]
+Subgraph = Callable[[Sequence[Tensor]], list[Tensor]]
+"""How a graph attribute reaches an op: bound to its enclosing scope, ready to call."""
+
+_Function = TypeVar("_Function", bound=OpFunction)
+_registered: dict[tuple[str, str], OpFunction] = {}
+
+
+@dataclass(frozen=True)
+class Node:
+    """What an op gets if it has a parameter called `node`."""
+
+    opset: int
+    outputs: tuple[str, ...]
+
+    def wants(self, output: int) -> bool:
+        return output < len(self.outputs) and bool(self.outputs[output])
+
+
+def register(name: str, function: OpFunction, domain: str = "") -> None:
+    """Inputs arrive by position, None where omitted, and attributes by name.
+
+    An attribute that the function does not name makes the node unsupported.
+    """
+    if _registered.setdefault((domain, name), function) is not function:
+        raise ValueError(f"{name} is registered twice")
+
+
+def op(function: _Function) -> _Function:
+    """Register a standard op under the function's name."""
+    register(function.__name__, function)
+    return function
+
+
+def op_in(domain: str, name: str | None = None) -> Callable[[_Function], _Function]:
+    def decorate(function: _Function) -> _Function:
+        register(name or function.__name__, function, domain)
+        return function
+
+    return decorate
+
+
+@functools.cache
+def all_ops() -> dict[tuple[str, str], OpFunction]:
+    for module in pkgutil.walk_packages(ops.__path__, f"{ops.__name__}."):
+        importlib.import_module(module.name)
+    return _registered
+
+
+@functools.cache
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    return inspect.signature(function)

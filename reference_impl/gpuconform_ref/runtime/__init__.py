@@ -1,0 +1,1 @@
+"""What lies between a kernel and the device: storage, shaders, caches and dispatch."""

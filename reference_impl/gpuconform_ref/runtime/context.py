@@ -1,0 +1,70 @@
+"""A device with its pipeline cache and buffer pool. A new context is a cold one."""
+
+import contextlib
+import threading
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
+from typing import NamedTuple
+
+from gpuconform_ref import features
+from gpuconform_ref.runtime.commands import Commands
+from gpuconform_ref.runtime.device import Api, Device, open_device
+from gpuconform_ref.runtime.grid import Grid
+from gpuconform_ref.runtime.parts import Parts
+from gpuconform_ref.runtime.pipelines import Pipeline, PipelineCache
+
+_active: ContextVar["Context"] = ContextVar("context")
+
+
+class Dispatch(NamedTuple):
+    pipeline: Pipeline
+    grid: Grid
+
+
+class Context:
+    def __init__(
+        self,
+        *,
+        enable_features: features.Names = None,
+        disable_features: features.Names = None,
+        limits: Mapping[str, int] | None = None,
+        api: Api = "wgpu",
+        device: Device | None = None,
+        parts: Parts | None = None,
+    ) -> None:
+        """`limits` lowers device limits, by wgpu's names. They hold for the caller's `device` too."""
+        self.request = features.parse_request(enable_features, disable_features)
+        self.device = device or open_device(api, self.request, limits or {})
+        self.limits: dict[str, int] = {
+            name: min(value, (limits or {}).get(name, value)) for name, value in self.device.limits.items()
+        }
+        self.dialect = "dawn" if type(self.device).__module__.startswith("wgpudawn") else "wgpu"
+        self.features = features.resolve(self.request, self.device.features)
+        """What is on; while a model runs, for that model."""
+        self.parts = parts or Parts()
+        self.pool = self.parts.make_pool(self.device)
+        self.pipelines = PipelineCache(self.device, self.parts)
+        self.commands = Commands(self.device, self.pool)
+        self.trace: list[Dispatch] | None = None
+        """Set this to a list to have each dispatch appended to it."""
+        self._lock = threading.RLock()
+
+    @contextlib.contextmanager
+    def activate(self, enabled: frozenset[str] | None = None) -> Iterator["Context"]:
+        """Make this the context on which kernels launch, for one thread at a time."""
+        with self._lock:
+            before, token = self.features, _active.set(self)
+            self.features = before if enabled is None else enabled
+            try:
+                yield self
+            finally:
+                self.features = before
+                _active.reset(token)
+
+
+def active() -> Context:
+    return _active.get()
+
+
+def enabled(feature: str) -> bool:
+    return feature in active().features

@@ -1,0 +1,95 @@
+"""Binds tensors to a kernel and dispatches it."""
+
+from collections.abc import Collection, Mapping
+
+from gpuconform_ref.dtypes import F16
+from gpuconform_ref.errors import MissingCapability
+from gpuconform_ref.runtime.commands import Binding
+from gpuconform_ref.runtime.context import Context, Dispatch, active
+from gpuconform_ref.runtime.grid import fold
+from gpuconform_ref.runtime.spec import Kernel, Operand, ShaderSpec
+from gpuconform_ref.runtime.uniforms import Uniform, wgsl_type
+from gpuconform_ref.tensor import Tensor
+
+
+def vector_width(extent: int, *stored: Tensor) -> int:
+    """4 if a kernel may walk `extent` four at a time and write `stored` as whole vectors, else 1."""
+    fits = extent % 4 == 0 and all(_holds_vectors(tensor) for tensor in stored)
+    return 4 if fits and "vec4" in active().features else 1
+
+
+def launch(
+    kernel: Kernel,
+    inputs: Mapping[str, Tensor | None],
+    outputs: Mapping[str, Tensor | None],
+    uniforms: Mapping[str, Uniform] | None = None,
+    *,
+    threads: int | None = None,
+    workgroups: int | None = None,
+    vectors: Collection[str] = (),
+) -> None:
+    """Run the template's `each` on `threads` indices, or its `each_group` on `workgroups`.
+
+    An operand that is None is left out. `vectors` names the operands that the template reads or writes
+    four elements at a time; they are bound as vectors where their layout allows.
+    """
+    count = threads if workgroups is None else workgroups
+    if not count:
+        return
+    context = active()
+    groups = workgroups or -(-count // kernel.workgroup_size)
+    # The fourth word of `launch` stays zero: `opaque` in scalar/floats.wgsl relies on that.
+    values: dict[str, Uniform] = {"launch": (0, groups, count), **(uniforms or {})}
+    # A power of two, so that the shader finds a segment with a shift.
+    segment_bytes = 1 << (context.limits["max-storage-buffer-binding-size"].bit_length() - 1)
+    operands: list[Operand] = []
+    bindings: list[Binding] = []
+    for name, tensor in {**inputs, **outputs}.items():
+        if tensor is None:
+            continue
+        segments = _segments(tensor, segment_bytes)
+        bindings += segments
+        walk = tensor.walk
+        if not walk.is_dense:
+            values[f"{name}_walk"] = walk
+        operands.append(
+            Operand(
+                name,
+                tensor.dtype,
+                writable=name in outputs,
+                strided=not walk.is_dense,
+                width=4 if name in vectors and _holds_vectors(tensor) else 1,
+                native_f16=tensor.dtype is F16 and "f16" in context.features,
+                segments=len(segments),
+            )
+        )
+    if len(bindings) > (most := context.limits["max-storage-buffers-per-shader-stage"]):
+        raise MissingCapability(f"its tensors span {len(bindings)} bindings, and the device has {most}")
+    layout = tuple((name, wgsl_type(value)) for name, value in values.items())
+    spec = ShaderSpec(kernel, tuple(operands), layout, workgroups is not None, segment_bytes, context.dialect)
+    _dispatch(context, spec, bindings, values, groups, count)
+
+
+def _dispatch(
+    context: Context,
+    spec: ShaderSpec,
+    bindings: list[Binding],
+    values: dict[str, Uniform],
+    groups: int,
+    count: int,
+) -> None:
+    pipeline = context.pipelines.get(spec)
+    for first, grid in fold(groups, context.limits["max-compute-workgroups-per-dimension"]):
+        packed = context.parts.pack_uniforms(spec, values | {"launch": (first, groups, count)})
+        context.commands.dispatch(pipeline, bindings, packed, grid)
+        if context.trace is not None:
+            context.trace.append(Dispatch(pipeline, grid))
+
+
+def _holds_vectors(tensor: Tensor) -> bool:
+    return 8 <= tensor.dtype.bits <= 32 and tensor.walk.is_aligned(4)
+
+
+def _segments(tensor: Tensor, segment_bytes: int) -> list[Binding]:
+    buffer, size = tensor.storage.buffer(), tensor.storage.size
+    return [(buffer, start, min(segment_bytes, size - start)) for start in range(0, size, segment_bytes)]

@@ -1,0 +1,47 @@
+"""What a shader is made from. A spec is the cache key too, so two shaders cannot share a key."""
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from gpuconform_ref.dtypes import DType
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A subclass names a template under `kernels/`, which sees its fields as `k`."""
+
+    template: ClassVar[str]
+
+    @property
+    def workgroup_size(self) -> int:
+        return 64
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """The named features whose WGSL extensions the template uses."""
+        return ()
+
+
+class Operand(NamedTuple):
+    """How one tensor is bound, and so which accessors the storage layer writes for it."""
+
+    name: str
+    dtype: DType
+    writable: bool
+    strided: bool
+    width: int
+    """4 if it is bound as whole vectors, else 1."""
+    native_f16: bool
+    segments: int
+    """The bindings that it spans."""
+
+
+class ShaderSpec(NamedTuple):
+    kernel: Kernel
+    operands: tuple[Operand, ...]
+    uniforms: tuple[tuple[str, str], ...]
+    cooperative: bool
+    """Whether the template defines `each_group` rather than `each`."""
+    segment_bytes: int
+    dialect: str
+    """wgpu or dawn, which disagree on `enable` directives."""
