@@ -1,0 +1,83 @@
+"""The Case type."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import onnx
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Feeds = dict[str, Array]
+
+
+class BadCase(ValueError):
+    """A case id or a case folder that cannot be used. The message is one line, for the user."""
+
+
+class Case(ABC):
+    id: str
+    op: str
+    family: str
+    """Cases that share this are near twins."""
+    changes: Mapping[str, str] = {}
+    """The parameters that differ from the family's first base point, as the id spells them."""
+    is_base: bool = True
+    must_reject: bool = False
+    """The model is invalid, so a clean error is the right answer."""
+    draws: int = 2
+    """How many sets of inputs it has."""
+    cold_draws: int = 1
+    """How many of those stand as cases of their own, and so run cold."""
+    path: Path | None = None
+    """The model's file, if it has external data and so has to be loaded from there."""
+
+    @abstractmethod
+    def model(self) -> onnx.ModelProto: ...
+
+    @abstractmethod
+    def feeds(self, draw: int) -> Feeds: ...
+
+    @property
+    @abstractmethod
+    def elements(self) -> int:
+        """The number of input elements, as a measure of size."""
+
+    @property
+    @abstractmethod
+    def dtypes(self) -> frozenset[str]:
+        """The numpy names of its inputs' types."""
+
+    @property
+    def under_test(self) -> frozenset[str]:
+        """The op types that must run on WebGPU for a verdict to count."""
+        return frozenset(node.op_type for node in self.model().graph.node) - {"Constant"}
+
+    @property
+    def shape_class(self) -> str | None:
+        """Cases that share this have one model but for the extents of its inputs."""
+        return None
+
+    def expected(self, draw: int) -> list[Array] | None:
+        """Outputs that came with the case, for when the CPU provider cannot run it."""
+        return None
+
+    def simpler(self) -> Iterator["Case"]:
+        """Candidates for shrinking, the boldest first."""
+        return iter(())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Case) and self.id == other.id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def __repr__(self) -> str:
+        return self.id
+
+
+def stable_seed(*parts: object) -> int:
+    """The same in every process and release, unlike `hash`."""
+    return int.from_bytes(hashlib.blake2b("\0".join(map(str, parts)).encode(), digest_size=8).digest())

@@ -1,0 +1,207 @@
+"""A family: one builder and its parameters. Its cases are base points and their one-step neighbours."""
+
+import contextlib
+import functools
+import inspect
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import onnx
+
+from gpuconform_cases.case import BadCase, Case, Feeds, stable_seed
+from gpuconform_cases.graph import Graph, Inapplicable, Input, Value
+
+Builder = Callable[..., Value | Sequence[Value]]
+Options = Sequence[Any] | Mapping[str, Any]
+"""A parameter's values, the base first. A mapping gives each its own label."""
+Point = dict[str, str]
+"""A label for each parameter."""
+
+_Builder = TypeVar("_Builder", bound=Builder)
+_SWEPT_FOR_ALL: dict[str, Options] = {"values": ["normal", "large"], "const": [False, True]}
+# Combinations of parameters can multiply out far beyond any declared case.
+_LARGEST_DRAWN = 1 << 18
+
+FAMILIES: dict[str, "Family"] = {}
+
+
+def family(
+    ops: str | Sequence[str],
+    /,
+    *,
+    bases: Sequence[Mapping[str, Any]] = (),
+    **parameters: Options | Callable[[str], Options],
+) -> Callable[[_Builder], _Builder]:
+    """Declare a family, named after the builder, for each of `ops`. Options may be a function of the op.
+
+    Each of `bases` is a further base point, given as its changes from the first. `values` (the value
+    profile), `const` (every input but the first is an initializer) and `opset` need not be parameters
+    of the builder.
+    """
+
+    def declare(builder: _Builder) -> _Builder:
+        for op in [ops] if isinstance(ops, str) else ops:
+            options = {
+                name: _labelled(given(op) if callable(given) else given)
+                for name, given in (parameters | _SWEPT_FOR_ALL | parameters).items()
+            }
+            extra = tuple({name: label(value) for name, value in base.items()} for base in bases)
+            declared = Family(op, f"{op}/{builder.__name__}", builder, options, extra)
+            if FAMILIES.setdefault(declared.id, declared) is not declared:
+                raise ValueError(f"family {declared.id} is declared twice")
+        return builder
+
+    return declare
+
+
+def label(value: Any) -> str:
+    """How an id spells a value: `2x3` for a shape, `2x1~3` for a pair of shapes."""
+    if isinstance(value, tuple | list):
+        nested = any(isinstance(part, tuple | list) for part in value)
+        return ("~" if nested else "x").join(map(label, value)) or "scalar"
+    if value is None or isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _labelled(options: Options) -> dict[str, Any]:
+    labelled = dict(options) if isinstance(options, Mapping) else {label(value): value for value in options}
+    if bad := [text for text in labelled if not text or set(text) & set(",=:/[]*? ")]:
+        raise ValueError(f"{bad[0]!r} cannot stand in a case id; give the options as a mapping of labels")
+    return labelled
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    op: str
+    id: str
+    builder: Builder
+    options: dict[str, dict[str, Any]]
+    further_bases: tuple[Point, ...]
+
+    @functools.cached_property
+    def origin(self) -> Point:
+        return {name: next(iter(labels)) for name, labels in self.options.items()}
+
+    @functools.cached_property
+    def bases(self) -> list[Point]:
+        """A base point is left out for an op that lacks one of its values."""
+        offered = [b for b in self.further_bases if all(text in self.options[n] for n, text in b.items())]
+        return [self.origin, *(self.origin | base for base in offered)]
+
+    @functools.cached_property
+    def builder_parameters(self) -> frozenset[str]:
+        return frozenset(inspect.signature(self.builder).parameters)
+
+    @functools.cached_property
+    def cases(self) -> list["FamilyCase"]:
+        neighbours = [
+            base | {name: text}
+            for base in self.bases
+            for name, labels in self.options.items()
+            for text in labels
+        ]
+        return list(dict.fromkeys(self.valid([*self.bases, *neighbours])))
+
+    def valid(self, points: Sequence[Point]) -> Iterator["FamilyCase"]:
+        for point in points:
+            with contextlib.suppress(Inapplicable):
+                yield FamilyCase(self, point)
+
+    def drawn(self, seed: int, count: int) -> list["FamilyCase"]:
+        """Up to `count` combinations that change several parameters at once."""
+        rng = random.Random(stable_seed(self.id, seed))
+        points = [
+            {
+                name: rng.choice(list(labels)) if rng.random() < 0.5 else self.origin[name]
+                for name, labels in self.options.items()
+            }
+            for _ in range(8 * count)
+        ]
+        known = set(self.cases)
+        fresh = (case for case in self.valid(points) if case not in known and case.elements <= _LARGEST_DRAWN)
+        return list(dict.fromkeys(fresh))[:count]
+
+    def parse(self, changes: str) -> "FamilyCase":
+        point = dict(self.origin)
+        for change in filter(None, changes.split(",")):
+            name, _, text = (part.strip() for part in change.partition("="))
+            if name not in self.options:
+                raise BadCase(f"{self.id} has no parameter {name!r}; choose from {', '.join(self.options)}")
+            if text not in self.options[name]:
+                raise BadCase(f"{self.id} has no {name}={text}; choose from {', '.join(self.options[name])}")
+            point[name] = text
+        try:
+            return FamilyCase(self, point)
+        except Inapplicable:
+            raise BadCase(f"{self.id} has no valid model for {changes}") from None
+
+
+class FamilyCase(Case):
+    def __init__(self, family: Family, point: Point) -> None:
+        self._family, self._point = family, point
+        self.op, self.family = family.op, family.id
+        self.changes = {name: text for name, text in point.items() if text != family.origin[name]}
+        spelt = ",".join(f"{name}={text}" for name, text in self.changes.items())
+        self.id = f"{family.id}:{spelt}" if spelt else family.id
+        self.is_base = point in family.bases
+
+        chosen = {name: family.options[name][text] for name, text in point.items()}
+        self._profile: str = chosen["values"]
+        self.graph = Graph(family.op)
+        self.graph.opset = chosen.get("opset", self.graph.opset)
+        outputs = family.builder(
+            self.graph, **{name: value for name, value in chosen.items() if name in family.builder_parameters}
+        )
+        self._outputs = [outputs] if isinstance(outputs, str) else list(outputs)
+        self._frozen = self.graph.inputs[1:] if chosen["const"] else []
+        self.must_reject = self.graph.rejected
+        # Where these two would change nothing, the case would repeat its base.
+        self.graph.assume("const" not in self.changes or len(self.graph.inputs) > 1)
+        self.graph.assume("values" not in self.changes or any(map(_follows_profile, self.graph.inputs)))
+
+    def model(self) -> onnx.ModelProto:
+        return self.graph.model(self._outputs, self._draw(self._frozen, 0))
+
+    def feeds(self, draw: int) -> Feeds:
+        return self._draw([value for value in self.graph.inputs if value not in self._frozen], draw)
+
+    def _draw(self, inputs: Sequence[Input], draw: int) -> Feeds:
+        return {x.name: x.draw(self._profile, stable_seed(self.id, x.name, draw)) for x in inputs}
+
+    @property
+    def elements(self) -> int:
+        return self.graph.elements
+
+    @property
+    def dtypes(self) -> frozenset[str]:
+        return frozenset(value.dtype.name for value in self.graph.inputs)
+
+    @property
+    def under_test(self) -> frozenset[str]:
+        return frozenset(step.op.rpartition(".")[2] for step in self.graph.steps) - {"Constant"}
+
+    @functools.cached_property
+    def shape_class(self) -> str | None:
+        if self._frozen or self.must_reject:
+            return None
+        graph = self.graph
+        ranks = [(value.dtype.name, len(value.shape)) for value in graph.inputs]
+        constants = [
+            (values.dtype.name, values.shape, values.tobytes()) for values in graph.constants.values()
+        ]
+        return f"{stable_seed(graph.opset, ranks, constants, graph.steps, self._outputs):x}"
+
+    def simpler(self) -> Iterator[Case]:
+        """First each change undone, then each parameter moved to a value that makes the inputs smaller."""
+        family = self._family
+        yield from family.valid([self._point | {name: family.origin[name]} for name in self.changes])
+        moved = [self._point | {name: text} for name in self.changes for text in family.options[name]]
+        smaller = (case for case in family.valid(moved) if case.elements < self.elements)
+        yield from sorted(smaller, key=lambda case: case.elements)
+
+
+def _follows_profile(value: Input) -> bool:
+    return value.domain is None and value.dtype.kind != "b"
