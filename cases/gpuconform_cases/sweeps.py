@@ -15,8 +15,8 @@ EXTREMES = ["normal", "large", "negative", "ties", "zeros", "lowest", "extreme",
 """Value profiles for an op that maps, compares or selects."""
 
 SHAPES: list[Shape] = [
-    (2, 4), (), (1,), (5,), (6,), (7,), (8,), (3, 5), (4, 1), (2, 3, 4, 5), (2, 1, 3, 2, 2), (2, 1, 2, 1, 2, 3),
-    (0,), (3, 0), (0, 4), (257,), (33, 68),
+    (2, 4), (), (1,), (5,), (6,), (7,), (8,), (3, 5), (4, 1), (2, 3, 4, 5), (2, 1, 3, 2, 2),
+    (2, 1, 2, 1, 2, 3), (0,), (3, 0), (0, 4), (257,), (33, 68),
 ]  # fmt: skip
 """Ranks 0 to 6, each residue mod 4, empty tensors, and enough elements to fold a lowered grid."""
 

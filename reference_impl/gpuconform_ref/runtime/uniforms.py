@@ -1,7 +1,8 @@
 """Packs a kernel's run-time values. Each field starts on 16 bytes, so there is no layout to compute."""
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,7 @@ def _pack_one(value: Uniform) -> bytes:
     return _pack_numbers(value if isinstance(value, tuple) else (value,))
 
 
-def _pack_numbers(parts: tuple[float, ...]) -> bytes:
+def _pack_numbers(parts: Sequence[Any]) -> bytes:
     if any(isinstance(part, float) for part in parts):
         return np.array(parts, np.float32).tobytes().ljust(16, b"\0")
     return struct.pack(f"{len(parts)}I", *(int(part) & _WORD for part in parts)).ljust(16, b"\0")
