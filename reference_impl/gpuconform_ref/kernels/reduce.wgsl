@@ -1,0 +1,27 @@
+{% import "kernels/rows.wgsl" as rows with context %}
+{% set combine = {"sum": "add", "prod": "mul"}.get(k.how, k.how) ~ "_" ~ out.kind %}
+{% set convert = x.kind ~ "_to_" ~ out.kind %}
+{{ rows.entry() }}
+{{ rows.across_team("team_total", "out_t", combine, {"sum": "subgroupAdd", "prod": "subgroupMul"}.get(k.how)) }}
+
+fn step_total(i: u32) -> out_t {
+{% if k.team.width == 4 %}
+  let v = load4_x(i);
+  let front = {{ combine }}({{ convert }}(v.x), {{ convert }}(v.y));
+  return {{ combine }}(front, {{ combine }}({{ convert }}(v.z), {{ convert }}(v.w)));
+{% else %}
+  return {{ convert }}(load_x(i));
+{% endif %}
+}
+
+fn each_row(row: u32, member: u32) {
+  let first = row * u.steps;
+{% if k.how in ("sum", "prod") %}
+  var own = u32_to_{{ out.kind }}({{ "1u" if k.how == "prod" else "0u" }});
+{% else %}
+  var own = step_total(first);
+{% endif %}
+  for (var at = member; at < u.steps; at += TEAM) { own = {{ combine }}(own, step_total(first + at)); }
+  let total = team_total(member, own);
+  if (member == 0u) { store_out(row, total); }
+}

@@ -1,0 +1,73 @@
+"""What the row kernels share: the choice of variant, and the launch. `rows.wgsl` is their common template."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gpuconform_ref.runtime.context import active, enabled
+from gpuconform_ref.runtime.launch import launch
+from gpuconform_ref.runtime.spec import Kernel
+from gpuconform_ref.runtime.uniforms import Uniform
+from gpuconform_ref.tensor import Tensor
+
+_SHORT_ROW = 64
+_LONG_ROW = 2048
+# A software driver pays dearly for barriers, and a few workgroups of threads already fill its cores.
+_ROWS_THAT_FILL_A_CPU = 64
+
+
+class Team(NamedTuple):
+    """The threads that share one row."""
+
+    size: int
+    """1 for a thread per row, else a whole workgroup, whose size is a square."""
+    subgroups: bool
+    width: int
+    """The elements that a thread takes at each step."""
+
+
+@dataclass(frozen=True)
+class RowKernel(Kernel):
+    team: Team
+
+    @property
+    def workgroup_size(self) -> int:
+        return max(self.team.size, 64)
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return ("subgroups",) if self.team.subgroups else ()
+
+
+def team_for(rows: int, length: int, width: int, *, subgroups: bool = True) -> Team:
+    """`subgroups` says whether WGSL has subgroup builtins for what the kernel combines."""
+    if length < _SHORT_ROW or (rows >= _ROWS_THAT_FILL_A_CPU and _on_software_driver()):
+        return Team(1, False, width)
+    return Team(64 if length < _LONG_ROW else 256, subgroups and enabled("subgroups"), width)
+
+
+def launch_rows(
+    kernel: RowKernel,
+    rows: int,
+    length: int,
+    inputs: Mapping[str, Tensor | None],
+    outputs: Mapping[str, Tensor | None],
+    uniforms: Mapping[str, Uniform] | None = None,
+    *,
+    per_row: str | None = None,
+) -> None:
+    """Run the template's `each_row`. Every operand is walked along the row, except the one named `per_row`."""
+    team = kernel.team
+    launch(
+        kernel,
+        inputs,
+        outputs,
+        {"steps": length // team.width, **(uniforms or {})},
+        threads=rows if team.size == 1 else None,
+        workgroups=None if team.size == 1 else rows,
+        vectors={*inputs, *outputs} - {per_row} if team.width == 4 else (),
+    )
+
+
+def _on_software_driver() -> bool:
+    return bool(active().device.adapter.info["adapter_type"] == "CPU")
