@@ -1,0 +1,116 @@
+"""Matrix products. MatMul, Gemm and Conv share this kernel, and differ in how it reads its operands."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from gpuconform_ref.dtypes import DType
+from gpuconform_ref.errors import require
+from gpuconform_ref.kernels.matmul_variants import Extents, Naive, Reader, choose_tiled, is_tiled
+from gpuconform_ref.runtime.launch import launch, vector_width
+from gpuconform_ref.runtime.uniforms import Uniform
+from gpuconform_ref.runtime.walk import strides_for, walk_of
+from gpuconform_ref.tensor import Tensor, broadcast_shape
+
+Axis = Literal["outer", "depth"]
+"""The depth is summed over. The outer axis is the left operand's rows, or the right one's columns."""
+
+
+@dataclass(frozen=True)
+class Matrix(Reader):
+    template = "matmul_matrix.wgsl"
+    vectors_along: Axis | None
+
+    @property
+    def defines_blocks(self) -> bool:
+        return self.vectors_along == "depth"
+
+
+class Source(NamedTuple):
+    """An operand that is not a plain matrix: its reader, and what that reader's template needs bound."""
+
+    reader: Reader
+    dtype: DType
+    """A type that holds its values exactly."""
+    tensors: dict[str, Tensor]
+    uniforms: dict[str, Uniform]
+    vectors: tuple[str, ...] = ()
+
+
+def matmul(
+    a: Tensor,
+    b: Tensor,
+    dtype: DType | None = None,
+    *,
+    bias: Tensor | None = None,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+) -> Tensor:
+    """`alpha * a @ b + beta * bias` with broadcast batches, summed in f32 or in wrapping integers.
+
+    The result has `dtype`, by default `a`'s. `alpha` and `beta` apply to floats only.
+    """
+    fits = min(a.rank, b.rank) >= 2 and a.shape[-1] == b.shape[-2]
+    require(fits, f"cannot multiply {list(a.shape)} by {list(b.shape)}")
+    batch = broadcast_shape(a.shape[:-2], b.shape[:-2])
+    out = into = Tensor.empty((*batch, a.shape[-2], b.shape[-1]), dtype or a.dtype)
+    stacked = (math.prod(a.shape[:-1]), a.shape[-1])
+    if a.rank > b.rank == 2 and bias is None and a.size and strides_for(a.walk, stacked):
+        # One tall matrix fills tiles better than many short ones.
+        a, into, batch = a.reshape(*stacked), out.reshape(stacked[0], b.shape[1]), ()
+    multiply(a, b.expand(*batch, *b.shape[-2:]), into, bias=bias, alpha=alpha, beta=beta)
+    return out
+
+
+def multiply(
+    a: Tensor,
+    b: Tensor | Source,
+    out: Tensor,
+    *,
+    bias: Tensor | None = None,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+) -> None:
+    """Fill `out`, which is `[*batch, rows, columns]`. `a` and `bias` are broadcast to its batches."""
+    if not out.size:
+        return
+    *batch, rows, columns = out.shape
+    extents = Extents(math.prod(batch), rows, columns, a.shape[-1])
+    tiled = is_tiled(extents, a.dtype)
+    width = vector_width(columns, out)
+    vector_axes: tuple[Axis, ...] = ("outer", "depth") if tiled else ()
+    left = _matrix("left", a.expand(*batch, rows, extents.depth), vector_axes)
+    if isinstance(b, Tensor):
+        b = _matrix("right", b.move_axis(-1, -2), vector_axes or ("outer",) * (width == 4))
+    sources = [left, b] if bias is None else [left, b, _matrix("bias", bias.expand(*out.shape), ())]
+    if tiled:
+        kernel = choose_tiled(left.reader, b.reader, width, extents, {left.dtype, b.dtype})
+    else:
+        kernel = Naive(left.reader, b.reader, width)
+    tiles = extents.tiles(*kernel.tile)
+    launch(
+        kernel,
+        {name: tensor for source in sources for name, tensor in source.tensors.items()},
+        {"out": out},
+        {"rows": rows, "columns": columns, "depth": extents.depth, "gains": (float(alpha), float(beta))}
+        | {name: value for source in sources for name, value in source.uniforms.items()},
+        threads=None if tiled else tiles,
+        workgroups=tiles if tiled else None,
+        vectors=(*left.vectors, *b.vectors, *["out"] * (width == 4)),
+    )
+
+
+def _matrix(name: str, x: Tensor, vector_axes: tuple[Axis, ...]) -> Source:
+    """`x` is `[*batch, outer, depth]`. Its strides travel as uniforms, so its whole storage is bound."""
+    views = {"outer": x.move_axis(-2, -1), "depth": x}
+    along = next((axis for axis in vector_axes if _holds_rows_of_vectors(views[axis])), None)
+    storage = Tensor(x.storage, x.dtype, (x.storage.size * 8 // x.dtype.bits,), (1,))
+    uniforms: dict[str, Uniform] = {
+        f"{name}_batch": walk_of(x.shape[:-2], x.strides[:-2], x.offset),
+        f"{name}_strides": x.strides[-2:],
+    }
+    return Source(Matrix(along), x.dtype, {name: storage}, uniforms, (name,) if along else ())
+
+
+def _holds_rows_of_vectors(x: Tensor) -> bool:
+    return x.shape[-1] % 4 == 0 and x.walk.is_aligned(4)
