@@ -30,11 +30,9 @@ fn f16_bits(x: f32) -> u32 {
 
 fn bf16_bits(x: f32) -> u32 { return select(shift_rounding(bitcast<u32>(x), 16u), 0x7fc0u, is_nan(x)); }
 
-// WGSL's quotient may be 2.5 ULP off, which shows under Ceil or Cast. One step on the exact residual
-// makes it exact wherever the true quotient is representable. The halves are split by their bits,
-// so that their products are exact with or without a fused multiply-add.
-fn div_f32(a: f32, b: f32) -> f32 {
-  let q = a / b;
+// a - q × b, where the two nearly cancel. The halves are split by their bits, so that their products are
+// exact with or without a fused multiply-add.
+fn residual_of(a: f32, q: f32, b: f32) -> f32 {
   let q_high = bitcast<f32>(bitcast<u32>(q) & 0xfffff000u);
   let b_high = bitcast<f32>(bitcast<u32>(b) & 0xfffff000u);
   let q_low = opaque(q - q_high);
@@ -42,8 +40,18 @@ fn div_f32(a: f32, b: f32) -> f32 {
   var residual = opaque(a - q_high * b_high);
   residual = opaque(residual - q_high * b_low);
   residual = opaque(residual - q_low * b_high);
-  residual = opaque(residual - q_low * b_low);
-  let refined = q + opaque(residual / b);
+  return opaque(residual - q_low * b_low);
+}
+
+// WGSL's quotient may be 2.5 ULP off, which shows under Ceil or Cast. One step on the exact residual
+// makes it exact wherever the true quotient is representable.
+fn div_f32(dividend: f32, divisor: f32) -> f32 {
+  // A GPU multiplies by the reciprocal, which it flushes to zero for the largest divisors.
+  let scale = select(1.0, 0.25, abs(divisor) > 0x1p126);
+  let a = opaque(dividend * scale);
+  let b = opaque(divisor * scale);
+  let q = a / b;
+  let refined = q + opaque(residual_of(a, q, b) / b);
   return select(q, refined, is_finite(refined) && abs(a) > 1e-30 && abs(q) > 1e-30);
 }
 

@@ -54,6 +54,25 @@ fn div_i64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
   return negate_if(div_u64(abs_i64(a), abs_i64(b)), i32(a.y ^ b.y) < 0);
 }
 
+// Copies of the sign bit fill from the left.
+fn shift_right_i64(a: vec2<u32>, n: u32) -> vec2<u32> {
+  let fill = vec2(u32(i32(a.y) >> 31u));
+  return shift_right_u64(a ^ fill, n) ^ fill;
+}
+
+// A negative exponent gives the quotient, rounded toward zero.
+fn pow_i64(a: vec2<u32>, exponent: vec2<u32>) -> vec2<u32> {
+  let one = vec2(1u, 0u);
+  if (i32(exponent.y) < 0 && any(abs_i64(a) != one)) { return vec2(0u); }
+  var power = one;
+  var square = a;
+  for (var n = abs_i64(exponent); any(n != vec2(0u)); n = shift_right_u64(n, 1u)) {
+    if ((n.x & 1u) == 1u) { power = mul_u64(power, square); }
+    square = mul_u64(square, square);
+  }
+  return power;
+}
+
 {% for name in ("add", "sub", "mul") %}
 fn {{ name }}_i64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> { return {{ name }}_u64(a, b); }
 {% endfor %}
