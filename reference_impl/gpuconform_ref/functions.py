@@ -1,14 +1,15 @@
-"""Runs an op that has no function of ours through the body in its ONNX schema."""
+"""Runs a node through a function body: one that the model defines, or the one in the op's ONNX schema."""
 
 import functools
-from collections.abc import Callable, Mapping
+import graphlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import onnx
 from onnx import helper
 
 from gpuconform_ref.dtypes import DType
-from gpuconform_ref.errors import Unsupported
+from gpuconform_ref.errors import InvalidModel, Unsupported, require
 from gpuconform_ref.registry import OpFunction
 from gpuconform_ref.tensor import Shape, Tensor
 
@@ -19,6 +20,43 @@ if TYPE_CHECKING:
 Schema = Any
 GraphBuilder = Callable[[onnx.GraphProto, Mapping[str, int]], "Graph"]
 InputTypes = tuple[tuple[DType, Shape] | None, ...]
+Local = Mapping[tuple[str, str, str], onnx.FunctionProto]
+"""A model's own functions, by domain, name and overload."""
+
+
+def local_functions(model: onnx.ModelProto) -> Local:
+    local = {(body.domain, body.name, body.overload): body for body in model.functions}
+    require(len(local) == len(model.functions), "the model defines one function twice")
+    try:
+        graphlib.TopologicalSorter({key: set(_callees(body.node)) for key, body in local.items()}).prepare()
+    except graphlib.CycleError as error:
+        raise InvalidModel(f"function {error.args[1][0][1]!r} calls itself") from None
+    return local
+
+
+def callee(node: onnx.NodeProto) -> tuple[str, str, str]:
+    return node.domain, node.op_type, node.overload
+
+
+def _callees(nodes: Iterable[onnx.NodeProto]) -> Iterator[tuple[str, str, str]]:
+    for node in nodes:
+        yield callee(node)
+        for attribute in node.attribute:
+            yield from _callees(attribute.g.node)
+
+
+def caller(
+    body: onnx.FunctionProto, node: onnx.NodeProto, opsets: Mapping[str, int], build: GraphBuilder
+) -> OpFunction:
+    """Calls one of the model's functions. Its nodes follow its own opsets, which need not be the model's."""
+    declared = {*body.attribute, *(default.name for default in body.attribute_proto)}
+    for attribute in node.attribute:
+        require(attribute.name in declared, f"the function has no attribute {attribute.name!r}")
+    require(len(node.input) <= len(body.input), f"the function has only {len(body.input)} inputs")
+    require(len(node.output) <= len(body.output), f"the function has only {len(body.output)} outputs")
+    graph = build(_as_graph(body, body.attribute_proto, node), _opsets_within(body, opsets))
+    outputs = list(node.output)
+    return lambda *inputs: _call(graph, inputs, outputs)
 
 
 def expander(node: onnx.NodeProto, opsets: Mapping[str, int], build: GraphBuilder) -> OpFunction:
@@ -33,15 +71,22 @@ def expander(node: onnx.NodeProto, opsets: Mapping[str, int], build: GraphBuilde
     @functools.lru_cache(maxsize=16)
     def expanded(types: InputTypes) -> "Graph":
         body = _body(schema, call, opset, types)
-        imports = {entry.domain: entry.version for entry in body.opset_import}
-        return build(_as_graph(body, schema, call, types), {**opsets, **imports})
+        defaults = [a.default_value for a in schema.attributes.values() if a.default_value.type]
+        return build(_as_graph(body, defaults, call), _opsets_within(body, opsets))
 
     def run(*inputs: Tensor | None) -> list[Tensor | None]:
-        graph = expanded(tuple(x and (x.dtype, x.shape) for x in inputs))
-        results = iter(graph.call({}, [x for x in inputs if x is not None]))
-        return [next(results) if name else None for name in call.output]
+        return _call(expanded(tuple(x and (x.dtype, x.shape) for x in inputs)), inputs, call.output)
 
     return run
+
+
+def _call(graph: "Graph", inputs: Sequence[Tensor | None], outputs: Iterable[str]) -> list[Tensor | None]:
+    results = iter(graph.call({}, [x for x in inputs if x is not None]))
+    return [next(results) if name else None for name in outputs]
+
+
+def _opsets_within(body: onnx.FunctionProto, outer: Mapping[str, int]) -> dict[str, int]:
+    return {**outer, **{"" if e.domain == "ai.onnx" else e.domain: e.version for e in body.opset_import}}
 
 
 def _body(schema: Schema, node: onnx.NodeProto, opset: int, types: InputTypes) -> onnx.FunctionProto:
@@ -73,11 +118,10 @@ def _parse(data: bytes) -> onnx.FunctionProto:
 
 
 def _as_graph(
-    body: onnx.FunctionProto, schema: Schema, call: onnx.NodeProto, types: InputTypes
+    body: onnx.FunctionProto, defaults: Iterable[onnx.AttributeProto], call: onnx.NodeProto
 ) -> onnx.GraphProto:
-    given = {name: a.default_value for name, a in schema.attributes.items() if a.default_value.type}
-    given |= {attribute.name: attribute for attribute in call.attribute}
-    inputs = [name for name, known in zip(body.input, types, strict=False) if known]
+    given = {attribute.name: attribute for attribute in (*defaults, *call.attribute)}
+    inputs = [name for name, passed in zip(body.input, call.input, strict=False) if passed]
     graph = helper.make_graph(
         body.node,
         body.name,

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from gpuconform_ref.dtypes import BOOL
 from gpuconform_ref.errors import Unsupported, require
 from gpuconform_ref.kernels.elementwise import copy
 from gpuconform_ref.kernels.sort import argsort
@@ -18,9 +19,10 @@ class Scatter(Kernel):
 
 def scatter(x: Tensor, positions: Tensor, updates: Tensor, reduction: str = "none") -> Tensor:
     """A copy of `x`, seen as rows, with a row of `updates` applied at each of the u32 `positions`."""
-    if reduction not in ("none", "add", "mul", "min", "max"):
+    if reduction not in ("none", "add", "mul", "min", "max", "mean"):
         raise Unsupported(f"reduction {reduction!r} is not implemented")
     require(updates.dtype is x.dtype, f"the updates are {updates.dtype}, not {x.dtype}")
+    require(reduction != "mean" or x.dtype is not BOOL, "booleans have no mean")
     out = copy(x)
     if updates.size:
         positions = positions.reshape(-1)
