@@ -36,7 +36,6 @@ FEATURES = {
             "MatMul on subgroup matrices",
             ("chromium-experimental-subgroup-matrix",),
             directive="chromium_experimental_subgroup_matrix",
-            has_kernel=False,
         ),
         Feature(
             "subgroups",

@@ -12,6 +12,8 @@ from gpuconform_ref.kernels.matmul_variants import Reader
 from gpuconform_ref.runtime.uniforms import Uniform
 from gpuconform_ref.tensor import Shape, Tensor
 
+Ints = Sequence[int] | None
+
 # Up to here, conv.wgsl's division through a float reciprocal is exact.
 _MOST_TERMS = 1 << 20
 
@@ -31,7 +33,7 @@ class Sliding(NamedTuple):
         return {name: tuple(values) for name, values in self._asdict().items()}
 
 
-def per_axis(name: str, values: Sequence[int] | None, count: int, least: int) -> Shape:
+def per_axis(name: str, values: Ints, count: int, least: int) -> Shape:
     """An attribute with `count` entries of at least `least`, which is also their default."""
     given = tuple(values) if values else (least,) * count
     require(len(given) == count, f"{name} has {len(given)} entries, not {count}")
@@ -44,23 +46,35 @@ def split_padding(total: int, auto_pad: str) -> int:
     return total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
 
 
-def sliding(
-    image: Shape,
-    kernel: Shape,
-    strides: Sequence[int] | None = None,
-    dilations: Sequence[int] | None = None,
-    pads: Sequence[int] | None = None,
-    auto_pad: str = "NOTSET",
-) -> Sliding:
-    """Check ONNX's attributes, and work out the padding and the positions."""
-    rank = len(image)
-    require(rank > 0 and len(kernel) == rank, f"kernel {list(kernel)} does not suit image {list(image)}")
+def window_attributes(
+    rank: int, kernel: Shape, strides: Ints, dilations: Ints, pads: Ints, auto_pad: str
+) -> tuple[Shape, Shape, Shape]:
+    """The strides, dilations and pads, checked and with their defaults."""
+    require(
+        rank > 0 and len(kernel) == rank and min(kernel) > 0,
+        f"kernel {list(kernel)} does not suit {rank} axes",
+    )
     if rank > 4:
         raise Unsupported("more than 4 spatial axes are not implemented")
     require(auto_pad in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), f"auto_pad {auto_pad!r} is unknown")
     require(auto_pad == "NOTSET" or not any(pads or ()), "pads and auto_pad exclude each other")
-    kernel, pads = per_axis("the kernel", kernel, rank, 1), per_axis("pads", pads, 2 * rank, 0)
-    strides, dilations = per_axis("strides", strides, rank, 1), per_axis("dilations", dilations, rank, 1)
+    return (
+        per_axis("strides", strides, rank, 1),
+        per_axis("dilations", dilations, rank, 1),
+        per_axis("pads", pads, 2 * rank, 0),
+    )
+
+
+def sliding(
+    image: Shape,
+    kernel: Shape,
+    strides: Ints = None,
+    dilations: Ints = None,
+    pads: Ints = None,
+    auto_pad: str = "NOTSET",
+) -> Sliding:
+    rank = len(image)
+    strides, dilations, pads = window_attributes(rank, kernel, strides, dilations, pads, auto_pad)
     before, positions = [], []
     for axis, (extent, stride) in enumerate(zip(image, strides, strict=True)):
         reach = (kernel[axis] - 1) * dilations[axis] + 1
@@ -88,31 +102,34 @@ def convolve(
     dtype: DType | None = None,
     *,
     auto_pad: str = "NOTSET",
-    dilations: Sequence[int] | None = None,
+    dilations: Ints = None,
     group: int = 1,
-    kernel_shape: Sequence[int] | None = None,
-    pads: Sequence[int] | None = None,
-    strides: Sequence[int] | None = None,
+    kernel_shape: Ints = None,
+    pads: Ints = None,
+    strides: Ints = None,
 ) -> Tensor:
     """ONNX's Conv, on floats or integers. The result has `dtype`, by default `x`'s."""
     window = sliding(x.shape[2:], kernel_of(w, kernel_shape), strides, dilations, pads, auto_pad)
-    images, (filters, channels) = x.shape[0], w.shape[:2]
-    fits = group > 0 and x.shape[1] == channels * group and filters % group == 0
-    require(fits, f"weights {list(w.shape)} do not suit input {list(x.shape)} with group={group}")
-    require(bias is None or bias.shape == (filters,), f"the bias must have shape [{filters}]")
-    rows, columns = filters // group, math.prod(window.positions)
-    out = Tensor.empty((images, group, rows, columns), dtype or x.dtype)
+    weights, bias = filter_rows(x, w, bias, group)
+    images, (filters, channels), columns = x.shape[0], w.shape[:2], math.prod(window.positions)
+    out = Tensor.empty((images, group, filters // group, columns), dtype or x.dtype)
     is_pointwise = {*window.kernel, *window.strides} == {1} and window.positions == window.image
-    multiply(
-        w.reshape(group, rows, math.prod(w.shape[1:])),
-        x.reshape(images, group, channels, columns) if is_pointwise else _patches(x, channels, window),
-        out,
-        bias=bias and bias.reshape(group, rows, 1),
-    )
+    patches = x.reshape(images, group, channels, columns) if is_pointwise else _patches(x, channels, window)
+    multiply(weights, patches, out, bias=bias)
     return out.reshape(images, filters, *window.positions)
 
 
-def kernel_of(w: Tensor, kernel_shape: Sequence[int] | None) -> Shape:
+def filter_rows(x: Tensor, w: Tensor, bias: Tensor | None, group: int) -> tuple[Tensor, Tensor | None]:
+    """The weights and the bias as one matrix for each group, with a row for each filter."""
+    filters, channels = w.shape[:2]
+    fits = group > 0 and x.shape[1] == channels * group and filters % group == 0
+    require(fits, f"weights {list(w.shape)} do not suit input {list(x.shape)} with group={group}")
+    require(bias is None or bias.shape == (filters,), f"the bias must have shape [{filters}]")
+    rows = filters // group
+    return w.reshape(group, rows, math.prod(w.shape[1:])), bias and bias.reshape(group, rows, 1)
+
+
+def kernel_of(w: Tensor, kernel_shape: Ints) -> Shape:
     agrees = not kernel_shape or tuple(kernel_shape) == w.shape[2:]
     require(agrees, f"kernel_shape {kernel_shape} differs from weights {list(w.shape)}")
     return w.shape[2:]

@@ -1,10 +1,13 @@
 """The variants of the matrix-product kernel, and the choice between them."""
 
+import functools
+import importlib
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-from gpuconform_ref.dtypes import DType
+from gpuconform_ref.dtypes import F16, DType
 from gpuconform_ref.runtime.context import active, enabled
+from gpuconform_ref.runtime.device import Adapter
 from gpuconform_ref.runtime.spec import Kernel
 
 
@@ -137,12 +140,26 @@ class SubgroupMatrices(Product):
         side = 2 * self.span * self.fragment.side
         return side, side
 
+    @property
+    def step(self) -> int:
+        """The depths that are staged at a time."""
+        return max(32, self.fragment.depth)
+
+    @property
+    def pitch(self) -> int:
+        """Staged rows are padded, so that those of one fragment fall into different memory banks."""
+        return self.tile[0] + 8
+
+    @property
+    def workgroup_bytes(self) -> int:
+        staged = 2 * self.step * self.pitch * (2 if self.fragment.component == "f16" else 4)
+        return staged + 2 * self.fragment.side * self.tile[1] * 4
+
 
 # Below this many terms in one matrix, a tiled shader takes longer to compile than it can save.
 _FEWEST_TILED_TERMS = 1 << 12
 # A larger tile does more with each load, but only pays while there are enough to fill a GPU.
 _FEWEST_LARGE_TILES = 200
-_SUBGROUP_MATRIX_BYTES = 1 << 15
 
 
 def is_tiled(extents: Extents, dtype: DType) -> bool:
@@ -156,8 +173,10 @@ def choose_tiled(left: Reader, right: Reader, width: int, extents: Extents, dtyp
     if extents.rows <= 4:
         return SplitDepth(left, right, width)
     if min(extents[1:]) >= 16 and (fragment := _fragment_for(dtypes)):
-        span = 4 if _fills_device(extents, 8 * fragment.side) else 2
-        return SubgroupMatrices(left, right, width, fragment, span)
+        for span in (4, 2) if _fills_device(extents, 8 * fragment.side) else (2,):
+            kernel = SubgroupMatrices(left, right, width, fragment, span)
+            if kernel.workgroup_bytes <= active().limits["max-compute-workgroup-storage-size"]:
+                return kernel
     if extents.columns > 32 and active().device.adapter.info["adapter_type"] == "CPU":
         return Strips(left, right, width)
     return Staged(left, right, width, next((side for side in (128, 64) if _fills_device(extents, side)), 32))
@@ -168,4 +187,24 @@ def _fills_device(extents: Extents, side: int) -> bool:
 
 
 def _fragment_for(dtypes: set[DType]) -> Fragment | None:
-    return None
+    """The largest fragment that loses no bit of the operands."""
+    if not (enabled("subgroupMatrix") and enabled("subgroups") and all(dtype.is_float for dtype in dtypes)):
+        return None
+    components = ("f16", "f32") if dtypes == {F16} and enabled("f16") else ("f32",)
+    fitting = [
+        fragment for fragment in _fragments(active().device.adapter) if fragment.component in components
+    ]
+    return max(fitting, key=lambda f: (f.component == "f16", f.side, f.depth), default=None)
+
+
+@functools.cache
+def _fragments(adapter: Adapter) -> list[Fragment]:
+    """The kernel gives each subgroup a quarter of the tile, so their size has to be fixed."""
+    properties = importlib.import_module("wgpudawn.backends.dawn.extras").get_adapter_properties(adapter)
+    return [
+        Fragment(config["component_type"], config["m"], config["k"], config["max_subgroup_size"])
+        for config in properties.get("subgroup_matrix_configs", ())
+        if config["result_component_type"] == "f32"
+        and config["m"] == config["n"] <= config["max_subgroup_size"]
+        and config["min_subgroup_size"] == config["max_subgroup_size"]
+    ]
