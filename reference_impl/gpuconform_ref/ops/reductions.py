@@ -73,7 +73,7 @@ def ReduceSumSquare(x: Tensor, axes: Axes) -> Tensor:
 
 @reduction
 def ReduceL2(x: Tensor, axes: Axes) -> Tensor:
-    return elementwise("sqrt(x)" if x.dtype.is_float else "sqrt_u64(x)", x=ReduceSumSquare(x, axes))
+    return elementwise("safe_sqrt(x)" if x.dtype.is_float else "sqrt_u64(x)", x=ReduceSumSquare(x, axes))
 
 
 @reduction
