@@ -40,7 +40,7 @@ def normalize(
 ) -> Normalized:
     """Normalise over the axes from `axis` on: to unit variance if `centred`, else to unit mean square.
 
-    The other tensors broadcast to `x`. All arithmetic is in f32, and `y` is stored as `dtype`, by default x's.
+    The other tensors broadcast to `x`. Arithmetic is in f32, and `y` is stored as `dtype`, by default x's.
     """
     axis = x.axis(axis)
     rows, length = math.prod(x.shape[:axis]), math.prod(x.shape[axis:])
@@ -64,7 +64,7 @@ def normalize(
 
 
 def _period(operand: Tensor, x: Tensor, axis: int) -> Tensor:
-    """The rows of the broadcast operand up to where they repeat. Those are usually dense, and so fast to read."""
+    """The broadcast operand's rows until they repeat. Those are usually dense, and so fast to read."""
     whole = operand.expand(*x.shape)
     for leading in range(axis):
         if whole.strides[leading] and whole.shape[leading] > 1:

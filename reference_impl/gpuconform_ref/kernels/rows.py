@@ -56,7 +56,7 @@ def launch_rows(
     *,
     per_row: str | None = None,
 ) -> None:
-    """Run the template's `each_row`. Every operand is walked along the row, except the one named `per_row`."""
+    """Run the template's `each_row`. Every operand runs along the row, except the one named `per_row`."""
     team = kernel.team
     launch(
         kernel,
