@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import ml_dtypes
 
-from gpuconform_ref.dtypes import F16, F32, I32, DType
-from gpuconform_ref.errors import require
+from gpuconform_ref.dtypes import F16, F32, I32, U2, U4, U8, DType
+from gpuconform_ref.errors import Unsupported, require
 from gpuconform_ref.kernels.elementwise import elementwise
 from gpuconform_ref.tensor import Tensor
+
+_FIELDS = {dtype.bits: dtype for dtype in (U2, U4, U8)}
 
 
 @dataclass(frozen=True)
@@ -20,13 +22,17 @@ class Blocks:
     def shape_for(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         return (*shape[: self.axis], -(-shape[self.axis] // self.size), *shape[self.axis + 1 :])
 
+    def check(self, x: Tensor, scale: Tensor) -> None:
+        wanted = self.shape_for(x.shape)
+        require(scale.shape == wanted, f"the scales have shape {list(scale.shape)}, not {list(wanted)}")
+
 
 def dequantize(
     x: Tensor, scale: Tensor, zero: Tensor | None, dtype: DType, blocks: Blocks | None = None
 ) -> Tensor:
     """(x - zero) * scale. Without `blocks`, the parameters broadcast."""
     zero = zero or Tensor.of(0, I32)
-    centred = "f32(x) - zero" if zero.dtype.is_float else "f32(i32(x) - i32(zero))"
+    centred = "f32(x) - f32(zero)" if x.dtype.is_float or zero.dtype.is_float else "f32(i32(x) - i32(zero))"
     return _map(f"({centred}) * scale", Tensor.empty(x.shape, dtype), x, scale, zero, blocks)
 
 
@@ -40,6 +46,14 @@ def quantize(
     limits = ml_dtypes.iinfo(zero.dtype.numpy)
     expression = f"out_t(quantize({quotient}, i32(zero), {limits.min}.0, {limits.max}.0))"
     return _map(expression, Tensor.empty(x.shape, zero.dtype), x, scale, zero, blocks)
+
+
+def unpacked(packed: Tensor, bits: int) -> Tensor:
+    """The fields of the bytes along the last axis, the low ones first. Nothing is copied."""
+    require(packed.dtype is U8 and packed.rank, f"packed values come in arrays of u8, not {packed.dtype}")
+    if bits not in _FIELDS:
+        raise Unsupported(f"{bits}-bit weights are not implemented")
+    return packed.reinterpret(_FIELDS[bits])
 
 
 def along(parameter: Tensor, x: Tensor, axis: int) -> Tensor:
@@ -59,9 +73,8 @@ def _map(
 ) -> Tensor:
     if blocks is None:
         return elementwise(expression, out, x=x, scale=scale, zero=zero)
-    axis, wanted = blocks.axis, blocks.shape_for(x.shape)
-    require(scale.shape == wanted, f"the scales have shape {list(scale.shape)}, not {list(wanted)}")
-    zero = zero.expand(*wanted)
+    blocks.check(x, scale)
+    axis, zero = blocks.axis, zero.expand(*scale.shape)
     whole, rest = divmod(x.shape[axis], blocks.size)
     # Whole blocks get an axis of their own to broadcast over, and then so does the short one.
     for first, count, size in ((0, whole, blocks.size), (whole, int(rest > 0), rest)):

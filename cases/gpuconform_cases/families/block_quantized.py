@@ -1,0 +1,357 @@
+"""Products with, and look-ups in, block-quantised weights."""
+
+import numpy as np
+
+from gpuconform_cases import sweeps
+from gpuconform_cases.case import Array
+from gpuconform_cases.definitions import defines
+from gpuconform_cases.families.quantization import CODES, SCALES, blocked_shape, codes
+from gpuconform_cases.family import family
+from gpuconform_cases.graph import MS, Graph, Value
+from gpuconform_cases.values import Sampler, Shape, choice, fixed, uniform
+
+# Powers of two keep sums of small integers exact; these also keep sums of 8-bit weights within f16.
+_SCALES = {"dyadic": choice([0.125, -0.125, 0.0625]), "real": SCALES["signed"]}
+_VALUES = ["normal", "integers", "large", "zeros"]
+_BATCHES = {"none": (), "vector": None, "2": (2,), "2x3": (2, 3), "1x2x1x2": (1, 2, 1, 2), "0": (0,)}
+
+_FP4 = np.array([0, 0.0625, 8, 12, 4, 6, 2, 3]) / 12
+_NF4 = [
+    -1, -0.6961928, -0.52507305, -0.3949175, -0.28444138, -0.18477343, -0.091050036, 0,
+    0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1,
+]  # fmt: skip
+
+
+def unpack(packed: Array, bits: int) -> Array:
+    """The fields of the bytes along the last axis, the low ones first."""
+    fields = packed[..., None].astype(np.int64) >> np.arange(0, 8, bits) & (1 << bits) - 1
+    return fields.reshape(*packed.shape[:-1], packed.shape[-1] * 8 // bits)
+
+
+def packed_length(count: int, bits: int) -> int:
+    return -(-count * bits // 8)
+
+
+def _rows(g: Graph, dtype: str, batch: Shape | None, m: int, k: int) -> Value:
+    g.assume(batch is not None or m == 1)
+    return g.input(dtype, (k,) if batch is None else (*batch, m, k))
+
+
+@defines(MS + "MatMulNBits")
+def _matmul_nbits(
+    a: Array,
+    b: Array,
+    scales: Array,
+    zeros: Array | None = None,
+    groups: Array | None = None,
+    bias: Array | None = None,
+    *,
+    K: int,  # noqa: N803
+    N: int,  # noqa: N803
+    block_size: int,
+    bits: int = 4,
+    accuracy_level: int = 0,
+) -> Array:
+    weights = np.zeros((N, K))
+    if b.size:
+        block = np.arange(K) // block_size if groups is None else groups[:K]
+        if zeros is None:
+            zeros = np.full(scales.shape, 2.0 ** (bits - 1))
+        zeros = unpack(zeros.reshape(N, -1), bits) if zeros.dtype == np.uint8 else zeros.reshape(N, -1)
+        weights = (unpack(b.reshape(N, -1), bits)[:, :K] - zeros[:, block]) * scales.reshape(N, -1)[:, block]
+    return a @ weights.T + (0 if bias is None else bias)
+
+
+def _nbits(
+    g: Graph,
+    a: Value,
+    dtype: str,
+    size: tuple[int, int],
+    bits: int,
+    block: int,
+    *,
+    scales: Sampler = _SCALES["dyadic"],
+    zeros: str | None = None,
+    groups: bool = False,
+    bias: bool = False,
+    level: int | None = None,
+    flat: bool = False,
+) -> Value:
+    k, n = size
+    blocks = -(-k // block)
+
+    def table(dtype: str, width: int, domain: Sampler) -> Value:
+        return g.input(dtype, (n * width,) if flat else (n, width), domain)
+
+    return g.node(
+        MS + "MatMulNBits",
+        a,
+        g.input("u8", (n, blocks, block * bits // 8), CODES),
+        table(dtype, blocks, scales),
+        table(dtype, blocks, uniform(0, 2**bits - 1))
+        if zeros == "float"
+        else zeros and table("u8", packed_length(blocks, bits), CODES),
+        g.input("i32", (k,), uniform(0, blocks - 1)) if groups else None,
+        g.input(dtype, (n,)) if bias else None,
+        K=k,
+        N=n,
+        bits=bits,
+        block_size=block,
+        accuracy_level=level,
+    )
+
+
+@family(
+    "MatMulNBits",
+    bases=[
+        {"m": 8, "zeros": "packed", "bias": True, "values": "integers"},
+        {"bits": 8, "dtype": "f16", "zeros": "packed", "values": "integers"},
+        {"bits": 2, "m": 5, "k": 96, "zeros": "packed"},
+        {"level": 4, "m": 8, "k": 128, "n": 16, "zeros": "packed"},
+        {"level": 4, "bits": 8, "k": 256, "n": 16},
+    ],
+    dtype=sweeps.FLOATS,
+    bits=[4, 8, 2],
+    m=[1, 2, 3, 4, 5, 8, 17, 33, 65, 0],
+    k=[64, 1, 6, 16, 31, 32, 33, 36, 96, 128, 160, 256, 384, 2080],
+    n=[8, 1, 2, 3, 5, 16, 17, 48, 65, 129, 260],
+    block=[32, 16, 64, 128, 256],
+    batch=_BATCHES,
+    zeros=[None, "packed"],
+    bias=sweeps.FLAGS,
+    level=[None, 1, 2, 3, 4],
+    scales=_SCALES,
+    flat=sweeps.FLAGS,
+    values=_VALUES,
+)
+def product(
+    g: Graph,
+    dtype: str,
+    bits: int,
+    m: int,
+    k: int,
+    n: int,
+    block: int,
+    batch: Shape | None,
+    zeros: str | None,
+    bias: bool,
+    level: int | None,
+    scales: Sampler,
+    flat: bool,
+) -> Value:
+    a = _rows(g, dtype, batch, m, k)
+    return _nbits(
+        g, a, dtype, (k, n), bits, block, scales=scales, zeros=zeros, bias=bias, level=level, flat=flat
+    )
+
+
+@family(
+    "MatMulNBits",
+    bases=[{"zeros": "packed", "groups": True}],
+    dtype=sweeps.FLOATS,
+    bits=[4, 8, 2],
+    m=[1, 5],
+    zeros=["float", "packed"],
+    groups=sweeps.FLAGS,
+    values=["normal"],
+)
+def regrouped(g: Graph, dtype: str, bits: int, m: int, zeros: str, groups: bool) -> Value:
+    """The forms that GPTQ and HQQ export: terms assigned to any block, and fractional zero points."""
+    return _nbits(g, g.input(dtype, (m, 48)), dtype, (48, 5), bits, 16, zeros=zeros, groups=groups)
+
+
+@family(
+    "MatMulNBits",
+    bits=[8, 4],
+    size=[(1024, 1100), (32, 2052)],
+    m=[1, 4],
+    values=["integers"],
+    const=[True],
+)
+def vocabulary(g: Graph, bits: int, size: tuple[int, int], m: int) -> Value:
+    """A projection onto many columns. Under a lowered limit its weights span several bindings."""
+    return _nbits(g, g.input("f32", (m, size[0])), "f32", size, bits, 32)
+
+
+@family(
+    "MatMulNBits",
+    weights=[(0, 2, 16), (4, 0, 16), (4, 2, 0)],
+    bias=[True, False],
+    dtype=sweeps.FLOATS,
+    values=["normal"],
+)
+def omitted(g: Graph, weights: Shape, bias: bool, dtype: str) -> Value:
+    """Empty weights stand for a projection that is left out."""
+    inputs = g.input(dtype, (3, 64)), g.input("u8", weights), g.input(dtype, (4, 2)), None, None
+    return g.node(MS + g.op, *inputs, g.input(dtype, (4,)) if bias else None, K=64, N=4, block_size=32)
+
+
+@family(
+    "MatMulNBits",
+    flaw={
+        "depth": ((2, 48), (4, 2, 16), (4, 2)),
+        "few_weights": ((2, 64), (3, 2, 16), (4, 2)),
+        "few_scales": ((2, 64), (4, 2, 16), (4, 1)),
+    },
+    values=["normal"],
+    const=[False],
+)
+def invalid(g: Graph, flaw: tuple[Shape, Shape, Shape]) -> Value:
+    g.rejected = True
+    inputs = (g.input(dtype, shape) for dtype, shape in zip(("f32", "u8", "f32"), flaw, strict=True))
+    return g.node(MS + g.op, *inputs, K=64, N=4, block_size=32)
+
+
+@defines(MS + "MatMulBnb4")
+def _matmul_bnb4(
+    a: Array,
+    b: Array,
+    absmax: Array,
+    *,
+    K: int,  # noqa: N803
+    N: int,  # noqa: N803
+    block_size: int,
+    quant_type: int,
+    transB: int = 1,  # noqa: N803
+    training_mode: int = 0,
+) -> Array:
+    levels = np.array(_NF4) if quant_type else np.concatenate([_FP4, -_FP4])
+    high_first = unpack(b[:, None], 4)[:, ::-1].reshape(-1)[: N * K]
+    weights = (levels[high_first] * np.repeat(absmax, block_size)[: N * K]).reshape(N, K)
+    return np.asarray(a @ (weights.T if transB else weights))
+
+
+@family(
+    "MatMulBnb4",
+    bases=[
+        {"dtype": "f16", "levels": "fp4", "m": 17, "k": 33, "n": 5},
+        {"m": 8, "k": 64, "n": 16, "block": 64},
+    ],
+    dtype=sweeps.FLOATS,
+    levels={"nf4": 1, "fp4": 0},
+    m=[1, 2, 3, 4, 8, 17, 33, 0],
+    k=[32, 1, 2, 3, 4, 7, 16, 33, 36, 64, 72, 2052],
+    n=[8, 1, 2, 3, 5, 16, 17, 65],
+    block=[16, 32, 64, 256],
+    batch=_BATCHES,
+    transposed=[None, 1, 0],
+    training=[None, 1],
+    values=_VALUES,
+)
+def bitsandbytes(
+    g: Graph,
+    dtype: str,
+    levels: int,
+    m: int,
+    k: int,
+    n: int,
+    block: int,
+    batch: Shape | None,
+    transposed: int | None,
+    training: int | None,
+) -> Value:
+    return g.node(
+        MS + g.op,
+        _rows(g, dtype, batch, m, n if transposed == 0 else k),
+        g.input("u8", (packed_length(n * k, 4),), CODES),
+        g.input(dtype, (-(-n * k // block),), uniform(0.5, 2)),
+        K=k,
+        N=n,
+        block_size=block,
+        quant_type=levels,
+        transB=transposed,
+        training_mode=training,
+    )
+
+
+@defines(MS + "GatherBlockQuantized")
+def _gather_block_quantized(
+    data: Array,
+    indices: Array,
+    scales: Array,
+    zeros: Array | None = None,
+    *,
+    bits: int = 4,
+    block_size: int = 128,
+    gather_axis: int = 0,
+    quantize_axis: int = 1,
+) -> Array:
+    in_bytes = data.dtype == np.uint8
+    if zeros is None:
+        zeros = np.full(scales.shape, 2 ** (bits - 1) if in_bytes else 0)
+    else:
+        zeros = unpack(zeros, bits)[..., : scales.shape[-1]] if in_bytes else zeros.astype(np.int64)
+    data = unpack(data, bits) if in_bytes else data.astype(np.int64)
+    block = np.arange(data.shape[quantize_axis]) // block_size
+    table = (data - zeros.take(block, quantize_axis)) * scales.take(block, quantize_axis)
+    # An index that is out of range reads one more slice, of zeros.
+    extent = table.shape[gather_axis]
+    table = np.insert(table, extent, 0, gather_axis)
+    inside = (-extent <= indices) & (indices < extent)
+    return np.asarray(table.take(np.where(inside, indices % extent, extent), gather_axis))
+
+
+@family(
+    "GatherBlockQuantized",
+    bases=[
+        {"data": "i4", "dtype": "f16", "shape": (3, 20, 5), "gather": 2},
+        {"data": "u4", "gather": 1, "indices": (2, 3), "zero": False},
+        {"data": "bytes2", "shape": (5, 48), "index": "i32"},
+        {"data": "bytes8", "shape": (3, 2, 36), "quantize": -1},
+    ],
+    data={"bytes4": ("u8", 4), "bytes8": ("u8", 8), "bytes2": ("u8", 2), "u4": ("u4", 4), "i4": ("i4", 4)},
+    dtype=sweeps.FLOATS,
+    shape=[
+        (4, 32), (40,), (1, 16), (5, 48), (3, 17), (3, 18), (3, 20), (20, 3), (3, 20, 5), (3, 2, 36),
+        (2, 18, 1, 2, 4), (70, 132),
+    ],
+    gather=[0, None, 1, 2, -1, -2],
+    quantize=[1, None, 0, 2, -1],
+    block=[16, 32, None],
+    indices=[(3,), (), (1,), (4,), (2, 3), (2, 1, 2), (0,), (67,)],
+    index=["i64", "i32"],
+    reach=["inside", "negative", "outside", "past_32_bits"],
+    zero=[True, False],
+)  # fmt: skip
+def lookup(
+    g: Graph,
+    data: tuple[str, int],
+    dtype: str,
+    shape: Shape,
+    gather: int | None,
+    quantize: int | None,
+    block: int | None,
+    indices: Shape,
+    index: str,
+    reach: str,
+    zero: bool,
+) -> Value:
+    (stored, bits), rank = data, len(shape)
+    gathered, quantized = gather or 0, 1 if quantize is None else quantize
+    g.assume(all(-rank <= axis < rank for axis in (gathered, quantized)))
+    g.assume(reach != "past_32_bits" or index == "i64")
+    per = blocked_shape(shape, quantized, block or 128)
+    held, held_zeros = shape, per
+    if stored == "u8":
+        g.assume(gathered == 0 and rank > 1 and quantized % rank == rank - 1 and shape[-1] * bits % 8 == 0)
+        held, held_zeros = ((*s[:-1], packed_length(s[-1], bits)) for s in (shape, per))
+    extent = shape[gathered]
+    domain = {
+        "inside": uniform(0, extent - 1),
+        "negative": uniform(-extent, -1),
+        "outside": choice([-extent - 1, extent, 2 * extent, 0]),
+        "past_32_bits": fixed(1 << 32),
+    }[reach]
+    # The indices come first, so that `const` freezes the table.
+    chosen = g.input(index, indices, domain)
+    return g.node(
+        MS + g.op,
+        codes(g, stored, held),
+        chosen,
+        g.input(dtype, per, SCALES["signed"]),
+        codes(g, stored, held_zeros) if zero else None,
+        bits=bits,
+        block_size=block,
+        gather_axis=gather,
+        quantize_axis=quantize,
+    )

@@ -1,0 +1,216 @@
+"""Mixtures of experts."""
+
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from gpuconform_cases import sweeps
+from gpuconform_cases.case import Array
+from gpuconform_cases.definitions import defines
+from gpuconform_cases.families.block_quantized import packed_length, unpack
+from gpuconform_cases.families.quantization import CODES
+from gpuconform_cases.family import family
+from gpuconform_cases.graph import MS, Graph, Value
+from gpuconform_cases.values import Shape, uniform
+
+_SWIGLU = {"activation_type": "swiglu", "swiglu_fusion": 1}
+_ACTIVATIONS: dict[str, dict[str, Any]] = {
+    "relu": {"activation_type": "relu"},
+    "default": {},
+    "gelu": {"activation_type": "gelu"},
+    "silu": {"activation_type": "silu"},
+    "identity": {"activation_type": "identity"},
+    "swiglu": _SWIGLU,
+    "swiglu_alpha": _SWIGLU | {"activation_alpha": 1.702},
+    "swiglu_beta": _SWIGLU | {"activation_beta": 1.0},
+    "swiglu_limit": _SWIGLU | {"swiglu_limit": 0.5},
+    "swiglu_halves": _SWIGLU | {"swiglu_fusion": 2},
+    "swiglu_apart": _SWIGLU | {"swiglu_fusion": 0},
+}
+_SWEPT: dict[str, Any] = {
+    "dtype": sweeps.FLOATS,
+    "tokens": [(3,), (1,), (2,), (4,), (2, 3), (1, 1), (17,), (70,), (0,)],
+    "routing": {
+        f"{k}of{experts}": (k, experts)
+        for k, experts in [(2, 4), (1, 4), (4, 4), (1, 1), (2, 3), (3, 5), (4, 33)]
+    },
+    "normalize": [1, 0],
+    "activation": _ACTIVATIONS,
+    "biases": {"both": (True, True), "none": (False, False), "first": (True, False), "last": (False, True)},
+    "values": ["normal", "negative"],
+}
+
+
+def _logits(rng: Generator, shape: Shape, dtype: np.dtype[Any]) -> Array:
+    """Well apart within each row, so that no rounding changes the choice of experts."""
+    return np.asarray(rng.random(shape).argsort(-1) * 2 / shape[-1] + rng.uniform(-3, 3, (shape[0], 1)))
+
+
+def _sigmoid(x: Array) -> Array:
+    return np.asarray(0.5 + 0.5 * np.tanh(x / 2))
+
+
+@defines(MS + "MoE")
+def _moe(
+    x: Array,
+    logits: Array,
+    w1: Array,
+    b1: Array | None,
+    w2: Array,
+    b2: Array | None = None,
+    w3: Array | None = None,
+    b3: Array | None = None,
+    *,
+    k: int = 1,
+    normalize_routing_weights: int = 0,
+    activation_type: str = "relu",
+    swiglu_fusion: int = 0,
+    activation_alpha: float = 1.0,
+    activation_beta: float = 0.0,
+    swiglu_limit: float = np.inf,
+    mixing: Array | None = None,
+) -> Array:
+    def layer(rows: Array, weights: Array, bias: Array | None) -> Array:
+        return np.asarray(rows @ weights.swapaxes(1, 2) + (0 if bias is None else bias[:, None]))
+
+    rows = x.reshape(-1, x.shape[-1])
+    h = layer(rows, w1, b1)
+    if activation_type == "swiglu":
+        if w3 is not None:
+            gate, up = h, layer(rows, w3, b3)
+        else:
+            gate, up = (h[..., ::2], h[..., 1::2]) if swiglu_fusion == 1 else np.split(h, 2, -1)
+        gate, up = np.minimum(gate, swiglu_limit), np.clip(up, -swiglu_limit, swiglu_limit)
+        h = gate * _sigmoid(activation_alpha * gate) * (up + activation_beta)
+    else:
+        tanh_gelu = _sigmoid(np.sqrt(8 / np.pi) * (h + 0.044715 * h**3))
+        h = h * {"relu": h > 0, "gelu": tanh_gelu, "silu": _sigmoid(h), "identity": 1}[activation_type]
+    if mixing is None:
+        mixing = np.exp(logits - logits.max(-1, keepdims=True))
+        mixing /= mixing.sum(-1, keepdims=True)
+    shares = mixing * (logits >= np.sort(logits)[:, [-k]])
+    if normalize_routing_weights:
+        shares /= shares.sum(-1, keepdims=True)
+    return np.asarray(np.einsum("te,eth->th", shares, layer(h, w2, b2))).reshape(x.shape)
+
+
+@defines(MS + "QMoE")
+def _qmoe(
+    x: Array,
+    logits: Array,
+    *given: Any,
+    expert_weight_bits: int = 4,
+    block_size: int = 0,
+    weights_prepacked: int = 0,
+    **attributes: Any,
+) -> Array:
+    inputs: list[Any] = [*given, *[None] * (13 - len(given))]
+    layers: list[Any] = []
+    for place in range(3):
+        (weights, scales, bias), zeros = inputs[3 * place : 3 * place + 3], inputs[9 + place]
+        bits = attributes.pop(f"fc{place + 1}_expert_weight_bits", expert_weight_bits)
+        if weights is not None:
+            weights = unpack(weights, bits)
+            zeros = 2 ** (bits - 1) if zeros is None else unpack(zeros, bits)[..., : scales.shape[-1]]
+            blocks = weights.reshape(*scales.shape, -1) - np.expand_dims(zeros, -1)
+            weights = (blocks * scales[..., None]).reshape(weights.shape)
+        layers += [weights, bias]
+    return _moe(x, logits, *layers, mixing=inputs[12], **attributes)
+
+
+def _layers(
+    hidden: int, inter: int, activation: dict[str, Any], biases: tuple[bool, bool]
+) -> list[tuple[int, int, bool]]:
+    """For each projection: its outputs, its inputs, and whether it has a bias."""
+    fusion = activation.get("swiglu_fusion")
+    first = (2 * inter if fusion else inter, hidden, biases[0])
+    return [first, (hidden, inter, biases[1]), *[first] * (fusion == 0)]
+
+
+def _routed(g: Graph, dtype: str, tokens: Shape, hidden: int, experts: int) -> list[Value | None]:
+    return [g.input(dtype, (*tokens, hidden)), g.input(dtype, (int(np.prod(tokens)), experts), _logits)]
+
+
+@family(
+    "MoE",
+    bases=[{"dtype": "f16", "activation": "swiglu", "tokens": (1,)}],
+    **_SWEPT,
+    hidden=[8, 1, 3, 5, 6, 36],
+    inter=[12, 1, 2, 7, 8, 68],
+)
+def mixture(
+    g: Graph,
+    dtype: str,
+    tokens: Shape,
+    routing: tuple[int, int],
+    normalize: int,
+    activation: dict[str, Any],
+    biases: tuple[bool, bool],
+    hidden: int,
+    inter: int,
+) -> Value:
+    k, experts = routing
+    inputs = _routed(g, dtype, tokens, hidden, experts)
+    for n, depth, bias in _layers(hidden, inter, activation, biases):
+        inputs.append(g.input(dtype, (experts, n, depth), uniform(-(depth**-0.5), depth**-0.5)))
+        inputs.append(g.input(dtype, (experts, n), uniform(-1, 1)) if bias else None)
+    return g.node(MS + g.op, *inputs, k=k, normalize_routing_weights=normalize, **activation)
+
+
+@family(
+    "QMoE",
+    bases=[
+        {"dtype": "f16", "activation": "swiglu", "tokens": (1,), "block": 32},
+        {"activation": "swiglu", "block": 16, "zero": True},
+    ],
+    **_SWEPT,
+    hidden=[32, 8, 20, 48, 64, 128],
+    inter=[64, 4, 12, 16, 32, 96],
+    bits={"4": (4, 4), "8": (8, 8), "2": (2, 2), "4then8": (4, 8)},
+    block=[None, 16, 32, 64],
+    zero=sweeps.FLAGS,
+    mixing=sweeps.FLAGS,
+)
+def quantized_mixture(
+    g: Graph,
+    dtype: str,
+    tokens: Shape,
+    routing: tuple[int, int],
+    normalize: int,
+    activation: dict[str, Any],
+    biases: tuple[bool, bool],
+    hidden: int,
+    inter: int,
+    bits: tuple[int, int],
+    block: int | None,
+    zero: bool,
+    mixing: bool,
+) -> Value:
+    k, experts = routing
+    g.assume(not block or hidden % block == inter % block == 0)
+    inputs = _routed(g, dtype, tokens, hidden, experts)
+    zeros: list[Value | None] = [None] * 3
+    for place, (n, depth, bias) in enumerate(_layers(hidden, inter, activation, biases)):
+        width = bits[place % 2]
+        per = (experts, n, depth // block) if block else (experts, n)
+        step = 2 ** (1 - width) * depth**-0.5
+        inputs.append(g.input("u8", (experts, n, packed_length(depth, width)), CODES))
+        inputs.append(g.input(dtype, per, uniform(step / 2, step)))
+        inputs.append(g.input(dtype, (experts, n), uniform(-1, 1)) if bias else None)
+        if zero:
+            zeros[place] = g.input("u8", (*per[:-1], packed_length(per[-1], width)), CODES)
+    return g.node(
+        MS + g.op,
+        *inputs,
+        *[None] * (11 - len(inputs)),
+        *zeros,
+        g.input(dtype, (int(np.prod(tokens)), experts), uniform(0.1, 1)) if mixing else None,
+        k=k,
+        normalize_routing_weights=normalize,
+        expert_weight_bits=bits[0],
+        fc2_expert_weight_bits=bits[1] if bits[1] != bits[0] else None,
+        block_size=block,
+        weights_prepacked=0,
+        **activation,
+    )

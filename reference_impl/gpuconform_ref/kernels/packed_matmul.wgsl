@@ -1,0 +1,85 @@
+{# A vec4 here spans a thread's four columns, except for a quad: four neighbouring terms of one column. #}
+{% set quads_per_word = 8 // k.bits %}
+const SPLITS = {{ k.splits }}u;
+
+{% if k.packed_decode %}
+// As a half, 0x6400 | q is exactly 1024 + q, so one unpack converts two weights.
+fn decode(word: u32, zero: f32) -> vec4<f32> {
+  let even = unpack2x16float((word & 0x00ff00ffu) | 0x64006400u);
+  let odd = unpack2x16float(((word >> 8u) & 0x00ff00ffu) | 0x64006400u);
+  return vec4(even.x, odd.x, even.y, odd.y) - zero;
+}
+{% else %}
+fn decode(word: u32, zero: f32) -> vec4<f32> {
+  let quad = (vec4(word) >> (vec4(0u, 1u, 2u, 3u) * {{ k.bits }}u)) & vec4({{ 2 ** k.bits - 1 }}u);
+  return vec4<f32>(vec4<i32>(quad)) - zero;
+}
+{% endif %}
+
+fn zero_point(column: u32, block: u32) -> f32 {
+  let zero = {{ "load_zeros(column * u.zeros_per_column + block)" if zeros is defined else "%du" % 2 ** (k.bits - 1) }};
+  return {{ "unpack2x16float(0x6400u | zero).x" if k.packed_decode else "f32(zero)" }};
+}
+
+fn finish(row: u32, first_column: u32, sums: vec4<f32>) {
+  if (row >= u.m) { return; }
+  for (var column = first_column; column < min(first_column + 4u, u.n); column++) {
+    store_out(row * u.n + column, sums[column - first_column]{{ " + load_bias(column)" if bias is defined }});
+  }
+}
+
+{% if k.splits > 1 %}
+var<workgroup> partial_sums: array<vec4<f32>, WORKGROUP_SIZE>;
+{% endif %}
+
+fn each_group(group: u32, local: u32) {
+  let first_row = group / u.column_tiles * {{ k.rows }}u;
+  let first_column = (group % u.column_tiles * WORKGROUP_SIZE + local) / SPLITS * 4u;
+{% if k.splits == 1 %}
+  if (first_column >= u.n) { return; }
+{% endif %}
+  // Past an edge, the last row or column is summed again and not stored.
+  let columns = min(first_column + vec4(0u, 1u, 2u, 3u), vec4(u.n - 1u));
+  let loads = u.blocks << u.block_shift;
+{% for row in range(k.rows) %}
+  let start{{ row }} = min(first_row + {{ row }}u, u.m - 1u) * loads * {{ k.width * quads_per_word }}u;
+  var sums{{ row }} = vec4(0.0);
+{% endfor %}
+
+  for (var load = {{ "local % SPLITS" if k.splits > 1 else "0u" }}; load < loads; load += SPLITS) {
+    let block = load >> u.block_shift;
+    let scale = vec4({% for c in "xyzw" %}load_scales(columns.{{ c }} * u.blocks + block), {% endfor %});
+    let zero = vec4({% for c in "xyzw" %}zero_point(columns.{{ c }}, block), {% endfor %});
+{% for c in "xyzw" %}
+    var words_{{ c }} = {{ "load4_words" if k.width == 4 else "load_words" }}(columns.{{ c }} * loads + load);
+{% endfor %}
+    for (var word = 0u; word < {{ k.width }}u; word++) {
+{% for part in range(quads_per_word) %}
+      {
+        let quad = (load * {{ k.width }}u + word) * {{ quads_per_word }}u + {{ part }}u;
+        let weights = mat4x4(
+  {% for c in "xyzw" %}
+          decode(words_{{ c }}{{ ".x" if k.width == 4 }} >> {{ 4 * k.bits * part }}u, zero.{{ c }}),
+  {% endfor %}
+        );
+  {% for row in range(k.rows) %}
+        sums{{ row }} += (load4_a(start{{ row }} + quad) * weights) * scale;
+  {% endfor %}
+      }
+{% endfor %}
+{% for c in "xyzw" if k.width == 4 %}
+      words_{{ c }} = words_{{ c }}.yzwx;
+{% endfor %}
+    }
+  }
+
+{% if k.splits > 1 %}
+  partial_sums[local] = sums0;
+  workgroupBarrier();
+  if (local % SPLITS != 0u) { return; }
+  for (var other = 1u; other < SPLITS; other++) { sums0 += partial_sums[local + other]; }
+{% endif %}
+{% for row in range(k.rows) %}
+  finish(first_row + {{ row }}u, first_column, sums{{ row }});
+{% endfor %}
+}

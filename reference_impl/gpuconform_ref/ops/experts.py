@@ -1,0 +1,205 @@
+"""Mixtures of experts. An expert that any token chose runs on all of them, and is mixed in by weight."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gpuconform_ref.dtypes import F32, U8
+from gpuconform_ref.errors import InvalidModel, Unsupported, require
+from gpuconform_ref.kernels.elementwise import cast, elementwise, full
+from gpuconform_ref.kernels.gather import gather_elements
+from gpuconform_ref.kernels.matmul import matmul
+from gpuconform_ref.kernels.quantize import dequantize, unpacked
+from gpuconform_ref.kernels.reduce import reduce
+from gpuconform_ref.kernels.softmax import softmax
+from gpuconform_ref.kernels.sort import top_k
+from gpuconform_ref.registry import MICROSOFT, op_in
+from gpuconform_ref.tensor import Tensor, ints
+
+_NO_LIMIT = 3e38
+_UNGATED = {"relu": "max_f32(h, 0.0)", "gelu": "gelu_tanh(h)", "silu": "h * sigmoid(h)", "identity": "h"}
+_SWIGLU = "min(gate, limit) * sigmoid(alpha * min(gate, limit)) * (clamp(up, -limit, limit) + beta)"
+
+
+@dataclass(frozen=True)
+class _Projection:
+    """A linear layer of every expert. Quantised weights have an axis of blocks, which the scales share."""
+
+    weights: Tensor
+    bias: Tensor | None
+    scales: Tensor | None = None
+    zeros: Tensor | None = None
+
+    def __call__(self, rows: Tensor, expert: int) -> Tensor:
+        weights = self.weights[expert]
+        if self.scales is not None:
+            weights = dequantize(weights, self.scales[expert], self.zeros and self.zeros[expert], F32)
+        return matmul(
+            rows,
+            weights.reshape(weights.shape[0], -1).permute(1, 0),
+            F32,
+            bias=self.bias and self.bias[expert],
+        )
+
+
+@dataclass(frozen=True)
+class _Experts:
+    layers: Sequence[_Projection]
+    activation: str
+    fusion: int
+    alpha: float
+    beta: float
+    limit: float
+
+    def __post_init__(self) -> None:
+        if self.activation not in (*_UNGATED, "swiglu"):
+            raise Unsupported(f"activation {self.activation!r} is not implemented")
+        require(self.fusion in (0, 1, 2), f"swiglu_fusion {self.fusion} is not 0, 1 or 2")
+        if (len(self.layers) == 3) != (self.activation == "swiglu" and not self.fusion):
+            raise Unsupported("FC3 is implemented as the second half of an unfused SwiGLU, and only so")
+
+    def mix(self, x: Tensor, logits: Tensor, k: int, normalize: int, weights: Tensor | None = None) -> Tensor:
+        require(x.rank in (2, 3), f"the input has rank {x.rank}, not 2 or 3")
+        rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+        wanted = (rows.shape[0], self.layers[0].weights.shape[0])
+        require(logits.shape == wanted, f"router_probs has shape {list(logits.shape)}, not {list(wanted)}")
+        require(k > 0, f"k is {k}, so no expert is chosen")
+        _, chosen = top_k(logits, k)
+        shares = gather_elements(cast(weights, F32) if weights else softmax(logits, 1, F32), chosen, 1)
+        if normalize:
+            shares = elementwise("div_f32(share, total)", share=shares, total=reduce("sum", shares, [1]))
+        total = full(rows.shape, 0, F32)
+        for expert in sorted(set(ints(chosen))):
+            own = elementwise("select(0.0, share, n.x == expert)", share=shares, n=chosen, expert=expert)
+            # A token that did not choose this expert stays clear of its overflows.
+            total = elementwise(
+                "total + select(0.0, share * y, share != 0.0)",
+                total=total,
+                share=reduce("sum", own, [1]),
+                y=self.layers[1](self._hidden(rows, expert), expert),
+            )
+        return cast(total, x.dtype).reshape(*x.shape)
+
+    def _hidden(self, rows: Tensor, expert: int) -> Tensor:
+        h = self.layers[0](rows, expert)
+        if self.activation != "swiglu":
+            return elementwise(_UNGATED[self.activation], h=h)
+        if self.fusion == 1:
+            gate, up = h[:, ::2], h[:, 1::2]
+        elif self.fusion == 2:
+            gate, up = h[:, : h.shape[1] // 2], h[:, h.shape[1] // 2 :]
+        else:
+            gate, up = h, self.layers[2](rows, expert)
+        return elementwise(_SWIGLU, gate=gate, up=up, alpha=self.alpha, beta=self.beta, limit=self.limit)
+
+
+@op_in(MICROSOFT)
+def MoE(
+    x: Tensor,
+    logits: Tensor,
+    w1: Tensor,
+    b1: Tensor | None,
+    w2: Tensor,
+    b2: Tensor | None = None,
+    w3: Tensor | None = None,
+    b3: Tensor | None = None,
+    *,
+    k: int = 1,
+    normalize_routing_weights: int = 0,
+    activation_type: str = "relu",
+    swiglu_fusion: int = 0,
+    activation_alpha: float = 1.0,
+    activation_beta: float = 0.0,
+    swiglu_limit: float = _NO_LIMIT,
+    swiglu_limit_after_activation: int = 0,
+    use_sparse_mixer: int = 0,
+) -> Tensor:
+    _refuse(swiglu_limit_after_activation=swiglu_limit_after_activation, use_sparse_mixer=use_sparse_mixer)
+    layers = [_Projection(w, bias) for w, bias in ((w1, b1), (w2, b2), (w3, b3)) if w is not None]
+    experts = _Experts(
+        layers, activation_type, swiglu_fusion, activation_alpha, activation_beta, swiglu_limit
+    )
+    return experts.mix(x, logits, k, normalize_routing_weights)
+
+
+@op_in(MICROSOFT)
+def QMoE(
+    x: Tensor,
+    logits: Tensor,
+    w1: Tensor,
+    scales1: Tensor | None,
+    b1: Tensor | None,
+    w2: Tensor,
+    scales2: Tensor | None = None,
+    b2: Tensor | None = None,
+    w3: Tensor | None = None,
+    scales3: Tensor | None = None,
+    b3: Tensor | None = None,
+    zeros1: Tensor | None = None,
+    zeros2: Tensor | None = None,
+    zeros3: Tensor | None = None,
+    router_weights: Tensor | None = None,
+    *,
+    k: int = 1,
+    normalize_routing_weights: int = 0,
+    activation_type: str = "relu",
+    swiglu_fusion: int = 0,
+    activation_alpha: float = 1.0,
+    activation_beta: float = 0.0,
+    swiglu_limit: float = _NO_LIMIT,
+    swiglu_limit_after_activation: int = 0,
+    use_sparse_mixer: int = 0,
+    expert_weight_bits: int = 4,
+    fc1_expert_weight_bits: int = 0,
+    fc2_expert_weight_bits: int = 0,
+    fc3_expert_weight_bits: int = 0,
+    block_size: int = 0,
+    quant_type: str = "int",
+    weights_prepacked: int = -1,
+    accuracy_level: int = 0,  # A lower bound, which f32 always meets.
+) -> Tensor:
+    _refuse(
+        swiglu_limit_after_activation=swiglu_limit_after_activation,
+        use_sparse_mixer=use_sparse_mixer,
+        quant_type=quant_type != "int",
+        weights_prepacked=weights_prepacked == 1,
+    )
+    layers = [
+        _quantized(w, bias, scales, zeros, bits or expert_weight_bits, block_size)
+        for w, bias, scales, zeros, bits in (
+            (w1, b1, scales1, zeros1, fc1_expert_weight_bits),
+            (w2, b2, scales2, zeros2, fc2_expert_weight_bits),
+            (w3, b3, scales3, zeros3, fc3_expert_weight_bits),
+        )
+        if w is not None
+    ]
+    experts = _Experts(
+        layers, activation_type, swiglu_fusion, activation_alpha, activation_beta, swiglu_limit
+    )
+    return experts.mix(x, logits, k, normalize_routing_weights, router_weights)
+
+
+def _quantized(
+    packed: Tensor,
+    bias: Tensor | None,
+    scales: Tensor | None,
+    zeros: Tensor | None,
+    bits: int,
+    block_size: int,
+) -> _Projection:
+    if scales is None or packed.rank != 3:
+        raise InvalidModel("an expert's weights need three axes, and scales")
+    weights = unpacked(packed, bits)
+    weights = weights.reshape(*weights.shape[:2], -1, block_size or weights.shape[2])
+    per_block = (*weights.shape[:3], 1)
+    if zeros is None:
+        zeros = full(per_block, 1 << (bits - 1), U8)
+    else:
+        zeros = unpacked(zeros, bits)[..., : scales.shape[-1]].reshape(*per_block)
+    return _Projection(weights, bias, scales.reshape(*per_block), zeros)
+
+
+def _refuse(**attributes: int) -> None:
+    for name, unusual in attributes.items():
+        if unusual:
+            raise Unsupported(f"this value of {name} is not implemented")
