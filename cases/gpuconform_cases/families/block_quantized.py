@@ -10,8 +10,8 @@ from gpuconform_cases.family import family
 from gpuconform_cases.graph import MS, Graph, Value
 from gpuconform_cases.values import Sampler, Shape, choice, fixed, uniform
 
-# Powers of two keep sums of small integers exact; these also keep sums of 8-bit weights within f16.
-_SCALES = {"dyadic": choice([0.125, -0.125, 0.0625]), "real": SCALES["signed"]}
+# Whole scales keep sums of small integers exact. Small ones keep sums of large values within f16.
+_WHOLE_SCALES, _SMALL_SCALES = choice([1, -1, 2]), uniform(-0.1, 0.1)
 _VALUES = ["normal", "integers", "large", "zeros"]
 _BATCHES = {"none": (), "vector": None, "2": (2,), "2x3": (2, 3), "1x2x1x2": (1, 2, 1, 2), "0": (0,)}
 
@@ -51,6 +51,7 @@ def _matmul_nbits(
     block_size: int,
     bits: int = 4,
     accuracy_level: int = 0,
+    weight_prepacked: int = 0,
 ) -> Array:
     weights = np.zeros((N, K))
     if b.size:
@@ -70,7 +71,7 @@ def _nbits(
     bits: int,
     block: int,
     *,
-    scales: Sampler = _SCALES["dyadic"],
+    scales: Sampler = _WHOLE_SCALES,
     zeros: str | None = None,
     groups: bool = False,
     bias: bool = False,
@@ -120,7 +121,6 @@ def _nbits(
     zeros=[None, "packed"],
     bias=sweeps.FLAGS,
     level=[None, 1, 2, 3, 4],
-    scales=_SCALES,
     flat=sweeps.FLAGS,
     values=_VALUES,
 )
@@ -136,10 +136,11 @@ def product(
     zeros: str | None,
     bias: bool,
     level: int | None,
-    scales: Sampler,
+    values: str,
     flat: bool,
 ) -> Value:
     a = _rows(g, dtype, batch, m, k)
+    scales = _WHOLE_SCALES if values == "integers" else _SMALL_SCALES
     return _nbits(
         g, a, dtype, (k, n), bits, block, scales=scales, zeros=zeros, bias=bias, level=level, flat=flat
     )

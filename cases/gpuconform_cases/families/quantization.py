@@ -1,5 +1,7 @@
 """Conversions between floats and quantised integers."""
 
+from typing import Any
+
 import numpy as np
 from onnx import helper
 
@@ -20,7 +22,12 @@ SCALES: dict[str, Sampler] = {
 
 _TYPES = ["u8", "i8", "i32", "u4", "i4", "u16", "i16", "u2", "i2"]
 _FIRST_OPSET = {"u4": 21, "i4": 21, "u16": 21, "i16": 21, "u2": 25, "i2": 25, "f16": 19}
-_SWEPT = {"dtype": _TYPES[:5], "scale": sweeps.FLOATS, "zero": [True, False], "scales": SCALES}
+_SWEPT: dict[str, Any] = {
+    "dtype": _TYPES[:5],
+    "scale": sweeps.FLOATS,
+    "zero": [True, False],
+    "scales": SCALES,
+}
 
 
 def codes(g: Graph, dtype: str, shape: Shape) -> Value:

@@ -1,0 +1,79 @@
+"""Quantised ops."""
+
+import numpy as np
+
+from gpuconform.verdicts.compare import distance
+from gpuconform.verdicts.rounding import Allowance, Run, exact, is_whole, rule, shifted, summed, ulps
+from gpuconform_cases.case import Array
+from gpuconform_cases.definitions import definition_of
+
+exact("MatMulInteger", "ConvInteger")
+
+# WGSL's division is good to 2.5 ULP, and the oracle rounds too.
+_DIVISION_ULPS = 4
+# MatMulNBits may narrow its activations: to f16 at accuracy level 2, to bf16 at 3, and to int8 at 4.
+_ACTIVATION_EPS = {2: 2.0**-10, 3: 2.0**-7}
+_INT8_LEVEL = 4
+
+
+@rule("DequantizeLinear", "com.microsoft.GatherBlockQuantized")
+def _dequantize(run: Run) -> Allowance:
+    return ulps(run, 2)
+
+
+def _flips(run: Run, scale_input: int, roundings: int) -> Array:
+    """Where the integer result changes if the quotient before its rounding is slightly off."""
+    scale = run.inputs[scale_input]
+    assert scale is not None
+    flips = np.zeros(run.result.shape)
+    for sign in (1, -1):
+        inputs = list(run.inputs)
+        inputs[scale_input] = shifted(scale, sign * roundings * run.eps * run.wide(scale_input))
+        flips = np.maximum(flips, distance(np.asarray(run.node(inputs)[0]), run.result))
+    return flips
+
+
+def _are_powers_of_two(run: Run, *places: int) -> bool:
+    """Such scales multiply and divide exactly, so even a tie has one right answer."""
+    return all(np.all(np.abs(np.frexp(run.wide(place))[0]) == 0.5) for place in places)
+
+
+@rule("QuantizeLinear")
+def _quantize(run: Run) -> Allowance:
+    return 0.0 if _are_powers_of_two(run, 1) else _flips(run, 1, _DIVISION_ULPS)
+
+
+@rule("QLinearMatMul", "QLinearConv")
+def _requantize(run: Run) -> Allowance:
+    return 0.0 if _are_powers_of_two(run, 1, 4, 6) else _flips(run, 6, 2 * _DIVISION_ULPS)
+
+
+@rule("DynamicQuantizeLinear")
+def _quantize_dynamically(run: Run) -> list[Allowance]:
+    x = run.wide(0)
+    low, high = min(x.min(), 0.0), max(x.max(), 0.0)
+    scale = (high - low) / 255 or 1.0
+
+    def near_tie(quotient: Array) -> Array:
+        return np.asarray(
+            np.abs(quotient % 1 - 0.5) <= 2 * _DIVISION_ULPS * run.eps * np.abs(quotient), float
+        )
+
+    zero_point = near_tie(np.asarray(low / scale))
+    return [near_tie(x / scale) + zero_point, _DIVISION_ULPS * run.eps * scale, zero_point]
+
+
+@rule("com.microsoft.MatMulNBits", "com.microsoft.MatMulBnb4")
+def _matmul_with_packed_weights(run: Run) -> Allowance:
+    a, bias = run.wide(0), run.input(5)
+    definition = definition_of(run.node.proto.domain, run.node.proto.op_type)
+    assert definition is not None
+    weights = np.abs(definition(np.eye(a.shape[-1]), *run.inputs[1:5], **run.node.attributes))
+    total = np.abs(a) @ weights + (0.0 if bias is None else np.abs(bias))
+    allowance = summed(run, a.shape[-1] + 2, total, whole=is_whole(a, weights, bias))
+    level = run.attribute("accuracy_level", 0)
+    if level == _INT8_LEVEL:
+        # Half a step of int8, whose range spans at most the largest activation of the row.
+        step = np.abs(a).max(-1, keepdims=True) / 127
+        return allowance + step / 2 * weights.sum(0) + _DIVISION_ULPS * run.eps * total
+    return allowance + _ACTIVATION_EPS.get(level, 0.0) * total
