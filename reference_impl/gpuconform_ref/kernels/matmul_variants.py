@@ -177,7 +177,8 @@ def choose_tiled(left: Reader, right: Reader, width: int, extents: Extents, dtyp
             kernel = SubgroupMatrices(left, right, width, fragment, span)
             if kernel.workgroup_bytes <= active().limits["max-compute-workgroup-storage-size"]:
                 return kernel
-    if extents.columns > 32 and active().device.adapter.info["adapter_type"] == "CPU":
+    # Shallow products pass few barriers. They keep the GPU's tiles, so that a software driver runs those too.
+    if extents.columns > 32 and extents.depth > 16 and active().device.adapter.info["adapter_type"] == "CPU":
         return Strips(left, right, width)
     return Staged(left, right, width, next((side for side in (128, 64) if _fills_device(extents, side)), 32))
 
