@@ -98,7 +98,7 @@ def fused_conv(
     if (auto_pad := window.get("auto_pad", "")).startswith("SAME"):
         total = np.maximum(0, reach - 1 - (np.array(x.shape[2:]) - 1) % strides)
         pads = np.array([total // 2, total - total // 2])[:: 1 if auto_pad == "SAME_UPPER" else -1]
-    windows = sliding_window_view(np.pad(x, [(0, 0), (0, 0), *pads.T]), tuple(reach), range(2, x.ndim))
+    windows = sliding_window_view(np.pad(x, [(0, 0), (0, 0), *pads.T]), reach, tuple(range(2, x.ndim)))
     windows = windows[(..., *(slice(None, None, step) for step in (*strides, *dilations)))]
     positions = windows.shape[2 : x.ndim]
     patches = windows.reshape(len(x), group, w.shape[1], -1, kernel.prod())

@@ -138,7 +138,8 @@ def kernel_of(w: Tensor, kernel_shape: Ints) -> Shape:
 def _patches(x: Tensor, channels: int, window: Sliding) -> Source:
     if channels * math.prod(window.kernel) > _MOST_TERMS:
         raise Unsupported(f"filters of more than {_MOST_TERMS} weights are not implemented")
-    uniforms = window.uniforms() | {
+    uniforms: dict[str, Uniform] = {
+        **window.uniforms(),
         "channels": channels,
         "per_kernel": tuple(1 / extent for extent in window.kernel),
     }

@@ -81,19 +81,19 @@ def multiply(
     vector_axes: tuple[Axis, ...] = ("outer", "depth") if tiled else ()
     left = _matrix("left", a.expand(*batch, rows, extents.depth), vector_axes)
     if isinstance(b, Tensor):
-        b = _matrix("right", b.move_axis(-1, -2), vector_axes or ("outer",) * (width == 4))
+        b = _matrix("right", b.move_axis(-1, -2), ("outer",) if width == 4 and not tiled else vector_axes)
     sources = [left, b] if bias is None else [left, b, _matrix("bias", bias.expand(*out.shape), ())]
     if tiled:
         kernel = choose_tiled(left.reader, b.reader, width, extents, {left.dtype, b.dtype})
     else:
         kernel = Naive(left.reader, b.reader, width)
-    tiles = extents.tiles(*kernel.tile)
+    tiles, gains = extents.tiles(*kernel.tile), (float(alpha), float(beta))
+    uniforms = {name: value for source in sources for name, value in source.uniforms.items()}
     launch(
         kernel,
         {name: tensor for source in sources for name, tensor in source.tensors.items()},
         {"out": out},
-        {"rows": rows, "columns": columns, "depth": extents.depth, "gains": (float(alpha), float(beta))}
-        | {name: value for source in sources for name, value in source.uniforms.items()},
+        {"rows": rows, "columns": columns, "depth": extents.depth, "gains": gains, **uniforms},
         threads=None if tiled else tiles,
         workgroups=tiles if tiled else None,
         vectors=(*left.vectors, *b.vectors, *["out"] * (width == 4)),
