@@ -183,7 +183,7 @@ def legacy(g: Graph, dtype: str, shapes: tuple[Shape, Shape], axis: int | None) 
     dtype=sweeps.types(),
     shape=[(3, 2, 4), (3, 3, 3), (7,), (5, 6), (3, 2, 0), (3, 2, 2, 3, 2), (2100, 1), (5, 9, 68)],
     picks=[(3,), (), (1,), (2, 2), (0,), (9,), (130,)],
-    depth=[2, 1, 3],
+    depth=[2, 1, 3, 0],
     reduction=_REDUCTIONS,
     signs=_SIGNS,
     opset=[21, 11, 16],
@@ -194,7 +194,9 @@ def scatter_slices(
 ) -> Value:
     extents, unique = shape[:depth], reduction in (None, "none")
     g.assume(
-        len(extents) == depth and all(extents) and (not unique or math.prod(picks) <= math.prod(extents))
+        len(extents) == depth
+        and all(extents)
+        and (not unique or (depth and math.prod(picks) <= math.prod(extents)))
     )
     x = _scattered(g, dtype, shape, reduction)
     indices = g.input("i64", (*picks, depth), (_unique_tuples if unique else _indices)(extents, signs))
