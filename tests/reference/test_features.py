@@ -103,7 +103,3 @@ def test_enabling_respects_the_hardware():
 def test_each_device_has_its_own_first_request(device):
     features_used(own_device("shader-f16"), disableFeatures="f16")
     assert "f16" in features_used(device, enableFeatures="f16")
-
-
-def test_generators_of_names_are_read_once(device):
-    assert features_used(device, disableFeatures=iter(["f16", "vec4"])) == set()

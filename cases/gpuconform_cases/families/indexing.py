@@ -8,6 +8,7 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from gpuconform_cases import sweeps
+from gpuconform_cases.case import Array
 from gpuconform_cases.families.pieces import along, assume_axis
 from gpuconform_cases.families.shapes import MOVED, moved
 from gpuconform_cases.family import family
@@ -41,9 +42,9 @@ def _unique_tuples(extents: Shape, signs: str) -> Sampler:
     return sample
 
 
-def _signed(rng: Generator, indices: Any, extents: Shape, signs: str) -> Any:
+def _signed(rng: Generator, indices: Array, extents: Shape, signs: str) -> Array:
     share = {"mixed": 0.5, "positive": 0, "negative": 1}[signs]
-    return indices - np.array(extents) * (rng.random(indices.shape) < share)
+    return np.where(rng.random(indices.shape) < share, indices - extents, indices)
 
 
 @family(
@@ -193,11 +194,8 @@ def scatter_slices(
     g: Graph, dtype: str, shape: Shape, picks: Shape, depth: int, reduction: str | None, signs: str
 ) -> Value:
     extents, unique = shape[:depth], reduction in (None, "none")
-    g.assume(
-        len(extents) == depth
-        and all(extents)
-        and (not unique or (depth and math.prod(picks) <= math.prod(extents)))
-    )
+    g.assume(len(extents) == depth and all(extents))
+    g.assume(not unique or (depth and math.prod(picks) <= math.prod(extents)))
     x = _scattered(g, dtype, shape, reduction)
     indices = g.input("i64", (*picks, depth), (_unique_tuples if unique else _indices)(extents, signs))
     updates = _scattered(

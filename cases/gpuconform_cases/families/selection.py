@@ -45,6 +45,11 @@ def running(
     return g.node("CumSum", x, given, exclusive=exclusive, reverse=reverse)
 
 
+@family("CumSum", length=[257, 1300], reverse=[None, 1], values=["integers", "carry", "normal"])
+def half(g: Graph, length: int, reverse: int | None) -> Value:
+    return g.node("CumSum", g.input("f16", (3, length)), g.constant(1), reverse=reverse)
+
+
 @family(
     "CumProd",
     dtype=["f32", "i32", "i64"],
