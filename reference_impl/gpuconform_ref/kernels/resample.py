@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from gpuconform_ref.runtime.launch import launch
 from gpuconform_ref.runtime.spec import Kernel
+from gpuconform_ref.runtime.uniforms import Uniform
 from gpuconform_ref.tensor import Tensor
 
 ROUNDINGS = ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil")
@@ -45,7 +46,7 @@ def resample(
 ) -> Tensor:
     """`stretch` widens the filter, to antialias."""
     out = Tensor.empty((*x.shape[:axis], length, *x.shape[axis + 1 :]), x.dtype)
-    uniforms = {
+    uniforms: dict[str, Uniform] = {
         "source_length": x.shape[axis],
         "length": length,
         "inner": math.prod(x.shape[axis + 1 :]),

@@ -109,18 +109,18 @@ def _targets(
 
 
 def _positions(transform: str, extent: int, length: int, scale: Scale, start: float, end: float) -> Positions:
-    step = (scale.denominator, scale.numerator) if isinstance(scale, Fraction) else (1.0, scale)
+    over, under = (scale.denominator, scale.numerator) if isinstance(scale, Fraction) else (1.0, scale)
     match transform:
         case "half_pixel":
-            return Positions(0.5, *step, -0.5)
+            return Positions(0.5, over, under, -0.5)
         case "half_pixel_symmetric":
-            return Positions(0.5 - length / 2, *step, extent / 2 - 0.5)
+            return Positions(0.5 - length / 2, over, under, extent / 2 - 0.5)
         case "pytorch_half_pixel":
-            return Positions(0.5, *step, -0.5) if length > 1 else Positions()
+            return Positions(0.5, over, under, -0.5) if length > 1 else Positions()
         case "tf_half_pixel_for_nn":
-            return Positions(0.5, *step)
+            return Positions(0.5, over, under)
         case "asymmetric":
-            return Positions(0.0, *step)
+            return Positions(0.0, over, under)
         case "align_corners":
             return Positions(0.0, extent - 1, length - 1) if length > 1 else Positions()
         case "tf_crop_and_resize" if length > 1:

@@ -1,0 +1,244 @@
+"""GroupQueryAttention."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from gpuconform_cases import sweeps
+from gpuconform_cases.families.attention_math import (
+    BIASES,
+    Steps,
+    attention_bias,
+    logit_factor,
+)
+from gpuconform_cases.family import family
+from gpuconform_cases.graph import MS, Graph, Value
+from gpuconform_cases.values import DTYPES, Shape, choice, fixed, uniform
+
+_OP = "GroupQueryAttention"
+_PROMPT, _DECODE, _CHUNK, _LONG = Steps(5, 0), Steps(1, 6), Steps(3, 4), Steps(35, 0)
+_PHASES = [_PROMPT, _DECODE, _CHUNK, _LONG]
+_STEPS = [
+    *_PHASES,
+    *(Steps(*s) for s in [(1, 0), (4, 0), (16, 0), (65, 0), (33, 40), (1, 63), (1, 64), (1, 2100)]),
+]
+_BATCHES = {"one": [0], "even": [0, 0], "ragged": [0, 2, 1]}
+"""How far each entry's length falls short of the longest."""
+
+
+@dataclass
+class _Call:
+    """A node's leading inputs. The optional ones after them are set by their position."""
+
+    g: Graph
+    steps: Steps
+    dtype: str = "f32"
+    short: list[int] = field(default_factory=lambda: [0])
+    heads: Shape = (4, 2)
+    width: int = 16
+    packed: bool = False
+    spare: int | None = None
+    """Rows of the cache beyond this step's end, or None for a cache that holds just the past."""
+
+    def __post_init__(self) -> None:
+        g, (new, past), self.batch = self.g, self.steps, len(self.short)
+        # Several new tokens after a past are only allowed in a batch of one.
+        g.assume(self.batch == 1 or new == 1 or not past)
+        g.assume(max(self.short) < new + past)
+        self.inputs: dict[int, Value | None] = {}
+        if self.packed:
+            self.inputs[0] = logit_factor(g, self.dtype, self._flat(sum(self.heads) + self.heads[1]), 1.5)
+        else:
+            self.inputs[0] = logit_factor(g, self.dtype, self._flat(self.heads[0]), 1.5)
+            self.inputs[1] = logit_factor(g, self.dtype, self._flat(self.heads[1]), 1.5)
+            self.inputs[2] = g.input(self.dtype, self._flat(self.heads[1]))
+        rows = past if self.spare is None else new + past + self.spare
+        if rows:
+            for place in (3, 4):
+                self.inputs[place] = logit_factor(
+                    g, self.dtype, (self.batch, self.heads[1], rows, self.width)
+                )
+        self.inputs[5] = g.input("i32", [self.batch], fixed([new + past - 1 - n for n in self.short]))
+        self.inputs[6] = g.input("i32", [1], fixed(new + past))
+
+    def _flat(self, heads: int) -> Shape:
+        return self.batch, self.steps.new, heads * self.width
+
+    def rotary(self, pairs: int) -> None:
+        for place in (7, 8):
+            self.inputs[place] = self.g.input(self.dtype, (sum(self.steps) + 4, pairs), uniform(-1, 1))
+
+    def node(self, outputs: int = 3, **attributes: Any) -> list[Value]:
+        inputs = map(self.inputs.get, range(max(self.inputs) + 1))
+        heads = {"num_heads": self.heads[0], "kv_num_heads": self.heads[1]}
+        return self.g.nodes(MS + _OP, outputs, *inputs, **heads, **attributes)
+
+
+@family(
+    _OP,
+    bases=[
+        {"steps": _DECODE},
+        {"steps": _LONG, "dtype": "f16"},
+        {"steps": _DECODE, "spare": 3, "batch": "ragged"},
+    ],
+    dtype=sweeps.FLOATS,
+    steps=_STEPS,
+    batch=_BATCHES,
+    heads=[(4, 2), (1, 1), (3, 3), (6, 1)],
+    width=[16, 8, 24, 64, 80, 128, 256],
+    packed=sweeps.FLAGS,
+    spare=[None, 0, 3, 70],
+)
+def extents(
+    g: Graph,
+    dtype: str,
+    steps: Steps,
+    batch: list[int],
+    heads: Shape,
+    width: int,
+    packed: bool,
+    spare: int | None,
+) -> list[Value]:
+    return _Call(g, steps, dtype, batch, heads, width, packed, spare).node()
+
+
+@family(
+    _OP,
+    bases=[
+        {"steps": _DECODE},
+        {"steps": _LONG},
+        {"steps": _CHUNK, "window": 2},
+        {"sink": "heads", "batch": "even"},
+    ],
+    steps=_PHASES,
+    scale=[None, 1.0, 0.05],
+    softcap=[None, 0.5, 30.0],
+    window=[None, 1, 2, 5, 7, 100],
+    causal=[None, 0],
+    sink=["none", "smooth", "heads", "both", "high"],
+    bias=BIASES,
+    batch=_BATCHES,
+    shown=[None, 1, 2],
+    dtype=sweeps.FLOATS,
+    values=["normal"],
+    const=[False],
+)
+def logits(
+    g: Graph,
+    steps: Steps,
+    scale: float | None,
+    softcap: float | None,
+    window: int | None,
+    causal: int | None,
+    sink: str,
+    bias: tuple[bool, bool] | None,
+    batch: list[int],
+    shown: int | None,
+    dtype: str,
+) -> list[Value]:
+    g.assume(causal is None or window is None)
+    call = _Call(g, steps, dtype, batch)
+    call.inputs[10] = attention_bias(g, dtype, bias, (len(batch), 4, steps.new, sum(steps)))
+    if sink in ("heads", "both", "high"):
+        # A sink far above every logit overflows unless it counts towards their maximum.
+        call.inputs[11] = g.input(dtype, [4], fixed([0, 100, 1, -100]) if sink == "high" else uniform(-2, 2))
+    return call.node(
+        4 if shown else 3,
+        scale=scale,
+        softcap=softcap,
+        local_window_size=window,
+        causal=causal,
+        smooth_softmax=1 if sink in ("smooth", "both") else None,
+        qk_output=shown,
+    )
+
+
+@family(
+    _OP,
+    bases=[{"steps": _DECODE, "batch": "ragged"}, {"packed": True, "steps": _CHUNK}, {"norm": "shared"}],
+    steps=_PHASES,
+    pairs=[(32, 16), (32, 8), (16, 8), (64, 24), (128, 64)],
+    interleaved=[None, 1],
+    packed=sweeps.FLAGS,
+    positions=sweeps.FLAGS,
+    batch=_BATCHES,
+    spare=[None, 3],
+    norm={
+        "none": None,
+        "shared": {},
+        "epsilon": {"qk_norm_epsilon": 0.5},
+        "apart": {"q_norm_epsilon": 2.0, "k_norm_epsilon": 0.25},
+    },
+    window=[None, 2],
+    dtype=sweeps.FLOATS,
+    values=["normal"],
+)
+def rotary(
+    g: Graph,
+    steps: Steps,
+    pairs: Shape,
+    interleaved: int | None,
+    packed: bool,
+    positions: bool,
+    batch: list[int],
+    spare: int | None,
+    norm: dict[str, Any] | None,
+    window: int | None,
+    dtype: str,
+) -> list[Value]:
+    """`pairs` is the width of a head, and how many pairs in it turn."""
+    call = _Call(g, steps, dtype, batch, width=pairs[0], packed=packed, spare=spare)
+    call.rotary(pairs[1])
+    if positions:
+        # Consecutive, since a first prompt reads only the first of them.
+        domain = uniform(0, sum(steps)) if steps.past else fixed(np.arange(steps.new) + 2)
+        call.inputs[9] = g.input("i64", (len(batch), steps.new), domain)
+    if norm is not None:
+        call.inputs |= {place: g.input(dtype, pairs[:1], uniform(0.5, 1.5)) for place in (14, 15)}
+    return call.node(do_rotary=1, rotary_interleaved=interleaved, local_window_size=window, **(norm or {}))
+
+
+@family(
+    _OP,
+    bases=[{"cache": "windowed"}, {"cache": "padded_chunk", "steps": _CHUNK}],
+    cache=["shared", "windowed", "padded_chunk", "int8", "int4"],
+    steps=[_DECODE, _CHUNK, Steps(1, 11), Steps(7, 2)],
+    rotary=sweeps.FLAGS,
+    dtype=sweeps.FLOATS,
+    values=["normal"],
+    const=[False],
+)
+def caches(g: Graph, cache: str, steps: Steps, rotary: bool, dtype: str) -> list[Value]:
+    call = _Call(g, steps, dtype, spare=6 - sum(steps) if cache == "windowed" else 0)
+    attributes: dict[str, Any] = {"do_rotary": 1} if rotary else {}
+    if rotary:
+        call.rotary(8)
+    if cache == "shared":
+        g.inputs[1:3] = [replace(x, shape=(1, 0, 32)) for x in g.inputs[1:3]]
+    elif cache == "windowed":
+        attributes |= {"sliding_window_cache": 1, "local_window_size": 4}
+    elif cache == "padded_chunk":
+        g.assume(steps.new > 1)
+        g.inputs[5] = replace(g.inputs[5], domain=fixed(sum(steps) - 2))
+        call.inputs[16] = g.input("i32", [1], fixed(steps.new - 1))
+    else:
+        g.assume(not rotary)
+        bits = int(cache[3:])
+        attributes |= {"k_quant_type": "PER_TENSOR", "v_quant_type": "PER_TENSOR", "kv_cache_bit_width": bits}
+        # Multiples of the scale, so that no rounding is in doubt.
+        g.inputs[1:3] = [replace(x, domain=choice([n / 4 for n in range(-7, 8)])) for x in g.inputs[1:3]]
+        kind, domain = ("i8", uniform(-8, 8)) if bits == 8 else ("u8", uniform(0, 255))
+        shape = (1, 2, sum(steps), 2 * bits)
+        g.inputs[3:5] = [replace(x, dtype=DTYPES[kind], shape=shape, domain=domain) for x in g.inputs[3:5]]
+        call.inputs |= {place: g.constant([0.25], "f32") for place in (12, 13)}
+    return call.node(**attributes)
+
+
+@family(_OP, flaw=["heads", "half_a_past", "no_caches"], values=["normal"], const=[False])
+def invalid(g: Graph, flaw: str) -> list[Value]:
+    g.rejected = True
+    call = _Call(g, _DECODE, heads=(3, 2) if flaw == "heads" else (4, 2))
+    if flaw == "half_a_past":
+        call.inputs[4] = None
+    return call.node(do_rotary=1 if flaw == "no_caches" else None)

@@ -1,0 +1,93 @@
+"""RotaryEmbedding, standard and contrib."""
+
+import numpy as np
+
+from gpuconform_cases import sweeps
+from gpuconform_cases.case import Array
+from gpuconform_cases.definitions import defines
+from gpuconform_cases.families.attention_math import merge_heads, rotate, split_heads
+from gpuconform_cases.family import family
+from gpuconform_cases.graph import MS, Graph, Value
+from gpuconform_cases.values import Shape, uniform
+
+_POSITIONS = 12
+_SHAPES = [
+    (2, 3, 4, 8), (1, 1, 1, 2), (1, 2, 1, 8), (3, 1, 1, 8), (2, 2, 3, 6), (1, 3, 5, 10), (2, 4, 9, 64),
+    (2, 2, 0, 8), (0, 2, 3, 8),
+]  # fmt: skip
+"""Batch, heads, positions and width."""
+
+
+def _input(g: Graph, dtype: str, shape: Shape, rank: int) -> Value:
+    batch, heads, steps, width = shape
+    return g.input(dtype, shape if rank == 4 else (batch, steps, heads * width))
+
+
+@family(
+    "RotaryEmbedding",
+    bases=[{"rank": 3, "interleaved": 1}, {"positions": False, "rotated": 4}],
+    dtype=sweeps.FLOATS,
+    shape=_SHAPES,
+    rank=[4, 3],
+    interleaved=[None, 1],
+    rotated=[None, 0, 2, 4, 6, 8],
+    positions=[True, False],
+    opset=[23],
+)
+def standard(
+    g: Graph,
+    dtype: str,
+    shape: Shape,
+    rank: int,
+    interleaved: int | None,
+    rotated: int | None,
+    positions: bool,
+) -> Value:
+    batch, heads, steps, width = shape
+    g.assume((rotated or 0) <= width)
+    x = _input(g, dtype, shape, rank)
+    rows = [_POSITIONS] if positions else [batch, steps]
+    caches = [g.input(dtype, (*rows, (rotated or width) // 2), uniform(-1, 1)) for _ in "cs"]
+    ids = g.input("i64", (batch, steps), uniform(0, _POSITIONS - 1)) if positions else None
+    attributes = {"interleaved": interleaved, "rotary_embedding_dim": rotated}
+    return g.node("RotaryEmbedding", x, *caches, ids, num_heads=heads if rank == 3 else None, **attributes)
+
+
+@family(
+    "RotaryEmbedding",
+    bases=[{"rank": 3, "interleaved": 1}, {"offset": True, "rotated": 4}],
+    dtype=sweeps.FLOATS,
+    shape=_SHAPES,
+    rank=[4, 3],
+    interleaved=[None, 1],
+    rotated=[None, 2, 4, 6, 8],
+    offset=sweeps.FLAGS,
+    hints={"none": {}, "scale": {"scale": 1.0}, "packed": {"is_packed_batching": 1}},
+)
+def contrib(
+    g: Graph,
+    dtype: str,
+    shape: Shape,
+    rank: int,
+    interleaved: int | None,
+    rotated: int | None,
+    offset: bool,
+    hints: dict[str, float],
+) -> Value:
+    batch, heads, steps, width = shape
+    g.assume((rotated or 0) <= width)
+    x = _input(g, dtype, shape, rank)
+    ids = g.input("i64", [1] if offset else (batch, steps), uniform(0, _POSITIONS - (steps if offset else 1)))
+    caches = [g.input(dtype, (_POSITIONS, (rotated or width) // 2), uniform(-1, 1)) for _ in "cs"]
+    attributes = {"interleaved": interleaved, "rotary_embedding_dim": rotated, "num_heads": rotated and heads}
+    return g.node(MS + "RotaryEmbedding", x, ids, *caches, **attributes, **hints)
+
+
+@defines(MS + "RotaryEmbedding")
+def _contrib(
+    x: Array, ids: Array, cos: Array, sin: Array, *, interleaved: int = 0, num_heads: int = 0, **_: float
+) -> Array:
+    heads = x if x.ndim == 4 else split_heads(x, num_heads or x.shape[2] // (2 * cos.shape[1]))
+    at = ids if ids.ndim == 2 else ids + np.arange(heads.shape[2])[None]
+    y = rotate(heads, cos[at], sin[at], interleaved)
+    return y if x.ndim == 4 else merge_heads(y)
