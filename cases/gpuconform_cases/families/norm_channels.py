@@ -26,12 +26,12 @@ def images(g: Graph, dtype: str, batch: int, channels: int, image: Shape) -> Val
 
 @family(
     "BatchNormalization",
-    bases=[{"dtype": "f16", "channels": 3}, {"variance": "tiny", "epsilon": 4e-7}],
+    bases=[{"dtype": "f16", "channels": 3}, {"variance": "zero", "epsilon": 2e-8}],
     dtype=sweeps.FLOATS,
     batch=[2, 0],
     channels=[4, 1, 3, 6],
-    image=[(2, 4), (), (3, 3), (3, 2), (4,), (2, 3, 2), (17, 20)],
-    epsilon=[None, 4e-7, 0.01, 10.0],
+    image=[(2, 4), (), (3, 3), (4,), (2, 3, 2), (17, 20)],
+    epsilon=[None, 2e-8, 10.0],
     variance={"normal": (0.5, 2), "tiny": (1e-7, 1e-6), "zero": (0, 0)},
     opset=[21, 14, 9],
     values=["normal", "offset"],

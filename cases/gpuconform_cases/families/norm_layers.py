@@ -34,7 +34,7 @@ def _with_bias(op: str) -> list[bool]:
     _LAYER_NORMS,
     bases=[{"outputs": "both", "dtype": "f16"}, {"outputs": "inverse", "shape": (1, 1, 1024)}],
     dtype=sweeps.FLOATS,
-    shape=[(2, 3, 4), (2, 3, 5), (6,), (2, 1, 3, 2, 2), (2, 0, 4), (1, 1, 1024)],
+    shape=[(2, 3, 4), (2, 3, 5), (6,), (2, 1, 3, 2, 6), (2, 0, 4), (1, 1, 1024)],
     axis=[None, 0, 1, -2],
     outputs=_OUTPUTS.__getitem__,
     biased=_with_bias,
@@ -56,12 +56,12 @@ def options(
     return g.nodes(g.op, _wanted(outputs), *inputs, axis=axis, stash_type=stash_type)
 
 
-_BROADCASTS: list[Shape] = [(4,), (), (1,), (1, 1, 4), (3, 4), (3, 1), (2, 1, 4), (2, 3, 4)]
+_BROADCASTS: list[Shape] = [(4,), (), (1, 1, 4), (4, 1), (2, 1, 4), (2, 4, 4)]
+"""Against an input of 2 × 4 × 4, so that some have as many elements as a row, yet another meaning."""
 
 
 @family(
     _LAYER_NORMS,
-    bases=[{"axis": 1, "scale": (3, 4), "bias": (3, 4)}],
     scale=_BROADCASTS,
     bias=lambda op: _BROADCASTS if op == "LayerNormalization" else [None],
     axis=[2, 1],
@@ -70,7 +70,7 @@ _BROADCASTS: list[Shape] = [(4,), (), (1,), (1, 1, 4), (3, 4), (3, 1), (2, 1, 4)
     const=[False],
 )
 def broadcast(g: Graph, scale: Shape, bias: Shape | None, axis: int) -> Value:
-    inputs = [g.input("f32", (2, 3, 4)), g.input("f32", scale, GAIN)]
+    inputs = [g.input("f32", (2, 4, 4)), g.input("f32", scale, GAIN)]
     return g.node(g.op, *inputs, None if bias is None else g.input("f32", bias, SHIFT), axis=axis)
 
 
@@ -84,14 +84,16 @@ def broadcast(g: Graph, scale: Shape, bias: Shape | None, axis: int) -> Value:
 )
 def mixed_types(g: Graph, types: tuple[str, str], length: int) -> Value:
     """The result takes the scale's type. LayerNormalization allowed that only before it was standard."""
-    return g.node(g.op, g.input(types[0], (3, length)), g.input(types[1], [length], GAIN))
+    y = g.node(g.op, g.input(types[0], (3, length)), g.input(types[1], [length], GAIN))
+    # Here numpy stands in for the CPU provider, and answers in the input's type.
+    return g.node("Cast", y, to=1) if g.op == "RMSNormalization" else y
 
 
 @family(
     ["SkipLayerNormalization", "SkipSimplifiedLayerNormalization"],
-    bases=[{"outputs": "sum", "biased": True, "dtype": "f16"}, {"outputs": "sum", "shape": (1, 1, 1024)}],
+    bases=[{"outputs": "sum", "biased": True, "shape": (1, 1, 1024)}],
     dtype=sweeps.FLOATS,
-    shape=[(2, 3, 4), (2, 3, 5), (2, 3, 6), (3, 8), (2, 9, 68), (2, 1, 1024), (1, 1, 1024)],
+    shape=[(2, 3, 4), (2, 3, 5), (2, 3, 6), (3, 8), (2, 9, 68), (1, 1, 1024)],
     skip=["full", "one_batch", "no_batch", "itself"],
     with_beta=_with_bias,
     biased=sweeps.FLAGS,

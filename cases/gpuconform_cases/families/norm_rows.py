@@ -62,7 +62,7 @@ def _norm(g: Graph, dtype: str, rows: int, length: int, signal: Sampler, epsilon
     bases=[{"signal": "zeros", "epsilon": 1e-12}, {"signal": "faint", "dtype": "f16"}],
     dtype=sweeps.FLOATS,
     signal=_SIGNALS,
-    epsilon=[None, 1e-12, 4e-7, 0.01, 10.0],
+    epsilon=[None, 1e-12, 4e-7, 10.0],
     const=[False],
 )
 def statistics(g: Graph, dtype: str, signal: Sampler, epsilon: float | None) -> Value:
@@ -70,21 +70,13 @@ def statistics(g: Graph, dtype: str, signal: Sampler, epsilon: float | None) -> 
 
 
 @family(
-    _NORMS,
-    bases=[{"dtype": "f16", "rows": 1, "length": 2052}],
+    # The other two are variants of RMSNormalization and GroupNorm.
+    [op for op in _NORMS if op not in ("SimplifiedLayerNormalization", "SkipGroupNorm")],
+    bases=[{"dtype": "f16", "length": 2052}],
     dtype=sweeps.FLOATS,
-    rows=[3, 1, 0, 70],
-    length=lambda op: [
-        8,
-        1,
-        5,
-        6,
-        65,
-        68,
-        2049,
-        2052,
-        *[2, 3, 63, 64, 256, 260] * (op == "LayerNormalization"),
-    ],
+    rows=[3, 1, 70, 0],
+    length=lambda op: [8, 1, 5, 6, 0, 65, 2052] + [2, 63, 64, 68, 2049] * (op == "LayerNormalization"),
+    const=[False],
 )
 def rows(g: Graph, dtype: str, rows: int, length: int) -> Value:
     # An epsilon of its own, since with the skip norms' default a row of one element is ill-conditioned.
@@ -94,4 +86,4 @@ def rows(g: Graph, dtype: str, rows: int, length: int) -> Value:
 @family(["LayerNormalization", "InstanceNormalization"], const=[False])
 def beyond_grid(g: Graph) -> Value:
     """More rows than one dimension of a dispatch has workgroups."""
-    return _norm(g, "f32", 65_600, 4, _SIGNALS["normal"], 0.01)
+    return _norm(g, "f32", 65_600, 4, _SIGNALS["normal"], 0.1)

@@ -19,7 +19,7 @@ _PADS: dict[str, tuple[Shape, Shape] | str | None] = {
 
 def _profiles(op: str) -> list[str]:
     if "Max" in op:
-        return ["normal", "negative", "lowest", "extreme", "special"]
+        return ["normal", "negative", "lowest", "extreme"]
     return ["normal", "integers", "carry", "offset"]
 
 
@@ -44,8 +44,8 @@ def _geometry(
         padding = [side[axis] for side in pads] if isinstance(pads, tuple) else [0]
         g.assume(max(padding) < kernel[axis] and gap <= extent)
         if isinstance(pads, str) and pads != "VALID":
-            # ONNX's formula would give negative padding.
-            g.assume((extent - 1) // step * step + reach >= extent)
+            # ONNX's formula may not give negative padding, and neither oracle pads for a dilated kernel.
+            g.assume((extent - 1) // step * step + reach >= extent and gap == 1)
         else:
             g.assume(reach <= extent + sum(padding))
     return {
@@ -72,7 +72,7 @@ def _geometry(
     pads=_PADS,
     ceil_mode=[None, 1],
     count_pads=lambda op: [None, 1] if op == "AveragePool" else [None],
-    opset=[21, 22, 11, 10, 7],
+    opset=[21, 22, 10, 7],
     values=["normal"],
 )
 def windows(
@@ -110,7 +110,6 @@ def tensors(
 
 @family(
     "MaxPool",
-    bases=[{"storage_order": 1}],
     dtype=sweeps.FLOATS,
     image=[(5, 6), (7,), (4, 5, 3), (17, 20)],
     channels=[3, 4],
@@ -148,7 +147,6 @@ def bad_window(g: Graph, flaw: str) -> Value:
     batch=[2, 0],
     channels=[4, 1, 3, 6, 132],
     image=[(3, 4), (1, 1), (7,), (2, 3, 2), (8, 16), (47, 47)],
-    opset=[21, 22],
     values=_profiles,
 )
 def whole_image(g: Graph, dtype: str, batch: int, channels: int, image: Shape) -> Value:

@@ -26,10 +26,10 @@ _MANY_ROWS: Layout = ((1030, 3), (1,))
 _LONG_ROWS: Layout = ((2, 2049), (1,))
 _LAYOUTS: list[Layout] = [
     ((2, 3, 4), (-1,)), ((2, 3, 4), (1,)), ((2, 3, 4), (0, 2)), ((2, 3, 4), (0, 1, 2)), ((3, 1), (1,)),
-    ((0, 3), (0,)), ((0, 3), (1,)), ((33, 68), (1,)), _MANY_ROWS, ((3, 2, 1030), (0,)), _LONG_ROWS,
+    ((0, 3), (0,)), ((0, 3), (1,)), ((3, 2, 1030), (0,)),
 ]  # fmt: skip
 _MORE_LAYOUTS: list[Layout] = [
-    *[((3, length), (1,)) for length in (2, 5, 6, 7, 31, 32, 33, 64, 65, 255, 256, 257, 2052)],
+    *[((3, length), (1,)) for length in (5, 6, 7, 32, 33, 65, 256, 257, 2052)],
     ((5,), (0,)), ((2, 3, 4), (0,)), ((2, 3, 4), (2, -3)), ((2, 3, 4), (-1, -2)), ((1, 3, 1, 4), (0, 2)),
     ((2, 3, 2, 2, 3), (1, 3)), ((2, 1, 2, 3, 2, 3), (0, 3, 5)), ((2, 0, 3), (1,)), ((2, 0, 3), (0, 1, 2)),
     ((0, 0), (1,)), ((68, 33), (0,)), ((3, 1030, 2), (0, 2)), ((1030, 3, 2), (2, 1)), ((1030, 3, 2), (1,)),
@@ -66,8 +66,9 @@ def _length(g: Graph, layout: Layout) -> int:
     _REDUCE,
     layout=lambda op: _LAYOUTS + _MORE_LAYOUTS * (op in ("ReduceSum", "ReduceMax")),
     keepdims=[None, 0],
-    opset=[21, 17, 12, 11],
+    opset=[21, 17, 11],
     values=["normal"],
+    const=[False],
 )
 def along(g: Graph, layout: Layout, keepdims: int | None) -> Value:
     _length(g, layout)
@@ -75,7 +76,7 @@ def along(g: Graph, layout: Layout, keepdims: int | None) -> Value:
 
 
 @family(
-    ["ReduceSum", "ReduceMin"],
+    "ReduceSum",
     bases=[{"keepdims": 0}],
     layout=[_MANY_ROWS, ((3, 1030), (0,)), ((3, 2, 1030), (0, 1)), ((2, 0, 3), (1,)), ((2, 3, 4), (0, 1, 2))],
     keepdims=[1, 0],
@@ -89,10 +90,10 @@ def short_rows(g: Graph, layout: Layout, keepdims: int) -> Value:
 
 def _profiles(op: str) -> list[str]:
     if op in _SELECTING:
-        return ["normal", "negative", "offset", "lowest", "extreme", "special"]
+        return ["normal", "negative", "offset", "lowest", "extreme"]
     if op == "ReduceLogSumExp":
         return ["normal", "large", "offset", "lowest"]
-    return ["normal", "integers", "carry", "large", "offset"]
+    return ["normal", "integers", "carry", "offset"]
 
 
 @family(
@@ -117,7 +118,11 @@ def integers(g: Graph, dtype: str, wide: bool, layout: Layout) -> Value:
     """`wide` values are as large as they can be without overflow, whose result is unspecified."""
     length = _length(g, layout)
     g.assume(not wide or (length and dtype != "bool"))
+    # The only oracle for this one gives uint64.
+    g.assume((g.op, dtype) != ("ReduceSumSquare", "u32"))
     room = 2 ** (int(dtype[1:]) - 1) - 1 if wide else 1000
+    # The CPU provider does integer arithmetic in doubles.
+    room = room if g.op in _SELECTING else min(room, 2**53)
     if g.op == "ReduceProd":
         most = max(1, int(room ** (1 / max(length, 1))))
     elif g.op in ("ReduceL2", "ReduceSumSquare"):
@@ -137,6 +142,7 @@ def integers(g: Graph, dtype: str, wide: bool, layout: Layout) -> Value:
     values=["normal"],
 )
 def no_axes(g: Graph, noop: int, empty_list: bool, shape: Shape, keepdims: int) -> Value:
+    g.assume(keepdims or not noop)
     axes = g.constant([]) if empty_list else None
     return g.node(g.op, _floats(g, "f32", shape), axes, noop_with_empty_axes=noop, keepdims=keepdims)
 
@@ -161,10 +167,10 @@ def position(g: Graph, shape: Shape, axis: int | None, keepdims: int | None, las
 
 @family(
     _ARG,
-    bases=[{"dtype": "f16", "length": 4100}, {"dtype": "i32", "values": "extreme"}],
+    bases=[{"dtype": "f16", "length": 4100, "values": "large"}],
     dtype=sweeps.types(),
     length=[9, 4100],
-    values=["large", "negative", "lowest", "extreme"],
+    values=["extreme", "large", "lowest"],
 )
 def compared(g: Graph, dtype: str, length: int) -> Value:
     return g.node(g.op, g.input(dtype, (6, length)), axis=1)

@@ -17,7 +17,7 @@ from gpuconform_cases.values import Shape, choice, uniform
     bases=[{"dtype": "f16"}],
     dtype=sweeps.FLOATS,
     rows=[3, 1, 0, 70],
-    length=sweeps.extents(8, 255, 256, 260, 68, 1025, 2049, 2052),
+    length=[*sweeps.residues(8), 0, 63, 64, 65, 130, 256, 260, 2049, 2052],
     values=["normal", "large", "negative", "offset", "zeros", "lowest", "extreme"],
 )
 def last_axis(g: Graph, dtype: str, rows: int, length: int) -> Value:

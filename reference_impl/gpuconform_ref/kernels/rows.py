@@ -12,8 +12,8 @@ from gpuconform_ref.tensor import Tensor
 
 _SHORT_ROW = 64
 _LONG_ROW = 2048
-# A software driver pays dearly for barriers, and a few workgroups of threads already fill its cores.
-_ROWS_THAT_FILL_A_CPU = 64
+# A software driver pays dearly for barriers, and a few rows already fill its vector lanes.
+_ROWS_THAT_FILL_A_CPU = 8
 
 
 class Team(NamedTuple):
