@@ -13,10 +13,6 @@ Array = NDArray[Any]
 Feeds = dict[str, Array]
 
 
-class BadCase(ValueError):
-    """A case id or a case folder that cannot be used. The message is one line, for the user."""
-
-
 class Case(ABC):
     id: str
     op: str

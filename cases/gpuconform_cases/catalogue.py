@@ -6,7 +6,8 @@ import importlib
 import pkgutil
 
 from gpuconform_cases import families
-from gpuconform_cases.case import BadCase, Case
+from gpuconform_cases.case import Case
+from gpuconform_cases.errors import BadCase
 from gpuconform_cases.family import FAMILIES, Family
 
 

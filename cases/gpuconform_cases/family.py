@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 
 import onnx
 
-from gpuconform_cases.case import BadCase, Case, Feeds, stable_seed
+from gpuconform_cases.case import Case, Feeds, stable_seed
+from gpuconform_cases.errors import BadCase
 from gpuconform_cases.graph import Graph, Inapplicable, Input, Value
 
 Builder = Callable[..., Value | Sequence[Value]]
@@ -181,7 +182,8 @@ class FamilyCase(Case):
 
     @property
     def under_test(self) -> frozenset[str]:
-        return frozenset(step.op.rpartition(".")[2] for step in self.graph.steps) - {"Constant"}
+        types = frozenset(step.op.rpartition(".")[2] for step in self.graph.steps)
+        return types - {"Constant", *self.graph.bystanders}
 
     @functools.cached_property
     def shape_class(self) -> str | None:

@@ -67,6 +67,8 @@ class Graph:
     opset: int = 21
     rejected: bool = False
     """Set this when the model is invalid on purpose and must be refused."""
+    bystanders: set[str] = field(default_factory=set)
+    """Op types that only set the scene, and so may fall back to the CPU."""
     inputs: list[Input] = field(default_factory=list)
     constants: dict[Value, Array] = field(default_factory=dict)
     steps: list[Node] = field(default_factory=list)
@@ -130,7 +132,7 @@ class Graph:
         )
 
 
-_OTHER_OPSETS = {"ai.onnx.ml": 3}
+_OTHER_OPSETS = {"ai.onnx.ml": 5}
 
 
 def _trimmed(names: Sequence[Value | None]) -> tuple[Value, ...]:

@@ -2,32 +2,39 @@
 
 import functools
 from collections import ChainMap
-from collections.abc import Callable, Mapping, MutableMapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
+from typing import Any, NamedTuple
 
 import onnx
 from onnx import AttributeProto, helper
 
-from gpuconform_ref import functions
+from gpuconform_ref import dtypes, functions
 from gpuconform_ref.errors import InvalidModel, Refusal, Unsupported
 from gpuconform_ref.registry import Node, all_ops, signature_of
 from gpuconform_ref.runtime.context import active
 from gpuconform_ref.tensor import Tensor
 
-TensorLoader = Callable[[onnx.TensorProto], Tensor]
 Scope = Mapping[str, Tensor]
+
+
+class Shared(NamedTuple):
+    """What all the graphs of one model draw on."""
+
+    load: Callable[[onnx.TensorProto], Tensor]
+    functions: functions.Local
 
 
 class Graph:
     """A graph with its ops resolved and its constants loaded."""
 
-    def __init__(self, proto: onnx.GraphProto, opsets: Mapping[str, int], load: TensorLoader) -> None:
+    def __init__(self, proto: onnx.GraphProto, opsets: Mapping[str, int], shared: Shared) -> None:
         if proto.sparse_initializer:
             raise Unsupported("sparse initializers are not implemented")
         self.inputs = [value.name for value in proto.input]
         self.outputs = [value.name for value in proto.output]
-        self.constants = {tensor.name: load(tensor) for tensor in proto.initializer}
-        self._steps = [_Step(node, opsets, load) for node in proto.node]
+        self.output_types = [value.type.SerializeToString() for value in proto.output]
+        self.constants = {tensor.name: shared.load(tensor) for tensor in proto.initializer}
+        self._steps = [_Step(node, opsets, shared) for node in _with_log_sums(proto.node)]
         self.reads: set[str] = {name for step in self._steps for name in step.reads} | set(self.outputs)
         # Dropping a value after its last use returns its buffer to the pool.
         last_reader = {name: step for step in self._steps for name in (*step.reads, *step.node.outputs)}
@@ -49,8 +56,25 @@ class Graph:
         return self.run(dict(zip(self.inputs, arguments, strict=True)), outer)
 
 
+class _BoundGraph(NamedTuple):
+    graph: Graph
+    scope: Scope
+
+    def __call__(self, arguments: Sequence[Tensor]) -> list[Tensor]:
+        return self.graph.call(self.scope, arguments)
+
+    def empty_stacks(self, first: int) -> list[Tensor]:
+        declared = [onnx.TypeProto.FromString(data).tensor_type for data in self.graph.output_types[first:]]
+        return [
+            Tensor.empty(
+                [0, *(max(d.dim_value, 0) for d in kind.shape.dim)], dtypes.from_onnx(kind.elem_type)
+            )
+            for kind in declared
+        ]
+
+
 class _Step:
-    def __init__(self, proto: onnx.NodeProto, opsets: Mapping[str, int], load: TensorLoader) -> None:
+    def __init__(self, proto: onnx.NodeProto, opsets: Mapping[str, int], shared: Shared) -> None:
         domain = "" if proto.domain == "ai.onnx" else proto.domain
         self._label = f"{proto.op_type} node {proto.name or next(filter(None, proto.output), '')!r}"
         self._inputs = list(proto.input)
@@ -61,14 +85,16 @@ class _Step:
             if domain not in opsets:
                 raise InvalidModel(f"the model imports no opset for domain {domain!r}")
             self.node = Node(opsets[domain], tuple(proto.output))
-            key = (domain, proto.op_type)
+            key, build = (domain, proto.op_type), functools.partial(Graph, shared=shared)
             self._function: Callable[..., Any]
             self._attributes: dict[str, Any] = {}
             if registered := active().parts.ops.get(key) or all_ops().get(key):
                 self._function = registered
-                self._attributes = {a.name: _decode(a, opsets, load) for a in proto.attribute}
+                self._attributes = {a.name: _decode(a, opsets, shared) for a in proto.attribute}
+            elif body := shared.functions.get(functions.callee(proto)):
+                self._function = functions.caller(body, proto, opsets, build)
             else:
-                self._function = functions.expander(proto, opsets, functools.partial(Graph, load=load))
+                self._function = functions.expander(proto, opsets, build)
             self._check_signature(self._function)
         except Refusal as error:
             raise self._named(error) from None
@@ -92,7 +118,7 @@ class _Step:
             raise InvalidModel(str(error)) from None
 
     def run(self, scope: MutableMapping[str, Tensor]) -> None:
-        bound = {name: functools.partial(graph.call, scope) for name, graph in self._subgraphs.items()}
+        bound = {name: _BoundGraph(graph, scope) for name, graph in self._subgraphs.items()}
         try:
             inputs = [_look_up(scope, name) if name else None for name in self._inputs]
             returned = self._function(*inputs, **(self._attributes | bound))
@@ -110,18 +136,30 @@ class _Step:
         return type(error)(f"{self._label}: {error}")
 
 
+def _with_log_sums(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    """Take the logarithm of a sum before the sum is rounded: in f16, 1 + 1e-4 is 1."""
+    sums = {}
+    for node in nodes:
+        if node.op_type == "ReduceSum" and not node.domain:
+            sums[node.output[0]] = node
+        elif node.op_type == "Log" and not node.domain and (total := sums.get(node.input[0])):
+            node = helper.make_node("ReduceLogSum", total.input, node.output, node.name)
+            node.attribute.extend(total.attribute)
+        yield node
+
+
 def _look_up(scope: Scope, name: str) -> Tensor:
     if name not in scope:
         raise InvalidModel(f"nothing produces {name!r} before it is used")
     return scope[name]
 
 
-def _decode(attribute: AttributeProto, opsets: Mapping[str, int], load: TensorLoader) -> Any:
+def _decode(attribute: AttributeProto, opsets: Mapping[str, int], shared: Shared) -> Any:
     match attribute.type:
         case AttributeProto.GRAPH:
-            return Graph(attribute.g, opsets, load)
+            return Graph(attribute.g, opsets, shared)
         case AttributeProto.TENSOR:
-            return load(attribute.t)
+            return shared.load(attribute.t)
         case AttributeProto.STRING:
             return attribute.s.decode()
         case AttributeProto.STRINGS:

@@ -1,11 +1,11 @@
 """Named features: switches for kernel variants, separate from WebGPU's own device features."""
 
 import warnings
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-Names = str | Iterable[str] | None
+Names = str | Collection[str] | None
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnx.inliner
 
 from gpuconform_ref import dtypes, features
 from gpuconform_ref.dtypes import Array
 from gpuconform_ref.errors import InvalidModel, Unsupported, require
-from gpuconform_ref.executor import Graph
+from gpuconform_ref.executor import Graph, Shared
+from gpuconform_ref.functions import local_functions
 from gpuconform_ref.runtime.context import Context
 from gpuconform_ref.tensor import Tensor
 from gpuconform_ref.weights import load_tensor
@@ -30,9 +30,7 @@ class Model:
         disable_features: features.Names = None,
     ) -> None:
         """Give a path if the model has external data."""
-        proto, folder = _read(source)
-        if proto.functions:
-            proto = onnx.inliner.inline_local_functions(proto)
+        proto, path = _read(source)
         request = features.for_model(
             features.parse_request(enable_features, disable_features), context.request
         )
@@ -40,8 +38,9 @@ class Model:
         self.features = features.resolve(request, context.device.features)
         self._types = {value.name: _tensor_type(value) for value in proto.graph.input}
         opsets = {"" if e.domain == "ai.onnx" else e.domain: e.version for e in proto.opset_import}
+        shared = Shared(functools.partial(load_tensor, model_path=path), local_functions(proto))
         with context.activate(self.features):
-            self._graph = Graph(proto.graph, opsets, functools.partial(load_tensor, folder=folder))
+            self._graph = Graph(proto.graph, opsets, shared)
         self.inputs = [name for name in self._graph.inputs if name not in self._graph.constants]
         self.outputs = self._graph.outputs
 
@@ -69,7 +68,7 @@ def _read(source: ModelSource) -> tuple[onnx.ModelProto, Path | None]:
         return source, None
     if isinstance(source, bytes):
         return onnx.load_model_from_string(source), None
-    return onnx.load(source, load_external_data=False), Path(source).parent
+    return onnx.load(source, load_external_data=False), Path(source)
 
 
 def _tensor_type(value: onnx.ValueInfoProto) -> tuple[dtypes.DType, list[int | None] | None]:

@@ -6,7 +6,7 @@ import inspect
 import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from gpuconform_ref import ops
 from gpuconform_ref.tensor import Tensor
@@ -16,11 +16,18 @@ ML = "ai.onnx.ml"
 
 Results = Tensor | Sequence[Tensor | None]
 OpFunction = Callable[..., Results]
-Subgraph = Callable[[Sequence[Tensor]], list[Tensor]]
-"""How a graph attribute reaches an op: bound to its enclosing scope, ready to call."""
 
 _Function = TypeVar("_Function", bound=OpFunction)
 _registered: dict[tuple[str, str], OpFunction] = {}
+
+
+class Subgraph(Protocol):
+    """How a graph attribute reaches an op: bound to its enclosing scope, ready to call."""
+
+    def __call__(self, arguments: Sequence[Tensor]) -> list[Tensor]: ...
+
+    def empty_stacks(self, first: int) -> list[Tensor]:
+        """Its outputs from `first` on, stacked over no calls, as their declared types describe them."""
 
 
 @dataclass(frozen=True)

@@ -75,6 +75,10 @@ def open_device(api: Api, request: Mapping[str, bool], limits: Mapping[str, int]
 @functools.cache
 def _request_device(api: Api, wanted: frozenset[str], lowered: frozenset[tuple[str, int]]) -> Device:
     adapter = best_adapter(api)
+    if api == "dawn":
+        # A Dawn adapter is consumed by its first device.
+        fresh = importlib.import_module("wgpudawn").gpu.enumerate_adapters_sync()
+        adapter = fresh[enumerate_adapters(api).index(adapter)]
     return adapter.request_device_sync(
         required_features=sorted(wanted), required_limits=dict(adapter.limits) | dict(lowered)
     )

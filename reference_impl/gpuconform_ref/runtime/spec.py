@@ -21,6 +21,12 @@ class Kernel:
         """The named features whose WGSL extensions the template uses."""
         return ()
 
+    @property
+    def variant(self) -> str:
+        """Its fields, less any WGSL among them, for people to read."""
+        shown = {name: value for name, value in vars(self).items() if str(value).isalnum()}
+        return ", ".join(f"{name}={value}" for name, value in shown.items())
+
 
 class Operand(NamedTuple):
     """How one tensor is bound, and so which accessors the storage layer writes for it."""

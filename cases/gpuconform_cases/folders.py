@@ -1,0 +1,193 @@
+"""Cases from folders in ONNX's backend-test layout."""
+
+import functools
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import helper, numpy_helper
+from onnx.external_data_helper import uses_external_data
+
+from gpuconform_cases.case import Array, Case, Feeds
+from gpuconform_cases.errors import BadCase
+
+MAX_FOLDERS = 20_000
+_NAMED_OPS = 3
+
+
+def load_all(root: Path) -> list["FolderCase"]:
+    """Every case at or below `root`. Each is checked now, so that a bad one stops the run before it starts."""
+    if not root.is_dir():
+        raise BadCase(f"{root} is not a folder")
+    folders = sorted(
+        {path.parent for path in root.rglob("*.[oO][nN][nN][xX]") if path.stem.lower() == "model"}
+    )
+    if not folders:
+        raise BadCase(f"{root} holds no model.onnx, at any depth")
+    if len(folders) > MAX_FOLDERS:
+        raise BadCase(f"{root} holds {len(folders)} cases, and the limit is {MAX_FOLDERS}")
+    return [
+        FolderCase(folder, root.name if folder == root else folder.relative_to(root).as_posix())
+        for folder in folders
+    ]
+
+
+def read_model(path: Path) -> onnx.ModelProto:
+    """Without its external data, which is only checked to be there."""
+    try:
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+    except (OSError, DecodeError) as error:
+        raise BadCase(f"{path} is truncated, or not an ONNX model: {error}") from None
+    if not model.graph.output or not model.opset_import:
+        raise BadCase(f"{path} is truncated, or not an ONNX model: it lacks outputs or an opset")
+    for tensor in external_tensors(model.graph):
+        _check_external(tensor, path)
+    return model
+
+
+def external_tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
+    attributes = [attribute for node in graph.node for attribute in node.attribute]
+    yield from filter(uses_external_data, [*graph.initializer, *(a.t for a in attributes)])
+    for attribute in attributes:
+        if attribute.HasField("g"):
+            yield from external_tensors(attribute.g)
+
+
+def _check_external(tensor: onnx.TensorProto, model_path: Path) -> None:
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    location = Path(entries.get("location", ""))
+    label = f"{model_path}: the data of {tensor.name!r}, in {str(location)!r},"
+    data = (model_path.parent / location).resolve()
+    # In the Hugging Face cache, a model and its data are links into one folder elsewhere.
+    homes = (model_path.parent.resolve(), model_path.resolve().parent)
+    if location.is_absolute() or ".." in location.parts or not any(map(data.is_relative_to, homes)):
+        raise BadCase(f"{label} lies outside the model's folder")
+    if not data.is_file():
+        raise BadCase(f"{label} is missing")
+    span = [entries.get("offset", "0"), entries.get("length", "0")]
+    if not all(map(str.isdecimal, span)) or sum(map(int, span)) > data.stat().st_size:
+        raise BadCase(f"{label} runs past the end of that file")
+
+
+def free_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
+    constants = {tensor.name for tensor in model.graph.initializer}
+    return [value for value in model.graph.input if value.name not in constants]
+
+
+def check_feeds(model: onnx.ModelProto, feeds: Feeds, origin: object) -> None:
+    wanted = [value.name for value in free_inputs(model)]
+    declared = {value.name: value.type.tensor_type for value in model.graph.input}
+    if set(wanted) - feeds.keys() or feeds.keys() - declared.keys():
+        raise BadCase(f"{origin} has the inputs {sorted(feeds)}, but the model takes {wanted}")
+    symbols: dict[str, int] = {}
+    for name, values in feeds.items():
+        kind = declared[name]
+        if not kind.elem_type:
+            raise BadCase(f"{origin}: input {name!r} is not a tensor")
+        if values.dtype != (dtype := helper.tensor_dtype_to_np_dtype(kind.elem_type)):
+            raise BadCase(f"{origin}: input {name!r} is {values.dtype}, but the model takes {dtype}")
+        shape = [
+            dim.dim_param or (dim.dim_value if dim.HasField("dim_value") else -1) for dim in kind.shape.dim
+        ]
+        fits = len(shape) == values.ndim and all(
+            symbols.setdefault(due, extent) == extent if isinstance(due, str) else due in (-1, extent)
+            for due, extent in zip(shape, values.shape, strict=True)
+        )
+        if kind.HasField("shape") and not fits:
+            raise BadCase(
+                f"{origin}: input {name!r} has shape {list(values.shape)}, but the model takes {shape}"
+            )
+
+
+class FileCase(Case):
+    """A user's model. It may leave shape ops on the CPU, so long as something runs on WebGPU."""
+
+    def __init__(self, file: Path, case_id: str) -> None:
+        self.file = file.absolute()
+        # These spell a step, so they cannot stand in an id.
+        self.id = self.family = re.sub(r" ([#&;])", r"_\1", case_id).strip()
+        model = read_model(self.file)
+        self.path = self.file if any(external_tensors(model.graph)) else None
+        types = list(dict.fromkeys(node.op_type for node in model.graph.node if node.op_type != "Constant"))
+        self.op = "+".join(types) if 0 < len(types) <= _NAMED_OPS else "model"
+        self._types = frozenset(types)
+
+    def model(self) -> onnx.ModelProto:
+        return onnx.load(self.file, format="protobuf", load_external_data=False)
+
+    @functools.cached_property
+    def _first_feeds(self) -> list[tuple[str, int]]:
+        return [(values.dtype.name, values.size) for values in self.feeds(0).values()]
+
+    @property
+    def elements(self) -> int:
+        return sum(size for _, size in self._first_feeds)
+
+    @property
+    def dtypes(self) -> frozenset[str]:
+        return frozenset(name for name, _ in self._first_feeds)
+
+    @property
+    def under_test(self) -> frozenset[str]:
+        return frozenset()
+
+
+class FolderCase(FileCase):
+    def __init__(self, folder: Path, case_id: str) -> None:
+        file = next((path for path in sorted(folder.iterdir()) if path.name.lower() == "model.onnx"), None)
+        if file is None:
+            raise BadCase(f"{folder} holds no model.onnx")
+        super().__init__(file, case_id)
+        model = self.model()
+        self._inputs = [value.name for value in free_inputs(model)]
+        self._outputs = len(model.graph.output)
+        self._data_sets = list(_numbered(folder, r"test_data_set_(\d+)").values())
+        if not self._data_sets:
+            raise BadCase(f"{folder} holds no test_data_set_N folder")
+        self.draws = self.cold_draws = len(self._data_sets)
+        for draw, data_set in enumerate(self._data_sets):
+            check_feeds(model, self.feeds(draw), data_set)
+            self.expected(draw)
+
+    def feeds(self, draw: int) -> Feeds:
+        tensors = self._tensors(draw, "input", len(self._inputs))
+        # Files go by position, unless every one of them names an input.
+        names = [name for name, _ in tensors]
+        return dict(
+            zip(
+                names if sorted(names) == sorted(self._inputs) else self._inputs,
+                (x for _, x in tensors),
+                strict=True,
+            )
+        )
+
+    def expected(self, draw: int) -> list[Array] | None:
+        if not _numbered(self._data_sets[draw], r"output_(\d+)\.pb"):
+            return None
+        return [values for _, values in self._tensors(draw, "output", self._outputs)]
+
+    def _tensors(self, draw: int, role: str, count: int) -> list[tuple[str, Array]]:
+        files = _numbered(self._data_sets[draw], rf"{role}_(\d+)\.pb")
+        if list(files) != list(range(count)):
+            raise BadCase(
+                f"{self._data_sets[draw]} has {role} files {list(files)}, but the model has {count} {role}s"
+            )
+        return [_read_tensor(path) for path in files.values()]
+
+
+def _numbered(folder: Path, pattern: str) -> dict[int, Path]:
+    paths = folder.iterdir() if folder.is_dir() else ()
+    matches = ((re.fullmatch(pattern, path.name, re.IGNORECASE), path) for path in paths)
+    return dict(sorted((int(match[1]), path) for match, path in matches if match))
+
+
+def _read_tensor(path: Path) -> tuple[str, Array]:
+    try:
+        tensor = onnx.load_tensor(path, format="protobuf")
+        if uses_external_data(tensor):
+            raise ValueError("its data is in another file")
+        return tensor.name, numpy_helper.to_array(tensor)
+    except (OSError, DecodeError, ValueError, TypeError, KeyError) as error:
+        raise BadCase(f"{path} is truncated, or not an ONNX tensor: {error}") from None

@@ -1,0 +1,5 @@
+import sys
+
+from gpuconform.cli import main
+
+sys.exit(main())

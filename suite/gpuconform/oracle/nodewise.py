@@ -1,0 +1,156 @@
+"""Evaluates a model one node at a time, which lets error bounds and second opinions see inside it."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx.inliner
+from onnx import helper, numpy_helper
+
+from gpuconform.oracle import cpu
+from gpuconform_cases.case import Array, Feeds
+
+Arrays = list[Array | None]
+Values = dict[str, Array]
+
+
+class Node:
+    """One node, which can be run on any inputs."""
+
+    def __init__(self, proto: onnx.NodeProto, model: onnx.ModelProto, use_cpu: bool) -> None:
+        self.proto = proto
+        self.name = (
+            f"{proto.domain}.{proto.op_type}" if proto.domain not in ("", "ai.onnx") else proto.op_type
+        )
+        self.inputs = [*proto.input, *sorted(_captured(proto))]
+        """Its own, then those that its subgraphs take from outside."""
+        self.opset = next((e.version for e in model.opset_import if e.domain in ("", "ai.onnx")), 0)
+        self._opsets = list(model.opset_import)
+        self._ir_version = max(model.ir_version, 4)
+        self._use_cpu = use_cpu
+        self._sessions: dict[tuple[Any, ...], cpu.Session] = {}
+
+    @functools.cached_property
+    def attributes(self) -> dict[str, Any]:
+        values = {a.name: helper.get_attribute_value(a) for a in self.proto.attribute}
+        return {name: value.decode() if isinstance(value, bytes) else value for name, value in values.items()}
+
+    def __call__(self, inputs: Sequence[Array | None]) -> Arrays:
+        results = None
+        if self._use_cpu:
+            with contextlib.suppress(Exception):
+                results = self._on_cpu(inputs)
+        produced = iter(self._in_numpy(inputs) if results is None else results)
+        return [np.asarray(next(produced)) if name else None for name in self.proto.output]
+
+    def alone(
+        self, inputs: Sequence[Array | None], constants: Sequence[bool]
+    ) -> tuple[onnx.ModelProto, Feeds]:
+        """A model of this node only. Inputs marked in `constants` become initializers."""
+        node = onnx.NodeProto()
+        node.CopyFrom(self.proto)
+        # Renamed, so that a tensor used twice can be given two values.
+        node.input[:] = [name and f"{name}#{place}" for place, name in enumerate(self.proto.input)]
+        names = [*node.input, *self.inputs[len(node.input) :]]
+        given = [
+            (name, x, fix) for name, x, fix in zip(names, inputs, constants, strict=True) if x is not None
+        ]
+        feeds = {name: x for name, x, fix in given if not fix}
+        graph = helper.make_graph(
+            [node],
+            "node",
+            [
+                helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+                for name, x in feeds.items()
+            ],
+            [helper.make_empty_tensor_value_info(name) for name in node.output if name],
+            [numpy_helper.from_array(x, name) for name, x, fix in given if fix],
+        )
+        return helper.make_model(graph, opset_imports=self._opsets, ir_version=self._ir_version), feeds
+
+    def _on_cpu(self, inputs: Sequence[Array | None]) -> list[Array]:
+        # onnxruntime's Python interface cannot be fed types that numpy lacks, such as int4.
+        exotic = [x is not None and x.dtype.kind == "V" for x in inputs]
+        model, feeds = self.alone(inputs, exotic)
+        signature = tuple(None if x is None else (x.dtype, x.shape) for x in inputs)
+        if any(exotic) or signature not in self._sessions:
+            self._sessions[signature] = None
+            self._sessions[signature] = cpu.session(model.SerializeToString())
+        results: list[Array] = self._sessions[signature].run(None, feeds)
+        return results
+
+    def _in_numpy(self, inputs: Sequence[Array | None]) -> list[Array]:
+        """In float64 where that works, then narrowed to the type of the first float input."""
+        floats = [x.dtype for x in inputs if x is not None and x.dtype.kind == "f"]
+        wide = [x.astype(np.float64) if x is not None and x.dtype.kind == "f" else x for x in inputs]
+        if definition := _definition_of(self.proto):
+            returned = definition(*wide, **self.attributes)
+            every = [returned] if isinstance(returned, np.ndarray | np.generic) else returned
+            results = [np.asarray(y) for y, name in zip(every, self.proto.output, strict=False) if name]
+        elif self.proto.op_type in _DEPEND_ON_TYPE:
+            return self._onnx_reference(inputs)
+        else:
+            try:
+                results = self._onnx_reference(wide)
+            except Exception:
+                return self._onnx_reference(inputs)
+        return [y.astype(floats[0]) if floats and y.dtype == np.float64 else y for y in results]
+
+    def _onnx_reference(self, inputs: Sequence[Array | None]) -> list[Array]:
+        from onnx.reference import ReferenceEvaluator
+
+        model, feeds = self.alone(inputs, [False] * len(inputs))
+        return [np.asarray(y) for y in ReferenceEvaluator(model).run(None, feeds)]
+
+
+_DEPEND_ON_TYPE = {"Cast", "CastLike", "BitCast", "If", "Loop", "Scan"}
+
+
+class Nodewise:
+    def __init__(self, model: onnx.ModelProto, use_cpu: bool = True) -> None:
+        """A node runs on the CPU provider if it may and can, and otherwise in numpy."""
+        if model.functions:
+            model = onnx.inliner.inline_local_functions(model)
+        self.nodes = [Node(proto, model, use_cpu) for proto in model.graph.node]
+        self.constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+        self.outputs = [value.name for value in model.graph.output]
+
+    def values(self, feeds: Feeds, disturb: Callable[[str, Array], Array] | None = None) -> Values:
+        """Every tensor of the graph. `disturb` may alter each result before later nodes see it."""
+        values = self.constants | feeds
+        for node in self.nodes:
+            for name, result in zip(node.proto.output, node(inputs_of(node, values)), strict=True):
+                if result is not None:
+                    values[name] = disturb(name, result) if disturb else result
+        return values
+
+    def run(self, feeds: Feeds) -> list[Array]:
+        values = self.values(feeds)
+        return [values[name] for name in self.outputs]
+
+
+def inputs_of(node: Node, values: Values) -> Arrays:
+    return [values[name] if name else None for name in node.inputs]
+
+
+def _definition_of(node: onnx.NodeProto) -> Callable[..., Any] | None:
+    from gpuconform_cases.definitions import definition_of
+
+    return definition_of(node.domain, node.op_type)
+
+
+def _captured(node: onnx.NodeProto) -> set[str]:
+    return {name for attribute in node.attribute if attribute.HasField("g") for name in _free(attribute.g)}
+
+
+def _free(graph: onnx.GraphProto) -> Iterator[str]:
+    own = {"", *(x.name for x in graph.input), *(x.name for x in graph.initializer)}
+    own.update(name for node in graph.node for name in node.output)
+    read = [
+        *(name for node in graph.node for name in (*node.input, *_captured(node))),
+        *(y.name for y in graph.output),
+    ]
+    return (name for name in read if name not in own)

@@ -1,0 +1,54 @@
+"""Which catalogue cases each profile takes. An op's share never depends on what else was selected."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from gpuconform import modes
+from gpuconform_cases import catalogue
+from gpuconform_cases.case import Case
+from gpuconform_cases.family import Family
+
+# Above this a case is there for its size, and runs cold only.
+LARGE_ELEMENTS = 1 << 18
+
+# Shared out among the families, so that the quick profile keeps its length as the catalogue grows.
+_QUICK_CASES = 1100
+_QUICK_CASES_PER_OP = 3
+_DRAWN_PER_FAMILY = 3
+
+
+@dataclass(frozen=True)
+class Profile:
+    twins: int | None
+    """Pairs for each op, or None for one for each base point."""
+    toggled: int
+    """Cases for each op under each toggle."""
+
+
+PROFILES = {"quick": Profile(twins=1, toggled=2), "full": Profile(twins=None, toggled=16)}
+
+
+def cases_of(op: str, profile: str, seed: int | None) -> list[Case]:
+    families = catalogue.families_of(op)
+    cases = [case for family in families for case in family.cases] if profile == "full" else _sample(op)
+    drawn = [] if seed is None else [c for family in families for c in family.drawn(seed, _DRAWN_PER_FAMILY)]
+    return [*cases, *drawn]
+
+
+@functools.cache
+def _sample(op: str) -> Sequence[Case]:
+    families = catalogue.families_of(op)
+    quota = max(_QUICK_CASES_PER_OP, _QUICK_CASES * len(families) // len(catalogue.all_families()))
+    rounds = itertools.zip_longest(*map(_most_telling_first, families))
+    taken = list(itertools.islice((case for turn in rounds for case in turn if case), quota))
+    return sorted(taken, key=lambda case: case.family)
+
+
+def _most_telling_first(family: Family) -> Iterator[Case]:
+    """The first base point, its f16 twin, a case that fills several workgroups, then a fixed shuffle."""
+    usable: list[Case] = [case for case in family.cases if case.elements <= LARGE_ELEMENTS // 16]
+    halves = [case for case in usable if "float16" in case.dtypes]
+    largest = sorted(usable, key=lambda case: -case.elements)
+    return iter(dict.fromkeys([*usable[:1], *halves[:1], *largest[:1], *modes.shuffled(usable, family.id)]))

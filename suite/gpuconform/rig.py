@@ -1,0 +1,80 @@
+"""Runs steps on a target in one configuration, through its worker processes."""
+
+import contextlib
+import dataclasses
+import time
+from collections.abc import Sequence
+
+from gpuconform.errors import BadInput
+from gpuconform.status import Status
+from gpuconform.targets.base import Description, Outcome, Target, Toggle
+from gpuconform.trial import Step
+from gpuconform.worker import Worker, WorkerDied, WorkerHung
+
+# A short step limit is for hangs in a step, not for starting a device.
+_SET_UP_SECONDS = 120
+
+
+class Workers:
+    """One long-lived worker for each target and process environment."""
+
+    def __init__(self, timeout: float) -> None:
+        self.timeout = timeout
+        self._workers: dict[tuple[object, ...], Worker] = {}
+
+    def of(self, target: Target, toggle: Toggle) -> Worker:
+        key = (target.name, *sorted(toggle.environment.items()))
+        if key not in self._workers:
+            self._workers[key] = Worker(target.runtime, *target.prepare(), environment=toggle.environment)
+        return self._workers[key]
+
+    def describe(self, target: Target) -> Description:
+        try:
+            description: Description = self.of(target, Toggle()).call("describe", timeout=_SET_UP_SECONDS)
+        except WorkerDied as death:
+            raise BadInput(f"{target.name} did not start ({death}); see `gpuconform doctor`") from None
+        return description
+
+    def close(self) -> None:
+        while self._workers:
+            self._workers.popitem()[1].close()
+
+
+@dataclasses.dataclass(frozen=True)
+class Rig:
+    workers: Workers
+    target: Target
+    toggle: Toggle
+
+    def run(self, steps: Sequence[Step]) -> list[Outcome]:
+        """From a cold cache. After a crash or a hang, the remaining steps go on in a new process."""
+        worker, outcomes, alive = self.workers.of(self.target, self.toggle), [], False
+        for step in steps:
+            work = step.work()
+            if not alive:
+                self._reset(worker)
+            started, alive = time.perf_counter(), True
+            try:
+                outcome = worker.call("run", work, timeout=self.workers.timeout)
+            except WorkerDied as death:
+                failure = Status.TIMEOUT if isinstance(death, WorkerHung) else Status.CRASH
+                outcome, alive = Outcome(failure=failure, message=str(death)), False
+            outcomes.append(dataclasses.replace(outcome, seconds=time.perf_counter() - started))
+        return outcomes
+
+    def _reset(self, worker: Worker) -> None:
+        # A death in teardown is the previous trial's doing, and a new process is cold as well.
+        with contextlib.suppress(WorkerDied):
+            worker.call("reset", self.toggle.options, timeout=_SET_UP_SECONDS)
+            return
+        worker.call("reset", self.toggle.options, timeout=_SET_UP_SECONDS)
+
+    def explain(self, step: Step, outcome: Outcome) -> Outcome:
+        """Rerun a cold error under the options that make the target say what really went wrong."""
+        if outcome.failure is not Status.ERROR or not self.target.explaining_options:
+            return outcome
+        verbose = self.toggle.plus(Toggle(options=self.target.explaining_options))
+        [again] = dataclasses.replace(self, toggle=verbose).run([step])
+        return (
+            dataclasses.replace(outcome, message=again.message) if again.failure is Status.ERROR else outcome
+        )

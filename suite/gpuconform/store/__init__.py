@@ -1,0 +1,1 @@
+"""The results store: three parquet datasets, partitioned by run."""

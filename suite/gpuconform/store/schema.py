@@ -1,0 +1,85 @@
+"""The store's format. A change that older files cannot be read under needs a new FORMAT and a migration."""
+
+import pyarrow as pa
+
+from gpuconform.status import Status
+
+FORMAT = 1
+
+_TEXT, _TEXTS = pa.string(), pa.list_(pa.string())
+_TIME = pa.timestamp("us", tz="UTC")
+_ORIGIN = dict.fromkeys(("run_id", "target", "environment", "shard"), _TEXT)
+
+SCHEMAS = {
+    "runs": pa.schema(
+        {
+            **_ORIGIN,
+            "started_at": _TIME,
+            "seconds": pa.float64(),
+            "finished": pa.bool_(),
+            "version": _TEXT,
+            "versions": _TEXT,
+            "adapter": _TEXT,
+            "driver": _TEXT,
+            "subgroup_size": pa.int32(),
+            "profile": _TEXT,
+            "selection": _TEXT,
+            "seed": pa.int64(),
+            **{status.value: pa.int64() for status in Status},
+            "unexpected": pa.int64(),
+        }
+    ),
+    "results": pa.schema(
+        {
+            **_ORIGIN,
+            "trial_id": _TEXT,
+            "step": pa.int32(),
+            "case_id": _TEXT,
+            "op": _TEXT,
+            "mode": _TEXT,
+            "toggle": _TEXT,
+            "status": _TEXT,
+            "expected": pa.bool_(),
+            "message": _TEXT,
+            "error": pa.float64(),
+            "bound": pa.float64(),
+            "error_ratio": pa.float64(),
+            "wrong_elements": pa.int64(),
+            "open_elements": pa.int64(),
+            "oracle": _TEXT,
+            "seconds": pa.float64(),
+            "kernels": _TEXTS,
+            "variants": _TEXTS,
+            "key_hashes": _TEXTS,
+            "shader_hashes": _TEXTS,
+            "cpu_nodes": _TEXTS,
+        }
+    ),
+    "findings": pa.schema(
+        {
+            **_ORIGIN,
+            "finding_id": _TEXT,
+            "kind": _TEXT,
+            "op": _TEXT,
+            "summary": _TEXT,
+            "case_ids": _TEXTS,
+            "expected": pa.bool_(),
+            "reason": _TEXT,
+            "link": _TEXT,
+            "mode": _TEXT,
+            "toggle": _TEXT,
+            "statuses": _TEXTS,
+            "trigger": _TEXTS,
+            "message": _TEXT,
+            "replay": _TEXT,
+            "parameter": _TEXT,
+            "key": _TEXT,
+            "shader_used": _TEXT,
+            "shader_due": _TEXT,
+            "shader_diff": _TEXT,
+            "graph": _TEXT,
+            "reference_status": _TEXT,
+            "evidence": pa.binary(),
+        }
+    ),
+}

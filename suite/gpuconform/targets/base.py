@@ -1,0 +1,153 @@
+"""What every target provides: a `Target` for planning, and a `Runtime` that lives in a worker process."""
+
+import functools
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import ClassVar, Protocol
+
+from gpuconform.status import Status
+from gpuconform_cases.case import Array, Case, Feeds
+
+Options = Mapping[str, str]
+ModelSource = bytes | Path
+
+DEFAULT = "default"
+
+
+def _every_case(case: Case) -> bool:
+    return True
+
+
+@dataclass(frozen=True)
+class Toggle:
+    """A configuration of a target."""
+
+    name: str = DEFAULT
+    options: Options = field(default_factory=dict)
+    environment: Mapping[str, str] = field(default_factory=dict)
+    """Variables for the worker process, which is then one of its own."""
+    needs: frozenset[str] = frozenset()
+    """Capabilities without which it would be ignored, and so is `unsupported`."""
+    affects: Callable[[Case], bool] = _every_case
+
+    def only(self, affects: Callable[[Case], bool]) -> "Toggle":
+        return replace(self, affects=affects)
+
+    def plus(self, other: "Toggle") -> "Toggle":
+        options = {**self.options, **other.options}
+        for key in ("enableFeatures", "disableFeatures"):
+            if key in self.options and key in other.options:
+                options[key] = ",".join(dict.fromkeys(f"{self.options[key]},{other.options[key]}".split(",")))
+        name = "+".join(toggle.name for toggle in (self, other) if toggle.name != DEFAULT) or DEFAULT
+        environment = {**self.environment, **other.environment}
+        return Toggle(name, options, environment, self.needs | other.needs, other.affects)
+
+
+def all_at_once(toggles: Iterable[Toggle]) -> Toggle:
+    """With each toggle alone, this covers every pair of them."""
+    return Toggle("combined", functools.reduce(Toggle.plus, toggles).options)
+
+
+@dataclass(frozen=True)
+class Description:
+    """What a runtime finds when it starts."""
+
+    version: str
+    adapter: str
+    driver: str
+    subgroup_size: int | None
+    capabilities: frozenset[str] = frozenset()
+    versions: Mapping[str, str] = field(default_factory=dict)
+    """Of each package that has a say in the result."""
+
+    @property
+    def environment(self) -> str:
+        return f"{self.adapter} | {self.driver} | subgroup {self.subgroup_size or 'none'}"
+
+
+@dataclass(frozen=True)
+class Shader:
+    kernel: str
+    """The program's name, which all of its keys have in common."""
+    key: str
+    """Empty where the runtime hides its keys."""
+    source: str
+    variant: str = ""
+
+
+def short_hash(text: str) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=6).hexdigest()
+
+
+@dataclass(frozen=True)
+class Work:
+    slot: str
+    """Steps of a trial with the same slot run the same loaded model."""
+    model: ModelSource
+    feeds: Feeds
+    under_test: frozenset[str]
+    """The op types that must run on WebGPU. If it is empty, any one node will do."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    outputs: list[Array] | None = None
+    failure: Status | None = None
+    """Why there are no outputs."""
+    message: str = ""
+    is_gap: bool = False
+    """Unsupported, although this target is meant to run every catalogue case."""
+    shaders: tuple[Shader, ...] = ()
+    """Those that ran, cache hits included, and any that failed to compile."""
+    cpu_nodes: tuple[str, ...] = ()
+    seconds: float = 0.0
+
+
+class Runtime(Protocol):
+    def describe(self) -> Description: ...
+
+    def reset(self, options: Options) -> None:
+        """Drop every model and cache, and take up these options."""
+
+    def run(self, work: Work) -> Outcome: ...
+
+
+class Target(ABC):
+    kind: ClassVar[str]
+    """The part of its name before any `@`, which also names its expectations file."""
+    spellings: ClassVar[tuple[str, ...]]
+    runtime: ClassVar[str]
+    """`module:name` of its Runtime."""
+    wide_sums: ClassVar[bool] = False
+    """Whether it promises to accumulate f16 in f32."""
+    workers_per_core: ClassVar[float] = 1
+    explaining_options: ClassVar[Options] = {}
+    """Options under which an error gives its real message."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @classmethod
+    def readiness(cls) -> str:
+        """For `doctor`. It raises BadInput to say what is missing."""
+        cls(cls.kind).prepare()
+        return "ready"
+
+    def prepare(self) -> tuple[object, ...]:
+        """Fetch whatever it needs, and return the arguments of its Runtime."""
+        return ()
+
+    @abstractmethod
+    def toggles(self) -> list[Toggle]: ...
+
+    @abstractmethod
+    def configured(self, options: Options) -> Toggle:
+        """The user's options as a toggle, or BadInput if they make no sense for this target."""
+
+
+def named_after(options: Options, needs: Iterable[str] = ()) -> Toggle:
+    name = "+".join(f"{key}={value}" for key, value in sorted(options.items()))
+    return Toggle(name or DEFAULT, options, needs=frozenset(needs))

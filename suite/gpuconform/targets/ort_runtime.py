@@ -1,0 +1,135 @@
+"""Runs ONNX Runtime's WebGPU plugin inside a worker process, and reads back what it compiled and ran."""
+
+import dataclasses
+import gc
+import os
+import re
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import onnxruntime
+
+from gpuconform.errors import BadInput, one_line
+from gpuconform.status import Status
+from gpuconform.targets import native
+from gpuconform.targets.base import Description, Options, Outcome, Shader, Work
+from gpuconform.targets.ort import DISTRIBUTION, OPTIMIZATION, OPTIMIZATION_LEVELS, Build
+from gpuconform_ref import driver
+
+PROVIDER = "WebGpuExecutionProvider"
+
+_INFO = 1
+_DUMPED = re.compile(
+    r'^=== WebGPU Shader code \[([^\n]*?), Key="(.*?)"\] Start ===\n(.*?)\n=== WebGPU Shader', re.M | re.S
+)
+_DISPATCHED = re.compile(r'Starting program "(.*?)" \(\d+, \d+, \d+\)', re.S)
+_ERROR_PREFIX = re.compile(
+    r"\[ONNXRuntimeError\] : \d+ : |Non-zero status code returned while running |/\S*/"
+)
+_DECLINED = re.compile(
+    r"NOT_IMPLEMENTED|not (yet |currently )?(supported|implemented)|does not support|unsupported|only supports?|only .{1,40} supported",
+    re.I,
+)
+
+
+class OrtRuntime:
+    def __init__(self, build: Build) -> None:
+        self._build = build
+        self._dump = tempfile.NamedTemporaryFile("a+b", prefix="gpuconform-shaders-")  # noqa: SIM115
+        os.environ["ORT_WEBGPU_EP_SHADER_DUMP_FILE"] = self._dump_path()
+        os.environ["ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"] = "1"
+        driver.select()
+        try:
+            onnxruntime.register_execution_provider_library("webgpu", str(build.library))
+        except Exception as error:
+            raise BadInput(f"onnxruntime cannot load {build.library}: {one_line(error)}") from None
+        self._devices = [device for device in onnxruntime.get_ep_devices() if device.ep_name == PROVIDER][:1]
+        if not self._devices:
+            raise BadInput(f"{build.library} lists no device; without a GPU it takes release 0.4.0 or later")
+        self._sessions: dict[str, Any] = {}
+        self._compiled: dict[str, Shader] = {}
+
+    def _dump_path(self) -> str:
+        """Where the system allows it the file has no name, so a killed worker leaves nothing behind."""
+        descriptor = Path(f"/proc/self/fd/{self._dump.fileno()}")
+        if not descriptor.exists():
+            return self._dump.name
+        Path(self._dump.name).unlink()
+        return str(descriptor)
+
+    def describe(self) -> Description:
+        version = self._build.version or self._devices[0].ep_metadata.get("version", "0")
+        description = native.describe_adapter(version, set(self._build.options), "onnxruntime")
+        return dataclasses.replace(description, versions={DISTRIBUTION: version, **description.versions})
+
+    def kernels(self) -> list[tuple[str, str, tuple[int, int], dict[str, list[str]]]]:
+        """The domain, op, opset range and type constraints of each kernel that the provider registers."""
+        definitions = onnxruntime.capi.onnxruntime_pybind11_state.get_registered_ep_kernel_defs(PROVIDER)
+        return [(k.domain, k.op_name, tuple(k.version_range), dict(k.type_constraints)) for k in definitions]
+
+    def reset(self, options: Options) -> None:
+        # The provider's context, with its cache and its first-wins options, ends with its last session.
+        self._sessions.clear()
+        gc.collect(0)
+        self._compiled.clear()
+        self._options = dict(options)
+
+    def run(self, work: Work) -> Outcome:
+        outcome = self._attempt(work)
+        compiled = [Shader(*found) for found in _DUMPED.findall(self._drain_dump())]
+        self._compiled |= {shader.key: shader for shader in compiled}
+        keys = dict.fromkeys([*_DISPATCHED.findall(_standard_error()), *(shader.key for shader in compiled)])
+        if stale := [key for key in keys if key not in self._compiled]:
+            message = (
+                f"the cache cannot be shown to have been cold: {stale[0]!r} ran, but was not seen compiled"
+            )
+            return Outcome(failure=Status.UNSUPPORTED, message=message)
+        return dataclasses.replace(outcome, shaders=tuple(self._compiled[key] for key in keys))
+
+    def _attempt(self, work: Work) -> Outcome:
+        """The exception stays in here, since its traceback would keep the session and the cache alive."""
+        on_cpu: list[Any] = []
+        try:
+            if work.slot not in self._sessions:
+                self._sessions[work.slot] = self._load(work)
+            session = self._sessions[work.slot]
+            parts = session.get_provider_graph_assignment_info()
+            on_cpu = [node for part in parts if part.ep_name != PROVIDER for node in part.get_nodes()]
+            names = tuple(f"{node.op_type} {node.name}".strip() for node in on_cpu)
+            fallen = sorted({node.op_type for node in on_cpu} & work.under_test)
+            if fallen or not any(part.ep_name == PROVIDER for part in parts):
+                message = f"{', '.join(fallen)} fell back to the CPU" if fallen else "no node ran on WebGPU"
+                return Outcome(failure=Status.UNSUPPORTED, message=message, cpu_nodes=names)
+            return Outcome(session.run(None, work.feeds), cpu_nodes=names)
+        except Exception as error:
+            message = one_line(_ERROR_PREFIX.sub("", str(error)))
+            # A provider that says plainly what it lacks is incomplete, not wrong.
+            declined = _DECLINED.search(message) and "WGSL" not in message
+            return Outcome(failure=Status.UNSUPPORTED if declined else Status.ERROR, message=message)
+
+    def _load(self, work: Work) -> Any:
+        provider_options = dict(self._options)
+        options = onnxruntime.SessionOptions()
+        if level := provider_options.pop(OPTIMIZATION, None):
+            options.graph_optimization_level = getattr(
+                onnxruntime.GraphOptimizationLevel, OPTIMIZATION_LEVELS[level]
+            )
+        options.intra_op_num_threads = 1
+        # At this level the provider logs the key of every dispatch, cache hits included.
+        options.log_severity_level = _INFO
+        options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+        options.add_provider_for_devices(self._devices, provider_options)
+        return onnxruntime.InferenceSession(work.model, options, enable_fallback=0)
+
+    def _drain_dump(self) -> str:
+        self._dump.seek(0)
+        text = self._dump.read().decode(errors="replace")
+        self._dump.truncate(0)
+        return text
+
+
+def _standard_error() -> str:
+    """What this call has logged: a worker's standard error is a file that is emptied before each call."""
+    os.lseek(2, 0, os.SEEK_SET)
+    return os.read(2, os.fstat(2).st_size).decode(errors="replace")
