@@ -18,7 +18,7 @@ _NAMED_OPS = 3
 
 
 def load_all(root: Path) -> list["FolderCase"]:
-    """Every case at or below `root`. Each is checked now, so that a bad one stops the run before it starts."""
+    """Every case at or below `root`. Each is checked now, so that a bad one stops the run at once."""
     if not root.is_dir():
         raise BadCase(f"{root} is not a folder")
     folders = sorted(

@@ -22,7 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _Parser(
         prog="gpuconform",
         description="Checks that a WebGPU implementation of ONNX is right whatever it ran before.",
-        epilog="Exit status: 0 nothing unexpected, 1 a fault was found, 2 bad input or nothing could be judged.",
+        epilog="Exit status: 0 nothing unexpected, 1 a fault found, 2 bad input or nothing judged.",
     )
     choices = parser.add_subparsers(required=True, metavar="COMMAND")
     # A command imports the heavy packages inside `run`, so that --help is quick.

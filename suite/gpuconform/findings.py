@@ -29,7 +29,8 @@ class Cause:
     """Empty if the fault shows without one."""
 
     def finding_id(self, target_kind: str) -> str:
-        return f"{re.sub(r'[^A-Za-z0-9]+', '_', self.op)}-{short_hash(repr((target_kind, *vars(self).values())))[:8]}"
+        digest = short_hash(repr([target_kind, *map(str, vars(self).values())]))
+        return f"{re.sub('[^A-Za-z0-9]+', '_', self.op)}-{digest[:8]}"
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""Runs trials and gives each step its status, holding the target to the oracle and to its own cold results."""
+"""Runs trials, and holds each step to the oracle and to the target's own cold result."""
 
 import dataclasses
 from collections.abc import Sequence

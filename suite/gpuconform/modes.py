@@ -23,7 +23,7 @@ def cold(cases: Sequence[Case]) -> Iterator[Trial]:
 
 
 def warm(name: str, cases: Sequence[Case]) -> Iterator[Trial]:
-    """Each loaded model again with new inputs; then one dynamic model through shapes A, B, ... and A again."""
+    """Each loaded model again with new inputs; then a dynamic model through shapes A, B, ... and A."""
     for number, chunk in enumerate(chunks(cases)):
         steps = [Step.of(case, draw % case.draws) for case in chunk for draw in range(max(case.draws, 2))]
         yield Trial(f"{name} warm {number}", Mode.WARM, tuple(steps))

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from gpuconform.errors import BadInput, one_of
 from gpuconform.status import Mode
@@ -40,7 +41,7 @@ class Settings:
     @staticmethod
     def from_arguments(arguments: argparse.Namespace) -> "Settings":
         """Takes whichever of the options a command has."""
-        given = {
+        given: dict[str, Any] = {
             field.name: tuple(value) if isinstance(value, list) else value
             for field in dataclasses.fields(Settings)
             if (value := getattr(arguments, f"gpuconform_{field.name}", None)) is not None
@@ -88,12 +89,18 @@ def _one(metavar: str, text: str, **more: object) -> dict[str, object]:
     return {"metavar": metavar, "help": text, **more}
 
 
-_OPTIONS = {
-    "--target": ("targets", _many("T", "reference (the default), reference-dawn, ort, ort@0.5.0, ort@PATH, web@V, jsep@V")),
+_OPTIONS: dict[str, tuple[str, dict[str, object]]] = {
+    "--target": (
+        "targets",
+        _many("T", "reference (the default), reference-dawn, ort, ort@0.5.0, ort@PATH, web@V, jsep@V"),
+    ),
     "--op": ("ops", _many("NAME", "only this op type")),
     "--case": ("case", _one("ID", "only the trials that hold this case")),
     "--profile": ("profile", _one("quick|full", "a fixed sample (the default), or the whole catalogue")),
-    "--cases": ("cases_folder", _one("DIR", "your own case folders, in place of the catalogue", type=_absolute)),
+    "--cases": (
+        "cases_folder",
+        _one("DIR", "your own case folders, in place of the catalogue", type=_absolute),
+    ),
     "--shard": ("shard", _one("I/N", "only share I of N, counted from 1")),
     "-j": ("jobs", _one("N", "parallel workers (default: by cores and target)", type=int)),
     "--enable-features": ("enableFeatures", _many("A,B", "named features to turn on")),
@@ -106,10 +113,19 @@ _OPTIONS = {
     "--seed": ("seed", _one("N", "add parameter combinations drawn from this seed", type=int)),
     "--run-id": ("run_id", _one("ID", "shards and targets that share an id make one run")),
     "--expectations": ("expectations", _many("FILE", "known faults of your own", type=_absolute)),
-    "--no-expectations": ("shipped_expectations", {"action": "store_false", "help": "ignore the shipped known faults"}),
-    "--subgroup-size": ("subgroup_size", _one("4|8|16", "of the software driver", type=int, choices=(4, 8, 16))),
-    "--step-timeout": ("step_timeout", _one("SECONDS", "before a step counts as hung (default: 120)", type=float)),
-}  # fmt: skip
+    "--no-expectations": (
+        "shipped_expectations",
+        {"action": "store_false", "help": "ignore the shipped known faults"},
+    ),
+    "--subgroup-size": (
+        "subgroup_size",
+        _one("4|8|16", "of the software driver", type=int, choices=(4, 8, 16)),
+    ),
+    "--step-timeout": (
+        "step_timeout",
+        _one("SECONDS", "before a step counts as hung (default: 120)", type=float),
+    ),
+}
 
 
 def add_options(add: Callable[..., object], *flags: str) -> None:

@@ -37,7 +37,7 @@ class Store:
             raise BadInput(f"cannot open the store {self.name}: {one_line(error)}") from None
         if found != FORMAT:
             raise BadInput(
-                f"the store {self.name} has format {found}, and this release reads {FORMAT}: upgrade gpuconform"
+                f"the store {self.name} has format {found}; upgrade gpuconform, which reads {FORMAT}"
             )
 
     @property

@@ -15,7 +15,7 @@ _REMOTE_TIME_SHARE = 0.05
 
 
 class ResultsWriter:
-    """Rewrites its current piece after each trial. Every writer has pieces of its own, so none needs a lock."""
+    """Rewrites its current piece after each trial. Its pieces are its own, so it needs no lock."""
 
     def __init__(self, store: Store, run_id: str, prefix: str) -> None:
         self._store, self._run_id, self._prefix = store, run_id, prefix

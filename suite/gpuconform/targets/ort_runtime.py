@@ -4,8 +4,6 @@ import dataclasses
 import gc
 import os
 import re
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import onnxruntime
@@ -19,7 +17,7 @@ from gpuconform_ref import driver
 
 PROVIDER = "WebGpuExecutionProvider"
 
-_INFO = 1
+_VERBOSE, _INFO = 0, 1
 _DUMPED = re.compile(
     r'^=== WebGPU Shader code \[([^\n]*?), Key="(.*?)"\] Start ===\n(.*?)\n=== WebGPU Shader', re.M | re.S
 )
@@ -28,7 +26,8 @@ _ERROR_PREFIX = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : |Non-zero status code returned while running |/\S*/"
 )
 _DECLINED = re.compile(
-    r"NOT_IMPLEMENTED|not (yet |currently )?(supported|implemented)|does not support|unsupported|only supports?|only .{1,40} supported",
+    r"NOT_IMPLEMENTED|not (yet |currently )?(supported|implemented)|does not support|unsupported"
+    r"|only supports?|only .{1,40} supported",
     re.I,
 )
 
@@ -36,9 +35,10 @@ _DECLINED = re.compile(
 class OrtRuntime:
     def __init__(self, build: Build) -> None:
         self._build = build
-        self._dump = tempfile.NamedTemporaryFile("a+b", prefix="gpuconform-shaders-")  # noqa: SIM115
-        os.environ["ORT_WEBGPU_EP_SHADER_DUMP_FILE"] = self._dump_path()
         os.environ["ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"] = "1"
+        # Shaders are read from the log. The dump file would divert them, and is not flushed after each.
+        os.environ.pop("ORT_WEBGPU_EP_SHADER_DUMP_FILE", None)
+        onnxruntime.set_default_logger_severity(_VERBOSE)
         driver.select()
         try:
             onnxruntime.register_execution_provider_library("webgpu", str(build.library))
@@ -49,14 +49,6 @@ class OrtRuntime:
             raise BadInput(f"{build.library} lists no device; without a GPU it takes release 0.4.0 or later")
         self._sessions: dict[str, Any] = {}
         self._compiled: dict[str, Shader] = {}
-
-    def _dump_path(self) -> str:
-        """Where the system allows it the file has no name, so a killed worker leaves nothing behind."""
-        descriptor = Path(f"/proc/self/fd/{self._dump.fileno()}")
-        if not descriptor.exists():
-            return self._dump.name
-        Path(self._dump.name).unlink()
-        return str(descriptor)
 
     def describe(self) -> Description:
         version = self._build.version or self._devices[0].ep_metadata.get("version", "0")
@@ -76,10 +68,10 @@ class OrtRuntime:
         self._options = dict(options)
 
     def run(self, work: Work) -> Outcome:
-        outcome = self._attempt(work)
-        compiled = [Shader(*found) for found in _DUMPED.findall(self._drain_dump())]
+        outcome, log = self._attempt(work), _standard_error()
+        compiled = [Shader(*found) for found in _DUMPED.findall(log)]
         self._compiled |= {shader.key: shader for shader in compiled}
-        keys = dict.fromkeys([*_DISPATCHED.findall(_standard_error()), *(shader.key for shader in compiled)])
+        keys = dict.fromkeys([*_DISPATCHED.findall(log), *(shader.key for shader in compiled)])
         if stale := [key for key in keys if key not in self._compiled]:
             message = (
                 f"the cache cannot be shown to have been cold: {stale[0]!r} ran, but was not seen compiled"
@@ -121,12 +113,6 @@ class OrtRuntime:
         options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         options.add_provider_for_devices(self._devices, provider_options)
         return onnxruntime.InferenceSession(work.model, options, enable_fallback=0)
-
-    def _drain_dump(self) -> str:
-        self._dump.seek(0)
-        text = self._dump.read().decode(errors="replace")
-        self._dump.truncate(0)
-        return text
 
 
 def _standard_error() -> str:

@@ -127,7 +127,7 @@ def _compare_one(place: int, got: Array, wanted: Array, allowed: Array | float) 
 
 
 def distance(a: Array, b: Array) -> Array:
-    """|a - b| in float64, exact enough to be zero only for equals. NaN equals NaN, and is far from the rest."""
+    """|a - b| in float64, zero only for equals. NaN equals NaN, and is infinitely far from the rest."""
     if a.dtype.kind in "iu":
         return (np.maximum(a, b).astype(np.uint64) - np.minimum(a, b).astype(np.uint64)).astype(np.float64)
     if a.dtype.kind in "OSU":

@@ -139,7 +139,7 @@ def summed(run: Run, terms: int, total: Array, *, whole: bool) -> Allowance:
 def movement(run: Run, *, steady: Collection[int] = ()) -> list[Array]:
     """How far each output moves when each float input not in `steady` is off by about one rounding."""
     rng = np.random.default_rng(0)
-    moved = [np.zeros(np.shape(y)) for y in run.outputs]
+    moved = [np.zeros(() if y is None else y.shape) for y in run.outputs]
     for _ in range(_SAMPLES):
         inputs = [
             shifted(x, rng.choice([-1.0, 1.0], x.shape) * run.eps * np.abs(x.astype(np.float64)))
