@@ -13,6 +13,8 @@ from onnx import numpy_helper
 from gpuconform.findings import Finding
 from gpuconform.judge import Judge
 from gpuconform.status import Status
+from gpuconform.targets.base import Description
+from gpuconform.verdicts.compare import compare
 from gpuconform_cases.case import Array
 
 # Larger evidence is not stored; the finding's replay command still shows the fault.
@@ -20,8 +22,10 @@ MAX_BYTES = 96 << 20
 _GRAPH_TEXT_LIMIT = 20_000
 
 
-def pack(judge: Judge, finding: Finding) -> bytes | None:
-    """`step_N/` for each step. The last also has `output_K`, `bound_K` and `actual_K` for the victim."""
+def pack(judge: Judge, finding: Finding, found: Description) -> bytes | None:
+    """`step_N/` for each step. The last also has the victim's `output_K`, `bound_K` and `actual_K`,
+    and `second_K` if numpy confirms the oracle.
+    """
     trigger, rig = finding.trigger, judge.rig
     victim = trigger.step.only(trigger.case)
     files: dict[str, bytes] = {}
@@ -34,6 +38,7 @@ def pack(judge: Judge, finding: Finding) -> bytes | None:
         feeds = step.feeds()
         files |= _tensors(f"{data_set}/input", list(feeds.values()), list(feeds))
     expected = None if trigger.case.must_reject else judge.truth(victim).answer.outputs
+    oracle = judge.truth(victim).answer.source if expected else ""
     bounds = judge.truth(victim).bounds(rig.target.wide_sums) if expected else ""
     if (
         trigger.status is Status.STATE_DEPENDENT
@@ -42,9 +47,13 @@ def pack(judge: Judge, finding: Finding) -> bytes | None:
     ):
         # Within its bounds, so the fault is that it differs from the cold result at all.
         expected, bounds = judge.cold(victim).outcome.outputs, ""
+    confirmed = False
     if expected:
         allowed = [np.zeros(())] * len(expected) if isinstance(bounds, str) else bounds
         files |= _tensors(f"{data_set}/output", expected) | _tensors(f"{data_set}/bound", allowed)
+        second = judge.truth(victim).second_opinion if oracle != "numpy" else None
+        if second and compare(second, expected, allowed).status is Status.PASS:
+            files, confirmed = files | _tensors(f"{data_set}/second", second), True
     files |= _tensors(f"{data_set}/actual", trigger.outcome.outputs or [])
     before = trigger.step.cases[: trigger.step.cases.index(trigger.case)]
     manifest = {
@@ -52,6 +61,10 @@ def pack(judge: Judge, finding: Finding) -> bytes | None:
         "first_output": sum(len(case.model().graph.output) for case in before),
         "must_reject": trigger.case.must_reject,
         "status": trigger.status,
+        "oracle": oracle,
+        "second_opinion": confirmed,
+        "adapter": found.adapter,
+        "versions": dict(found.versions),
         "options": dict(rig.toggle.options),
         "environment": dict(rig.toggle.environment),
     }

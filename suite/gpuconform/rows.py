@@ -11,7 +11,7 @@ from gpuconform.findings import COLLISION, Finding
 from gpuconform.judge import Judge, Result
 from gpuconform.settings import Settings
 from gpuconform.store.files import Row
-from gpuconform.targets.base import DEFAULT, short_hash
+from gpuconform.targets.base import DEFAULT, Description, short_hash
 from gpuconform.trial import Step
 
 UNEXPECTED_PASS = "unexpected pass"
@@ -44,7 +44,9 @@ def result_row(result: Result, toggle: str, *, expected: bool) -> Row:
     }
 
 
-def finding_row(judge: Judge, finding: Finding, known: Sequence[KnownFault | None]) -> Row:
+def finding_row(
+    judge: Judge, finding: Finding, known: Sequence[KnownFault | None], found: Description
+) -> Row:
     """`known` has what covers each of the finding's results."""
     cause, trigger = finding.cause, finding.trigger
     message = one_line(trigger.verdict.message)
@@ -81,7 +83,7 @@ def finding_row(judge: Judge, finding: Finding, known: Sequence[KnownFault | Non
         "message": message,
         "parameter": finding.parameter,
         "graph": evidence.graph_text(finding),
-        "evidence": evidence.pack(judge, finding),
+        "evidence": evidence.pack(judge, finding, found),
     }
 
 

@@ -10,8 +10,6 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from importlib import metadata
 
-import pyarrow.parquet as pq
-
 from gpuconform import hunt, rows
 from gpuconform.errors import BadInput
 from gpuconform.expectations import check_witnesses
@@ -111,13 +109,14 @@ class Run:
 
     def _stored_sightings(self, target: str) -> Iterator[hunt.Sighting]:
         origin = self.identity.origin(target)
-        wanted = {"target": target, "environment": origin["environment"], "mode": Mode.COLD.value}
-        cold = pq.read_table(
-            self.store.pieces("results", self.identity.run_id),
-            filesystem=self.store.filesystem,
-            columns=["case_id", "status", "kernels", "key_hashes", "shader_hashes"],
-            filters=[(column, "=", value) for column, value in wanted.items()],
-        ).to_pylist()
+        cold = self.store.rows(
+            "results",
+            self.identity.run_id,
+            ["case_id", "status", "kernels", "key_hashes", "shader_hashes"],
+            target=target,
+            environment=origin["environment"],
+            mode=Mode.COLD.value,
+        )
         sources = Counter(key for key, _ in {pair for row in cold for pair in _keys_and_sources(row)})
         find = functools.cache(self.plan.find)
         for row in cold:

@@ -198,9 +198,8 @@ class Runner:
         for finding in findings.group(
             judge, self.judge(batch.target), (r for r in results if self._is_fault(batch, r))
         ):
-            row = rows.finding_row(
-                judge, finding, [self._covering(batch, result) for result in finding.results]
-            )
+            known = [self._covering(batch, result) for result in finding.results]
+            row = rows.finding_row(judge, finding, known, self._identity.found[batch.target])
             row["replay"] = rows.replay_command(
                 self._plan.settings, batch.target, batch.toggle, finding.steps
             )

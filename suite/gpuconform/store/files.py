@@ -94,3 +94,13 @@ class Store:
         return sorted(
             f.path for f in found if f.is_file and f.extension == "parquet" and f.base_name[0] != "."
         )
+
+    def rows(
+        self, dataset: str, run_id: str | None = None, columns: Sequence[str] | None = None, **equal: object
+    ) -> list[Row]:
+        """A plain read, for the few rows that a run needs of itself. `Reader` is for everything else."""
+        if not (pieces := self.pieces(dataset, run_id)):
+            return []
+        filters = [(column, "=", value) for column, value in equal.items()]
+        table = pq.read_table(pieces, filesystem=self.filesystem, columns=columns, filters=filters or None)
+        return list(table.to_pylist())

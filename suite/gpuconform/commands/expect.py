@@ -1,0 +1,30 @@
+"""Propose the update of the expectations that would make a run green."""
+
+import argparse
+import sys
+
+from gpuconform.errors import BadInput, one_of
+from gpuconform.settings import Settings, add_options
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run_id", nargs="?", metavar="RUN", help="default: the latest")
+    add_options(parser.add_argument, "--store")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from gpuconform.expectations.propose import proposal
+    from gpuconform.store.files import Store
+
+    store = Store(Settings.from_arguments(arguments).store)
+    runs = sorted(store.rows("runs"), key=lambda row: row["started_at"])
+    if not runs:
+        raise BadInput(f"{store.name} holds no run; make one with `gpuconform run`")
+    run_id = one_of("run", arguments.run_id or runs[-1]["run_id"], dict.fromkeys(r["run_id"] for r in runs))
+    passes = store.rows("results", run_id, ["trial_id", "message"], status="pass", expected=False)
+    entries = list(
+        proposal([r for r in runs if r["run_id"] == run_id], store.rows("findings", run_id), passes)
+    )
+    print("\n".join(entries), end="")
+    print(f"{len(entries)} change(s) for run {run_id}; see docs/expectations.md", file=sys.stderr)
+    return 0

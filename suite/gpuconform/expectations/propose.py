@@ -1,0 +1,42 @@
+"""Proposes the entries that would make a run green, from what it stored."""
+
+import glob
+from collections.abc import Iterable, Iterator, Sequence
+
+import tomli_w
+
+from gpuconform.errors import one_line
+from gpuconform.findings import COLLISION
+from gpuconform.status import Status
+from gpuconform.store.files import Row
+from gpuconform.targets.base import DEFAULT
+
+
+def proposal(runs: Sequence[Row], findings: Iterable[Row], unexpected_passes: Iterable[Row]) -> Iterator[str]:
+    versions = {run["target"]: run["version"] for run in runs}
+    own_cases = any(run["selection"].startswith("cases") for run in runs)
+    for finding in findings:
+        if not finding["expected"]:
+            entry = _entry(finding, versions[finding["target"]])
+            if own_cases:
+                # A witness is looked up in the catalogue.
+                del entry["witness"]
+            yield f"# {one_line(finding['finding_id'])}\n[[fault]]\n{tomli_w.dumps(entry)}"
+    for row in unexpected_passes:
+        yield f"# Remove, or end the version range of: {one_line(row['message'])}\n#   {one_line(row['trial_id'])}\n"
+
+
+def _entry(finding: Row, version: str) -> Row:
+    cases = [glob.escape(case_id) for case_id in sorted(finding["case_ids"])]
+    if finding["kind"] in (COLLISION, Status.STATE_DEPENDENT):
+        # Which cases fall victim depends on the order in which they run.
+        cases = sorted({f"{case_id.partition(':')[0]}*" for case_id in cases})
+    return {
+        "reason": finding["summary"],
+        "target": glob.escape(finding["target"].partition("@")[0]),
+        "versions": f"=={version}",
+        "cases": cases,
+        "status": [status for status in finding["statuses"] if Status(status).fails],
+        "toggles": ["*" if finding["toggle"] == DEFAULT else finding["toggle"]],
+        "witness": list(finding["trigger"]),
+    }
