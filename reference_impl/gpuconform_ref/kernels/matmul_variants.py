@@ -178,7 +178,7 @@ def choose_tiled(left: Reader, right: Reader, width: int, extents: Extents, dtyp
             if kernel.workgroup_bytes <= active().limits["max-compute-workgroup-storage-size"]:
                 return kernel
     # Shallow products pass few barriers. They keep the GPU's tiles, so that a software driver runs those too.
-    if extents.columns > 32 and extents.depth > 16 and active().device.adapter.info["adapter_type"] == "CPU":
+    if extents.columns > 32 and extents.depth > 16 and active().is_software:
         return Strips(left, right, width)
     return Staged(left, right, width, next((side for side in (128, 64) if _fills_device(extents, side)), 32))
 

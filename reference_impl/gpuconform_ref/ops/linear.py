@@ -3,7 +3,7 @@
 from gpuconform_ref.errors import Unsupported, require
 from gpuconform_ref.kernels.determinant import determinant
 from gpuconform_ref.kernels.matmul import matmul
-from gpuconform_ref.registry import op
+from gpuconform_ref.registry import Node, op
 from gpuconform_ref.tensor import Tensor
 
 
@@ -27,18 +27,23 @@ def Gemm(
     b: Tensor,
     c: Tensor | None = None,
     *,
+    node: Node,
     alpha: float = 1.0,
     beta: float = 1.0,
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
     require_one_type(a, b, c)
-    require(a.rank == b.rank == 2, f"A and B must be matrices, not {list(a.shape)} and {list(b.shape)}")
+    fits = b.rank == 2 and (a.rank >= 1 if node.opset >= 29 else a.rank == 2)
+    require(fits, f"A and B must be matrices, not {list(a.shape)} and {list(b.shape)}")
     if not a.dtype.is_float and (alpha != 1 or beta not in (0, 1)):
         raise Unsupported("scaling an integer product is not implemented")
-    a, b = a.permute(1, 0) if transA else a, b.permute(1, 0) if transB else b
-    bias = c and c.expand(a.shape[0], b.shape[1])
-    return matmul(a, b, bias=bias if beta else None, alpha=alpha, beta=beta)
+    a = a.move_axis(-1, -2) if transA and a.rank > 1 else a
+    b = b.permute(1, 0) if transB else b
+    shape = (*a.shape[:-1], b.shape[1])
+    bias = c and c.expand(*shape)
+    out = matmul(a[None] if a.rank == 1 else a, b, bias=bias if beta else None, alpha=alpha, beta=beta)
+    return out.reshape(*shape)
 
 
 @op

@@ -18,12 +18,12 @@ def _matmul(run: Run) -> Allowance:
 
 @rule("Gemm")
 def _gemm(run: Run) -> Allowance:
-    a = run.wide(0).T if run.attribute("transA") else run.wide(0)
+    a = run.wide(0).swapaxes(-1, -2) if run.attribute("transA") and run.wide(0).ndim > 1 else run.wide(0)
     b = run.wide(1).T if run.attribute("transB") else run.wide(1)
     alpha, beta = run.attribute("alpha", 1.0), run.attribute("beta", 1.0)
     bias = 0.0 if run.input(2) is None else abs(beta) * np.abs(run.wide(2))
     total = abs(alpha) * (np.abs(a) @ np.abs(b)) + bias
-    return summed(run, a.shape[1] + 2, total, whole=is_whole(*run.inputs, alpha, beta) and alpha != 0)
+    return summed(run, a.shape[-1] + 2, total, whole=is_whole(*run.inputs, alpha, beta) and alpha != 0)
 
 
 @rule("Conv")
