@@ -155,7 +155,9 @@ class Plan:
         largest = max(affected, key=lambda case: case.elements)
         bases = [case for case in affected if case.is_base][: self._profile.toggled // 2]
         ranked = dict.fromkeys([largest, *bases, *modes.shuffled(affected, batch.toggle, seed)])
-        return list(ranked)[: self._profile.toggled]
+        # Families reach different kernels, and only their larger cases meet a lowered limit.
+        by_family = {case.family: case for case in sorted(affected, key=lambda case: case.elements)}
+        return list(dict.fromkeys([*list(ranked)[: self._profile.toggled], *by_family.values()]))
 
     def _twins(self, cases: list[Case]) -> list[tuple[Case, Case]]:
         """Each base point with a near twin. Failing that, any other case of the op, or itself."""

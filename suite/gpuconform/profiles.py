@@ -2,13 +2,14 @@
 
 import functools
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from gpuconform import modes
 from gpuconform_cases import catalogue
 from gpuconform_cases.case import Case
-from gpuconform_cases.family import Family
+from gpuconform_cases.family import Family, FamilyCase
 
 # Above this a case is there for its size, and runs cold only.
 LARGE_ELEMENTS = 1 << 18
@@ -24,7 +25,7 @@ class Profile:
     twins: int | None
     """Pairs for each op, or None for one for each base point."""
     toggled: int
-    """Cases for each op under each toggle."""
+    """Cases for each op under each toggle, besides the largest of each family."""
 
 
 PROFILES = {"quick": Profile(twins=1, toggled=2), "full": Profile(twins=None, toggled=16)}
@@ -43,7 +44,8 @@ def _sample(op: str) -> Sequence[Case]:
     quota = max(_QUICK_CASES_PER_OP, _QUICK_CASES * len(families) // len(catalogue.all_families()))
     rounds = itertools.zip_longest(*map(_most_telling_first, families))
     taken = list(itertools.islice((case for turn in rounds for case in turn if case), quota))
-    return sorted(taken, key=lambda case: case.family)
+    swapped = (case for family in families for case in _swapped_broadcasts(family))
+    return sorted(dict.fromkeys([*taken, *swapped]), key=lambda case: case.family)
 
 
 def _most_telling_first(family: Family) -> Iterator[Case]:
@@ -52,3 +54,28 @@ def _most_telling_first(family: Family) -> Iterator[Case]:
     halves = [case for case in usable if "float16" in case.dtypes]
     largest = sorted(usable, key=lambda case: -case.elements)
     return iter(dict.fromkeys([*usable[:1], *halves[:1], *largest[:1], *modes.shuffled(usable, family.id)]))
+
+
+def _swapped_broadcasts(family: Family) -> list[Case]:
+    """The first base point, and twins of it that broadcast one axis first of one input, then of another.
+
+    They share its dynamic model, so they show a shader that depends on a pattern which its key omits.
+    """
+    base, *twins = family.cases
+    by_axis: defaultdict[int, dict[int, Case]] = defaultdict(dict)
+    for twin in twins:
+        if len(twin.changes) == 1 and twin.shape_class and twin.shape_class == base.shape_class:
+            match _changed_extents(base, twin):
+                case [(place, axis, 1)]:
+                    by_axis[axis].setdefault(place, twin)
+    return next(([base, *found.values()][:3] for found in by_axis.values() if len(found) > 1), [])
+
+
+def _changed_extents(base: FamilyCase, twin: FamilyCase) -> list[tuple[int, int, int]]:
+    """The input, axis and new extent of each."""
+    return [
+        (place, axis, new)
+        for place, (before, after) in enumerate(zip(base.graph.inputs, twin.graph.inputs, strict=True))
+        for axis, (old, new) in enumerate(zip(before.shape, after.shape, strict=True))
+        if old != new
+    ]
