@@ -38,7 +38,7 @@ _MORE_LAYOUTS: list[Layout] = [
 
 def _near_unit(rng: Generator, shape: Shape, dtype: np.dtype[Any]) -> ArrayLike:
     """Factors whose product stays in range however many there are."""
-    return rng.choice([-1, 1], shape) * 2 ** rng.uniform(-0.1, 0.1, shape)
+    return np.asarray(rng.choice([-1, 1], shape) * 2 ** rng.uniform(-0.1, 0.1, shape))
 
 
 def _floats(g: Graph, dtype: str, shape: Shape) -> Value:

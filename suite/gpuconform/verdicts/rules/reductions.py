@@ -69,7 +69,7 @@ def _root_of_squares(run: Run) -> Allowance:
 
 @rule("ReduceLogSum")
 def _log_of_sum(run: Run) -> Allowance:
-    cancellation = np.exp(_in_floats(run, np.abs(run.wide(0))) - run.result)
+    cancellation: Array = np.exp(_in_floats(run, np.abs(run.wide(0))) - run.result)
     return _drift(run, _terms(run)) * cancellation + _log_error(run)
 
 
@@ -113,5 +113,5 @@ def _scale_and_shift(run: Run) -> Allowance:
     """Runtimes fold the statistics into x * gain + shift, whose terms round even where they cancel."""
     x = run.wide(0)
     variance = x.var(tuple(range(2, x.ndim)), keepdims=True) + run.attribute("epsilon", 1e-5)
-    gain = run.wide(1).reshape(variance.shape[1:]) / np.sqrt(variance)
+    gain: Array = run.wide(1).reshape(variance.shape[1:]) / np.sqrt(variance)
     return sensitivity(run)[0] + 3 * run.eps * np.abs(x * gain)
