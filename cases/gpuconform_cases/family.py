@@ -24,6 +24,7 @@ _Builder = TypeVar("_Builder", bound=Builder)
 _SWEPT_FOR_ALL: dict[str, Options] = {"values": ["normal", "large"], "const": [False, True]}
 # Combinations of parameters can multiply out far beyond any declared case.
 _LARGEST_DRAWN = 1 << 18
+_LARGEST_REMEMBERED = 1 << 15
 
 FAMILIES: dict[str, "Family"] = {}
 
@@ -164,15 +165,25 @@ class FamilyCase(Case):
         self.graph.assume("values" not in self.changes or any(map(_follows_profile, self.graph.inputs)))
 
     def model(self) -> onnx.ModelProto:
-        return self.graph.model(self._outputs, self._draw(self._frozen, 0))
+        if self.elements > _LARGEST_REMEMBERED:
+            return self.build_model()
+        return onnx.load_model_from_string(_remembered_model(self))
 
     def feeds(self, draw: int) -> Feeds:
+        return (
+            self.build_feeds(draw) if self.elements > _LARGEST_REMEMBERED else _remembered_feeds(self, draw)
+        )
+
+    def build_model(self) -> onnx.ModelProto:
+        return self.graph.model(self._outputs, self._draw(self._frozen, 0))
+
+    def build_feeds(self, draw: int) -> Feeds:
         return self._draw([value for value in self.graph.inputs if value not in self._frozen], draw)
 
     def _draw(self, inputs: Sequence[Input], draw: int) -> Feeds:
         return {x.name: x.draw(self._profile, stable_seed(self.id, x.name, draw)) for x in inputs}
 
-    @property
+    @functools.cached_property
     def elements(self) -> int:
         return self.graph.elements
 
@@ -194,7 +205,9 @@ class FamilyCase(Case):
         constants = [
             (values.dtype.name, values.shape, values.tobytes()) for values in graph.constants.values()
         ]
-        return f"{stable_seed(graph.opset, ranks, constants, graph.steps, self._outputs):x}"
+        # The repr of a subgraph or of a large array leaves most of it out.
+        nodes = [step.proto().SerializeToString() for step in graph.steps]
+        return f"{stable_seed(graph.opset, ranks, constants, nodes, self._outputs):x}"
 
     def simpler(self) -> Iterator[Case]:
         """First each change undone, then each parameter moved to a value that makes the inputs smaller."""
@@ -203,6 +216,15 @@ class FamilyCase(Case):
         moved = [self._point | {name: text} for name in self.changes for text in family.options[name]]
         smaller = (case for case in family.valid(moved) if case.elements < self.elements)
         yield from sorted(smaller, key=lambda case: case.elements)
+
+
+# Every mode comes back to the same few hundred cases.
+_remembered_feeds = functools.lru_cache(maxsize=1024)(FamilyCase.build_feeds)
+
+
+@functools.lru_cache(maxsize=512)
+def _remembered_model(case: FamilyCase) -> bytes:
+    return bytes(case.build_model().SerializeToString())
 
 
 def _follows_profile(value: Input) -> bool:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import onnx
-import onnx.compose
 
 from gpuconform.errors import BadInput
 from gpuconform.oracle.client import source_of
@@ -114,7 +113,24 @@ def _prefix(place: int) -> str:
 
 
 def _side_by_side(cases: Sequence[Case]) -> onnx.ModelProto:
-    whole, *others = (onnx.compose.add_prefix(case.model(), _prefix(n)) for n, case in enumerate(cases))
-    for other in others:
-        whole.graph.MergeFrom(other.graph)
+    whole = onnx.ModelProto()
+    whole.CopyFrom(cases[0].model())
+    whole.ClearField("graph")
+    for place, case in enumerate(cases):
+        graph = onnx.GraphProto()
+        graph.CopyFrom(case.model().graph)
+        _rename(graph, _prefix(place))
+        whole.graph.MergeFrom(graph)
     return whole
+
+
+def _rename(graph: onnx.GraphProto, prefix: str) -> None:
+    """`onnx.compose.add_prefix` misses the names that a subgraph takes from outside."""
+    for named in (*graph.input, *graph.output, *graph.value_info, *graph.initializer, *graph.node):
+        named.name = named.name and prefix + named.name
+    for node in graph.node:
+        for names in (node.input, node.output):
+            names[:] = [name and prefix + name for name in names]
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                _rename(attribute.g, prefix)

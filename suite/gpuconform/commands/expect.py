@@ -21,7 +21,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not runs:
         raise BadInput(f"{store.name} holds no run; make one with `gpuconform run`")
     run_id = one_of("run", arguments.run_id or runs[-1]["run_id"], dict.fromkeys(r["run_id"] for r in runs))
-    passes = store.rows("results", run_id, ["trial_id", "message"], status="pass", expected=False)
+    passes = store.rows("results", run_id, ["message"], status="pass", expected=False)
     entries = list(
         proposal([r for r in runs if r["run_id"] == run_id], store.rows("findings", run_id), passes)
     )

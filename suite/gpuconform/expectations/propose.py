@@ -23,7 +23,7 @@ def proposal(runs: Sequence[Row], findings: Iterable[Row], unexpected_passes: It
                 del entry["witness"]
             yield f"# {one_line(finding['finding_id'])}\n[[fault]]\n{tomli_w.dumps(entry)}"
     for row in unexpected_passes:
-        yield f"# Remove, or end the version range of: {one_line(row['message'])}\n#   {one_line(row['trial_id'])}\n"
+        yield f"# Remove this entry, or end its version range: {one_line(row['message'])}\n"
 
 
 def _entry(finding: Row, version: str) -> Row:

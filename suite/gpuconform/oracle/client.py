@@ -26,7 +26,7 @@ class Truth:
     def __init__(self, worker: Worker, timeout: float, case: Case, draw: int) -> None:
         self._worker, self._timeout, self._case, self._draw = worker, timeout, case, draw
         self._cpu_survives = True
-        self._bounds: dict[bool, list[Array] | str] = {}
+        self._bounds: dict[tuple[bool, bool], list[Array] | str] = {}
 
     @functools.cached_property
     def answer(self) -> Answer:
@@ -44,16 +44,17 @@ class Truth:
     def second_opinion(self) -> list[Array] | None:
         return self._ask("by_node", False).outputs
 
-    def bounds(self, wide_sums: bool) -> list[Array] | str:
-        """How far each element may be off, or why that is not known."""
-        while wide_sums not in self._bounds:
-            use_cpu = self._cpu_survives
+    def bounds(self, wide_sums: bool, *, around_cpu: bool = True) -> list[Array] | str:
+        """How far each element may be off the answer or the second opinion, or why that is unknown."""
+        key = (wide_sums, around_cpu)
+        while key not in self._bounds:
+            use_cpu = around_cpu and self._cpu_survives
             try:
-                self._bounds[wide_sums] = self._call("bounds", wide_sums, use_cpu)
+                self._bounds[key] = self._call("bounds", wide_sums, use_cpu)
             except WorkerDied as death:
                 if not use_cpu:
-                    self._bounds[wide_sums] = str(death)
-        return self._bounds[wide_sums]
+                    self._bounds[key] = str(death)
+        return self._bounds[key]
 
     def _ask(self, method: str, *arguments: object) -> Answer:
         try:

@@ -50,7 +50,7 @@ class Reference(Target):
                 for name in features.FEATURES
             ),
             Toggle("folded-grid", {"maxComputeWorkgroupsPerDimension": "2"}),
-            Toggle("optimized", {"optimize": "1"}),
+            Toggle("optimized", {"optimize": "1"}, affects=lambda case: not case.must_reject),
         ]
         small_bindings = Toggle(
             "small-bindings",

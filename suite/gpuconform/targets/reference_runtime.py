@@ -42,8 +42,8 @@ class ReferenceRuntime:
         )
 
     def run(self, work: Work) -> Outcome:
-        trace: list[Dispatch] = []
-        self._context.trace = trace
+        self.trace: list[Dispatch] = []
+        self._context.trace = self.trace
         try:
             if work.slot not in self._models:
                 self._models[work.slot] = self._load(work)
@@ -53,7 +53,7 @@ class ReferenceRuntime:
             outcome = Outcome(failure=Status.UNSUPPORTED, message=one_line(error), is_gap=is_gap)
         except Exception as error:
             outcome = Outcome(failure=Status.ERROR, message=one_line(f"{type(error).__name__}: {error}"))
-        pipelines = dict.fromkeys(dispatch.pipeline for dispatch in trace)
+        pipelines = dict.fromkeys(dispatch.pipeline for dispatch in self.trace)
         return dataclasses.replace(outcome, shaders=tuple(map(_shader, pipelines)))
 
     def _load(self, work: Work) -> Model:

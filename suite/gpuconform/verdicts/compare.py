@@ -52,19 +52,28 @@ def _against(actual: list[Array], expected: list[Array], truth: Truth, wide_sums
     verdict = compare(actual, expected, [0.0] * len(expected))
     if verdict.status is Status.PASS and not verdict.open_elements:
         return verdict
-    bounds = truth.bounds(wide_sums)
+    # Without an error the outputs differ in shape or type, which no bound excuses.
     if verdict.error is not None:
+        bounds = truth.bounds(wide_sums)
         if isinstance(bounds, str):
             return Verdict(Status.ORACLE_SUSPECT, f"no error bound could be computed: {bounds}")
         verdict = compare(actual, expected, bounds)
-    if verdict.status is Status.MISMATCH and truth.second_opinion is not None:
-        second = compare(
-            actual, truth.second_opinion, [0.0] * len(expected) if isinstance(bounds, str) else bounds
-        )
-        if second.status is Status.PASS:
-            message = f"numpy sides with the target against the oracle: {verdict.message}"
-            return replace(verdict, status=Status.ORACLE_SUSPECT, message=message)
+    if verdict.status is Status.MISMATCH and _numpy_sides_with(actual, truth, wide_sums):
+        message = f"numpy sides with the target against the oracle: {verdict.message}"
+        return replace(verdict, status=Status.ORACLE_SUSPECT, message=message)
     return verdict
+
+
+def _numpy_sides_with(actual: list[Array], truth: Truth, wide_sums: bool) -> bool:
+    second = truth.second_opinion
+    if second is None or truth.answer.outputs is None:
+        return False
+    alike = [y.shape for y in second] == [y.shape for y in truth.answer.outputs]
+    bounds = truth.bounds(wide_sums, around_cpu=alike)
+    return (
+        compare(actual, second, [0.0] * len(second) if isinstance(bounds, str) else bounds).status
+        is Status.PASS
+    )
 
 
 def compare(actual: Sequence[Array], expected: Sequence[Array], bounds: Bounds) -> Verdict:
@@ -88,10 +97,9 @@ def compare(actual: Sequence[Array], expected: Sequence[Array], bounds: Bounds) 
 
 
 def _compare_one(place: int, got: Array, wanted: Array, allowed: Array | float) -> Verdict:
-    error = distance(got, wanted).reshape(-1)
-    if not error.any():
+    if got.tobytes() == wanted.tobytes() or not (error := distance(got, wanted).reshape(-1)).any():
         return Verdict(Status.PASS, error=0.0, bound=0.0)
-    # A second opinion may differ from the oracle in shape, and then the oracle's bounds do not apply.
+    # A folder's own outputs may differ in shape from those that the bounds were computed around.
     fits = np.shape(allowed) in ((), wanted.shape)
     bound = np.broadcast_to(np.asarray(allowed if fits else 0.0, np.float64), wanted.shape).reshape(-1)
     is_open = np.isinf(bound) | _flushed(got, wanted).reshape(-1)
