@@ -82,4 +82,28 @@ SCHEMAS = {
             "evidence": pa.binary(),
         }
     ),
+    "coverage": pa.schema(
+        {
+            **_ORIGIN,
+            "domain": _TEXT,
+            "op": _TEXT,
+            "types": _TEXTS,
+            "exercised_types": _TEXTS,
+            "cases": pa.int64(),
+        }
+    ),
+    "mutants": pa.schema(
+        {
+            "run_id": _TEXT,
+            "started_at": _TIME,
+            "mutant": _TEXT,
+            "fault_class": _TEXT,
+            "caught": pa.bool_(),
+            "caught_by": _TEXT,
+            "case_id": _TEXT,
+            "caught_by_node_tests": pa.bool_(),
+            "explanation": _TEXT,
+            "seconds": pa.float64(),
+        }
+    ),
 }

@@ -80,9 +80,11 @@ def _carried(graph: Nodewise, feeds: Feeds, values: Values, noise: Values) -> Va
     if not noise:
         return {}
     moved = {name: np.zeros(values[name].shape) for name in graph.outputs}
-    for seed in range(_DRAWS):
+    # Disturbances of one or two ULP can cancel in every draw, so the last also acts alone.
+    last = dict([*noise.items()][-1:])
+    for seed, acting in enumerate([*[noise] * _DRAWS, last]):
         for sign in (1.0, -1.0):
-            disturb = functools.partial(_disturbed, noise, np.random.default_rng(seed), sign)
+            disturb = functools.partial(_disturbed, acting, np.random.default_rng(seed), sign)
             disturbed = graph.values(feeds, disturb)
             for name, before in moved.items():
                 same_shape = disturbed[name].shape == before.shape
