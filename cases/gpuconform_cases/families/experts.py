@@ -159,16 +159,30 @@ def mixture(
 
 
 @family(
+    "MoE",
+    flaw={"k_over_experts": (5, 3, 8), "few_router_rows": (2, 2, 8), "narrow_weights": (2, 3, 6)},
+    values=["normal"],
+    const=[False],
+)
+def invalid(g: Graph, flaw: tuple[int, int, int]) -> Value:
+    g.rejected = True
+    k, routed, depth = flaw
+    x, logits, w1, w2 = (g.input("f32", shape) for shape in ((3, 8), (routed, 4), (4, 12, depth), (4, 8, 12)))
+    return g.node(MS + g.op, x, logits, w1, None, w2, k=k)
+
+
+@family(
     "QMoE",
     bases=[
         {"dtype": "f16", "activation": "swiglu", "tokens": (1,), "block": 32},
         {"activation": "swiglu", "block": 16, "zero": True},
+        {"hidden": 128, "inter": 128, "block": 32, "tokens": (17,)},
     ],
     **_SWEPT,
-    hidden=[32, 8, 20, 48, 64, 128],
-    inter=[64, 4, 12, 16, 32, 96],
+    hidden=[32, 8, 20, 48, 64, 128, 256],
+    inter=[64, 4, 12, 16, 32, 96, 128],
     bits={"4": (4, 4), "8": (8, 8), "2": (2, 2), "4then8": (4, 8)},
-    block=[None, 16, 32, 64],
+    block=[None, 16, 32, 64, 128],
     zero=sweeps.FLAGS,
     mixing=sweeps.FLAGS,
 )

@@ -53,7 +53,7 @@ def _dequantize(
     scales: Sampler,
     **attributes: object,
 ) -> Value:
-    g.assume(dtype in DTYPES and all(g.opset >= _FIRST_OPSET.get(name, 0) for name in (dtype, scale)))
+    g.assume(all(g.opset >= _FIRST_OPSET.get(name, 0) for name in (dtype, scale)))
     inputs = [codes(g, dtype, shape), g.input(scale, per, scales)]
     if zero:
         inputs.append(g.input(dtype, per, fixed(0)) if dtype == "i32" else codes(g, dtype, per))
@@ -159,7 +159,6 @@ def invalid(g: Graph, flaw: tuple[Shape, dict[str, int]]) -> Value:
     values=["normal", "large", "ties"],
 )
 def linear(g: Graph, dtype: str, source: str, grain: str, zero: bool, shape: Shape) -> Value:
-    g.assume(dtype in DTYPES)
     g.opset = max(g.opset, _FIRST_OPSET.get(dtype, 0))
     per = {"tensor": (), "axis": shape[-1:], "blocked": blocked_shape(shape, -1, 2)}[grain]
     # Powers of two divide exactly, so that a tie has one right answer.

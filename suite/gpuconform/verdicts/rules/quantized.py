@@ -3,7 +3,18 @@
 import numpy as np
 
 from gpuconform.verdicts.compare import distance
-from gpuconform.verdicts.rounding import Allowance, Run, exact, is_whole, rule, shifted, summed, ulps
+from gpuconform.verdicts.rounding import (
+    Allowance,
+    Run,
+    exact,
+    is_whole,
+    rule,
+    sensitivity,
+    shifted,
+    summed,
+    typical,
+    ulps,
+)
 from gpuconform_cases.case import Array
 from gpuconform_cases.definitions import definition_of
 
@@ -14,6 +25,7 @@ _DIVISION_ULPS = 4
 # MatMulNBits may narrow its activations: to f16 at accuracy level 2, to bf16 at 3, and to int8 at 4.
 _ACTIVATION_EPS = {2: 2.0**-10, 3: 2.0**-7}
 _INT8_LEVEL = 4
+_HIDDEN_GAIN = 6
 
 
 @rule("DequantizeLinear", "com.microsoft.GatherBlockQuantized")
@@ -73,7 +85,23 @@ def _matmul_with_packed_weights(run: Run) -> Allowance:
     allowance = summed(run, a.shape[-1] + 2, total, whole=is_whole(a, weights, bias))
     level = run.attribute("accuracy_level", 0)
     if level == _INT8_LEVEL:
-        # Half a step of int8, whose range spans at most the largest activation of the row.
-        step = np.abs(a).max(-1, keepdims=True) / 127
-        return allowance + step / 2 * weights.sum(0) + _DIVISION_ULPS * run.eps * total
+        return allowance + _int8_rounding(a) * weights.sum(0) + _DIVISION_ULPS * run.eps * total
     return allowance + _ACTIVATION_EPS.get(level, 0.0) * total
+
+
+@rule("com.microsoft.QMoE")
+def _quantized_experts(run: Run) -> Allowance:
+    """The schema lets its products round their activations to int8, at any accuracy level."""
+    x, rng = run.inputs[0], np.random.default_rng(0)
+    assert x is not None
+    moved = np.zeros(run.result.shape)
+    for _ in range(4):
+        rounded = shifted(x, rng.choice([-1.0, 1.0], x.shape) * _int8_rounding(run.wide(0)))
+        moved = np.maximum(moved, distance(np.asarray(run.node([rounded, *run.inputs[1:]])[0]), run.result))
+    # The hidden layer is rounded too, and more coarsely: its peak stands far above its typical value.
+    return sensitivity(run)[0] + _HIDDEN_GAIN * np.maximum(moved, typical(moved))
+
+
+def _int8_rounding(a: Array) -> Array:
+    """Half a step of int8, whose range spans at most the largest activation of the row."""
+    return np.asarray(np.abs(a).max(-1, keepdims=True) / 254)
