@@ -2,6 +2,7 @@
 
 import functools
 from collections import defaultdict
+from datetime import datetime
 
 import pyarrow as pa
 
@@ -70,6 +71,17 @@ class Reader:
         )
         origins = {tuple(row.values()) for row in seen.to_pylist()}
         return [part for part in self.parts if tuple(part.origin.values()) in origins]
+
+    @functools.cached_property
+    def first_seen(self) -> dict[str, datetime]:
+        """When each finding first showed, by its id."""
+        starts = pa.table(
+            [list(self.runs), [parts[0].started_at for parts in self.runs.values()]],
+            schema=pa.schema(map(SCHEMAS["runs"].field, ("run_id", "started_at"))),
+        )
+        sql = "SELECT finding_id, min(started_at) FROM findings JOIN starts USING (run_id) GROUP BY 1"
+        ids, times = query(sql, findings=self._finding_index, starts=starts).columns
+        return dict(zip(ids.to_pylist(), times.cast(starts["started_at"].type).to_pylist(), strict=True))
 
     def finding(self, finding_id: str, run_id: str | None = None) -> Row:
         """Its newest row, evidence included."""

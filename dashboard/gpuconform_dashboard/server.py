@@ -1,0 +1,55 @@
+"""Starts Streamlit on the dashboard, with nothing that calls home or asks a question."""
+
+import socket
+from pathlib import Path
+
+from streamlit.web import bootstrap
+
+from gpuconform.errors import BadInput, one_line
+from gpuconform.store.files import Store
+
+APP = Path(__file__).with_name("app.py")
+
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+# As flags, these outrank the user's own Streamlit settings.
+_OPTIONS = {
+    "browser.gatherUsageStats": False,
+    "client.showErrorLinks": False,
+    "client.toolbarMode": "minimal",
+    "global.developmentMode": False,
+    # Streamlit's own greeting may ask a web service for this machine's public address.
+    "logger.hideWelcomeMessage": True,
+    "runner.magicEnabled": False,
+    "server.fileWatcherType": "none",
+    "server.headless": True,
+    "server.showEmailPrompt": False,
+}
+
+
+def serve(location: str, host: str, port: int) -> None:
+    """Until it is interrupted."""
+    store, host = Store(location), host.strip()
+    port = _free_port(host, port)
+    options = _OPTIONS | {"server.address": host, "server.port": port}
+    if host in _LOOPBACK:
+        # Otherwise a web page could read the store through a name of its own that resolves to loopback.
+        options["server.allowedHosts"] = list(_LOOPBACK)
+    bootstrap.load_config_options(options)
+    print(
+        f"The dashboard of {store.name} is at http://{f'[{host}]' if ':' in host else host}:{port}",
+        flush=True,
+    )
+    bootstrap.run(str(APP), False, [location], options)
+
+
+def _free_port(host: str, port: int) -> int:
+    """For 0, any."""
+    if not host or not 0 <= port <= 65535:
+        raise BadInput("--host takes an address, and --port a number from 0 to 65535")
+    try:
+        with socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        ) as probe:
+            return int(probe.getsockname()[1])
+    except OSError as error:
+        raise BadInput(f"cannot listen on {host}, port {port}: {one_line(error.strerror)}") from None

@@ -1,0 +1,1 @@
+"""The pages. Each has `show(reader)`, and is listed in `frame.py`."""

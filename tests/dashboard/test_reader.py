@@ -1,0 +1,130 @@
+from datetime import timedelta
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from pyarrow import fs
+
+from gpuconform.errors import BadInput
+from gpuconform.store import nights, queries
+from gpuconform.store.parts import previous
+from gpuconform.store.reader import Reader
+from store_helpers import FIRST_NIGHT, add_fixed_collision, add_run, collision, finding, verdict
+
+
+def test_shards_join_and_a_lost_one_shows(store):
+    for shard, case, expected in (("1/3", "Add/a", True), ("3/3", "Add/b", False)):
+        found = finding("Add-1", case, expected=expected)
+        add_run(store, "r", [verdict(case, "mismatch")], [found], night=0, shard=shard)
+    reader = Reader(store)
+    [part] = reader.parts
+    assert (part.failures, part.gaps) == (2, "lost shard 2/3")
+    joined = reader.finding("Add-1")
+    assert (joined["case_ids"], joined["expected"]) == (["Add/a", "Add/b"], False)
+
+
+def test_a_finding_is_its_newest_row_with_evidence(store):
+    for night, run_id in enumerate(["z", "a"]):
+        add_run(store, run_id, [], [collision(evidence=run_id.encode())], night=night)
+    reader = Reader(store)
+    assert reader.finding("DequantizeLinear-1")["evidence"] == b"a"
+    assert reader.finding("DequantizeLinear-1", "z")["evidence"] == b"z"
+    assert reader.first_seen == {"DequantizeLinear-1": FIRST_NIGHT}
+    with pytest.raises(BadInput, match="no finding"):
+        reader.finding("' OR 1=1 --")
+
+
+def spoil_middle(path):
+    data = path.read_bytes()
+    path.write_bytes(data[:4] + bytes(300) + data[304:])
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda path: path.write_bytes(path.read_bytes()[:-100]),
+        lambda path: path.write_bytes(b""),
+        lambda path: pq.write_table(pa.table({"other": [1]}), path),
+        spoil_middle,
+    ],
+)
+@pytest.mark.parametrize("dataset", ["runs", "results", "findings"])
+def test_a_damaged_file_is_named_and_the_rest_opens(store, dataset, spoil):
+    for shard in ("1/3", "2/3", "3/3"):
+        add_run(store, "r", [verdict("Add/a")], [finding("Add-1", "Add/a")], night=0, shard=shard)
+    path = Path(store.pieces(dataset)[1])
+    spoil(path)
+    reader = Reader(store)
+    assert reader.scanner.read(dataset)["shard"].to_pylist() == ["1/3", "3/3"]
+    assert list(reader.damaged) == [f"{dataset}/r/{path.name}"]
+
+
+def test_a_piece_that_is_compacted_after_the_listing_is_still_read(store, monkeypatch):
+    add_run(store, "r", [verdict("Add/a")], night=0)
+    listing = store.pieces
+
+    def list_then_compact(*arguments):
+        [path] = listing(*arguments)
+        Path(path).rename(Path(path).with_name("merged.parquet"))
+        return [path]
+
+    monkeypatch.setattr(store, "pieces", list_then_compact)
+    reader = Reader(store)
+    assert (reader.results("r").num_rows, reader.damaged) == (1, {})
+
+
+def test_it_reads_through_the_stores_filesystem_alone(store):
+    store.filesystem, store.root = fs.SubTreeFileSystem(store.root, store.filesystem), ""
+    for folder in ("runs/old", "results/old", "findings/old", "runs/new", "results/new", "findings/new"):
+        store.filesystem.create_dir(folder)
+    add_fixed_collision(store)
+    reader = Reader(store)
+    assert reader.finding("DequantizeLinear-1")["run_id"] == "old"
+    assert reader.results("new").num_rows == 2
+
+
+def test_the_previous_part_is_comparable_and_whole(store):
+    add_run(store, "whole", [], night=0)
+    add_run(store, "other-version", [], night=1, target="ort@0.4.0")
+    add_run(store, "partial", [], night=2, shard="1/2")
+    add_run(store, "quick", [], night=3, profile="quick")
+    add_run(store, "other-kind", [], night=4, target="reference")
+    add_run(store, "tonight", [], night=5)
+    parts = Reader(store).parts
+    found = {part.run_id: earlier.run_id for part in parts if (earlier := previous(part, parts))}
+    assert found == {"other-version": "whole", "partial": "whole", "tonight": "whole"}
+
+
+def test_missing_and_unfinished_nights(store):
+    for night in (0, 1, 4, 5):
+        add_run(store, f"n{night}", [], night=night, finished=night != 1)
+    for night in range(5):
+        add_run(store, f"n{night}", [], night=night, target="reference")
+    add_run(store, "once", [], night=2, selection="op Add")
+    first = FIRST_NIGHT.date()
+    gaps = nights.gaps(Reader(store).parts, first + timedelta(5))
+    assert [((g.first - first).days, (g.last - first).days, g.problem, g.part.kind) for g in gaps] == [
+        (5, 5, "missing", "reference"),
+        (2, 3, "missing", "ort"),
+        (1, 1, "unfinished", "ort"),
+    ]
+
+
+def test_the_grid_and_the_verdicts_behind_a_cell(store):
+    odd = "Add/x'; DROP TABLE results; --%"
+    rows = [verdict("Add/a"), verdict(odd, "crash"), verdict("Add/a", mode="warm"), verdict("Mul/a")]
+    add_run(store, "r", rows, night=0)
+    add_run(store, "r", rows, night=1, target="reference")
+    reader = Reader(store)
+    part = reader.parts[0]
+    cells = queries.grid(reader, part, "mode", {"op": "Add"})
+    assert {row["heading"]: (row["passes"], row["failures"]) for row in cells} == {
+        "cold": (1, 1),
+        "warm": (1, 0),
+    }
+    [worst] = queries.verdicts(reader, part, {"op": "Add", "mode": "cold"}, text="", limit=1)
+    assert (worst["case_id"], worst["total"]) == (odd, 2)
+    assert len(queries.verdicts(reader, part, {}, text="'; drop", limit=9)) == 1
+    assert queries.filter_values(reader, part)["op"] == ["Add", "Mul"]
+    assert [(row["op"], row["steps"]) for row in queries.time_by_op(reader, part)] == [("Add", 3), ("Mul", 1)]

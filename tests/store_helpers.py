@@ -1,0 +1,113 @@
+"""Writes small made-up runs into a store."""
+
+import io
+import json
+import zipfile
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+from onnx import numpy_helper
+
+from gpuconform.status import Status
+
+FIRST_NIGHT = datetime(2025, 3, 1, 2, tzinfo=UTC)
+SMALL, WIDE = "DequantizeLinear/plain:shape=7", "DequantizeLinear/plain:shape=8"
+
+
+def verdict(case_id, status="pass", mode="cold", **more):
+    return {
+        "trial_id": f"{case_id} {mode}",
+        "step": 0,
+        "case_id": case_id,
+        "op": case_id.partition("/")[0],
+        "mode": mode,
+        "toggle": "default",
+        "status": status,
+        "expected": not Status(status).fails,
+        "message": "" if status == "pass" else f"it gives {status}",
+        "error_ratio": 0.0,
+        "seconds": 0.01,
+    } | more
+
+
+def finding(finding_id, *case_ids, **more):
+    return {
+        "finding_id": finding_id,
+        "kind": "mismatch",
+        "op": case_ids[0].partition("/")[0],
+        "summary": f"{case_ids[0]} is wrong",
+        "case_ids": case_ids,
+        "statuses": ["mismatch"],
+        "expected": False,
+        "mode": "cold",
+        "toggle": "default",
+        "trigger": case_ids[:1],
+        "message": "it is wrong",
+        "replay": "gpuconform run",
+    } | more
+
+
+def collision(**more):
+    """WIDE is wrong in its last six elements after SMALL."""
+    tensors = {
+        "output": np.arange(8.0),
+        "actual": np.array([0.0, 1, 0, 0, 0, 0, 0, 0]),
+        "bound": np.zeros(()),
+    }
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        steps = [{"name": name, "slot": name} for name in (SMALL, WIDE)]
+        archive.writestr(
+            "trial.json",
+            json.dumps(
+                {"steps": steps, "options": {}, "environment": {}, "second_opinion": None, "versions": {}}
+            ),
+        )
+        for role, values in tensors.items():
+            tensor = numpy_helper.from_array(values).SerializeToString()
+            archive.writestr(f"step_1/test_data_set_0/{role}_0.pb", tensor)
+    columns = {
+        "kind": "collision",
+        "statuses": ["state_dependent"],
+        "trigger": [SMALL, WIDE],
+        "parameter": "shape",
+        "key": "DequantizeLinear:1",
+        "shader_due": "fn main() {\n  let x: vec4<f32> = load();\n}",
+        "shader_used": "fn main() {\n  let x: f32 = load();\n}",
+        "evidence": packed.getvalue(),
+    }
+    return finding("DequantizeLinear-1", WIDE, **columns | more)
+
+
+def add_run(store, run_id, verdicts, findings=(), *, night, target="ort@0.5.0", shard="1/1", **more):
+    origin = {
+        "run_id": run_id,
+        "target": target,
+        "environment": more.pop("environment", "cpu"),
+        "shard": shard,
+    }
+    counts = Counter(row["status"] for row in verdicts)
+    run = {
+        "started_at": FIRST_NIGHT + timedelta(days=night),
+        "seconds": 60.0,
+        "finished": True,
+        "version": target.partition("@")[2],
+        "adapter": "cpu",
+        "profile": "full",
+        "selection": "",
+        "unexpected": sum(not row["expected"] for row in verdicts),
+    }
+    store.create()
+    piece = "-".join(origin.values()).replace("/", "of")
+    run |= {status.value: counts[status] for status in Status} | more
+    for dataset, rows in {"results": verdicts, "findings": findings, "runs": [run]}.items():
+        store.write(dataset, run_id, piece, [origin | row for row in rows])
+
+
+def add_fixed_collision(store):
+    """Run `old` has the collision, in a pair that the hunt made. Run `new` has no cause to make it."""
+    cold = [verdict(SMALL), verdict(WIDE)]
+    hunted = [verdict(SMALL, mode="paired"), verdict(WIDE, "state_dependent", "paired")]
+    add_run(store, "old", cold + hunted, [collision()], night=0, target="ort@0.4.0")
+    add_run(store, "new", cold, night=1)
