@@ -4,10 +4,11 @@ import functools
 
 from gpuconform.errors import BadInput
 from gpuconform.targets.base import Target
+from gpuconform.targets.browser.target import Jsep, Web
 from gpuconform.targets.ort import Ort
 from gpuconform.targets.reference import Reference, ReferenceOnDawn
 
-TARGETS: tuple[type[Target], ...] = (Reference, ReferenceOnDawn, Ort)
+TARGETS: tuple[type[Target], ...] = (Reference, ReferenceOnDawn, Ort, Web, Jsep)
 
 
 @functools.cache

@@ -1,0 +1,1 @@
+"""onnxruntime-web in Chromium: its native WebGPU provider, and the older JSEP one."""

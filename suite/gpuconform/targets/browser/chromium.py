@@ -1,0 +1,79 @@
+"""Finds the user's Chromium or Chrome, and starts it with WebGPU on."""
+
+import importlib.util
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gpuconform.errors import BadInput, one_line
+from gpuconform_ref import driver
+
+if TYPE_CHECKING:
+    from playwright.sync_api import Browser, Playwright
+
+SETTING = "GPUCONFORM_BROWSER"
+
+_PROGRAMS = (
+    "chromium",
+    "chromium-browser",
+    "google-chrome",
+    "google-chrome-stable",
+    "chrome",
+    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+    "C:/Program Files/Google/Chrome/Application/chrome.exe",
+)
+_FLAGS = [
+    # Without a GPU, this also admits SwiftShader.
+    "--enable-unsafe-webgpu",
+    "--enable-webgpu-developer-features",
+    # No name resolves, so nothing but loopback can be reached.
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--no-proxy-server",
+    "--disable-quic",
+    # The suite has its own limit on a step, which the user can set.
+    "--disable-gpu-watchdog",
+]
+_LINUX_GPU_FLAGS = [
+    "--enable-gpu",
+    "--use-angle=vulkan",
+    "--enable-features=Vulkan",
+    "--disable-vulkan-surface",
+]
+
+
+def find() -> str:
+    if importlib.util.find_spec("playwright") is None:
+        raise BadInput("the browser targets need the `browser` extra: pip install playwright")
+    if chosen := os.environ.get(SETTING):
+        if program := shutil.which(chosen):
+            return program
+        raise BadInput(f"{SETTING} names {chosen}, which is not a program")
+    if program := next(filter(None, map(shutil.which, _PROGRAMS)), None):
+        return program
+    raise BadInput(
+        f"the browser targets need Chromium or Chrome: install one (apt install chromium), or set {SETTING}"
+    )
+
+
+def launch(playwright: "Playwright", program: str) -> "Browser":
+    """It talks over a pipe and exits when that closes, so it cannot outlive this process."""
+    from playwright.sync_api import Error
+
+    has_gpu = sys.platform == "linux" and any(Path("/dev").glob("dri/render*"))
+    flags = [*_FLAGS, *(_LINUX_GPU_FLAGS if has_gpu else [])]
+    try:
+        return playwright.chromium.launch(executable_path=program, args=flags, env={**_own_environment()})
+    except Error as error:
+        raise BadInput(f"{program} did not start: {one_line(error, 400)}") from None
+
+
+def _own_environment() -> dict[str, str]:
+    """Without the software driver and its libraries, which another target may have chosen."""
+    environment, prefix = dict(os.environ), str(driver.software_prefix())
+    for name in ("VK_DRIVER_FILES", "LD_LIBRARY_PATH"):
+        paths = environment.pop(name, "").split(os.pathsep)
+        if kept := [path for path in paths if path and not path.startswith(prefix)]:
+            environment[name] = os.pathsep.join(kept)
+    return environment

@@ -1,0 +1,56 @@
+// Puts the unmodified runtime into a configuration, and turns bytes into its tensors.
+
+/** Make every adapter and device report fewer features and lower limits than it has. `setup` may change. */
+export function restrictWebGpu(setup) {
+  for (const name of Object.keys(GPUSupportedLimits.prototype)) {
+    const real = Object.getOwnPropertyDescriptor(GPUSupportedLimits.prototype, name).get;
+    Object.defineProperty(GPUSupportedLimits.prototype, name, {
+      get() {
+        return name in setup.limits ? Math.min(setup.limits[name], real.call(this)) : real.call(this);
+      },
+    });
+  }
+  const features = Object.getOwnPropertyDescriptor(GPUAdapter.prototype, "features").get;
+  Object.defineProperty(GPUAdapter.prototype, "features", {
+    get() {
+      return new Set([...features.call(this)].filter((name) => !setup.hiddenFeatures.includes(name)));
+    },
+  });
+}
+
+export async function sessionOptions({ externalDevice, provider, session }) {
+  const webgpu = { name: "webgpu", ...provider };
+  if (externalDevice) {
+    // As an application would make it: with the adapter's features, but WebGPU's default limits.
+    const adapter = await navigator.gpu.requestAdapter();
+    webgpu.device = await adapter.requestDevice({ requiredFeatures: [...adapter.features] });
+  }
+  return { ...session, executionProviders: [webgpu] };
+}
+
+const ARRAYS = {
+  bool: Uint8Array,
+  float16: globalThis.Float16Array ?? Uint16Array,
+  float32: Float32Array,
+  float64: Float64Array,
+  int4: Uint8Array,
+  int8: Int8Array,
+  int16: Int16Array,
+  int32: Int32Array,
+  int64: BigInt64Array,
+  uint4: Uint8Array,
+  uint8: Uint8Array,
+  uint16: Uint16Array,
+  uint32: Uint32Array,
+  uint64: BigUint64Array,
+};
+
+/** Tensors by name, from their bytes end to end in `buffer`. */
+export function decodeTensors(ort, layouts, buffer) {
+  let end = 0;
+  const decode = ({ name, type, dims, size }) => {
+    const data = new ARRAYS[type](buffer.slice(end, (end += size)));
+    return [name, new ort.Tensor(type, data, dims)];
+  };
+  return Object.fromEntries(layouts.map(decode));
+}

@@ -1,0 +1,84 @@
+// Holds one runtime, and takes it from trial to trial for as long as it can be shown to start each one cold.
+
+import { jsepBackend, useCompiled } from "./module.js";
+import { destroyDevices, startRecording, takeRecord } from "./recorder.js";
+import { decodeTensors, restrictWebGpu, sessionOptions } from "./setup.js";
+
+const VERBOSE = 0;
+const sessions = new Map();
+let ort, setup, options;
+let hasFailed = false;
+
+/** The runtime's failures are answers. Anything else that goes wrong in this worker breaks the trial. */
+async function recorded(action) {
+  let answer, thrown;
+  try {
+    answer = await action();
+  } catch (error) {
+    thrown = error;
+  }
+  const { invalid, lost, ...record } = await takeRecord();
+  if (lost) throw new Error(lost);
+  const fatal = thrown instanceof WebAssembly.RuntimeError;
+  const error = invalid ?? (thrown === undefined ? "" : String(thrown));
+  hasFailed ||= fatal;
+  return { ...answer, ...record, fatal, error };
+}
+
+const methods = {
+  async start({ bundle, module, compiled, setup: chosen }) {
+    setup = chosen;
+    restrictWebGpu(setup);
+    startRecording();
+    ort = await import(`./${bundle}`);
+    useCompiled(ort, module, compiled);
+    ort.env.wasm.numThreads = 1;
+    // Between them, these make both providers log the key of each dispatch.
+    ort.env.debug = true;
+    ort.env.logLevel = "info";
+    options = await sessionOptions(setup);
+    return {};
+  },
+
+  /** Every pipeline and buffer belongs to a device, so with no device left, nothing cached can be used. */
+  async coolDown(next) {
+    if (hasFailed) return { isCold: false };
+    const { error } = await recorded(async () => {
+      for (const session of sessions.values()) await session.release();
+      sessions.clear();
+      destroyDevices();
+      Object.assign(setup, next);
+      options = await sessionOptions(setup);
+      if (jsepBackend) {
+        ort.env.webgpu = {};
+        await jsepBackend.initialize(ort.env, await navigator.gpu.requestAdapter());
+      }
+    });
+    return { isCold: !error };
+  },
+
+  load: ({ slot, locations }) =>
+    recorded(async () => {
+      const externalData = locations.map((path, n) => ({ path, data: `external${n}` }));
+      // At this level a session logs where its nodes are placed.
+      const all = { ...options, externalData, logSeverityLevel: VERBOSE };
+      sessions.set(slot, await ort.InferenceSession.create("model", all));
+    }),
+
+  run: ({ slot, layouts }) =>
+    recorded(async () => {
+      const session = sessions.get(slot);
+      const bytes = await (await fetch("tensors")).arrayBuffer();
+      const results = await session.run(decodeTensors(ort, layouts, bytes)).catch((error) => {
+        // A model that is refused leaves nothing behind, but a run that throws may.
+        hasFailed = true;
+        throw error;
+      });
+      const outputs = session.outputNames.map((name) => [name, results[name]]);
+      await fetch("tensors", { method: "PUT", body: new Blob(outputs.map(([, { data }]) => data)) });
+      return { layouts: outputs.map(([name, { type, dims, data }]) => ({ name, type, dims, size: data.byteLength })) };
+    }),
+};
+
+const giveUp = (error) => postMessage({ broken: String(error) });
+onmessage = ({ data }) => methods[data.method](data.argument).then(postMessage, giveUp);

@@ -1,0 +1,160 @@
+"""Drives onnxruntime-web in a page, from inside a worker process."""
+
+import dataclasses
+import re
+from pathlib import Path
+from typing import Any
+
+import onnx
+from playwright.sync_api import Error, Page, sync_playwright
+
+from gpuconform.errors import BadInput, one_line
+from gpuconform.status import Status
+from gpuconform.targets.base import Description, ModelSource, Options, Outcome, Shader, Work
+from gpuconform.targets.browser import chromium, log, options, wire
+from gpuconform.targets.browser.release import PACKAGE, Release
+from gpuconform.targets.browser.server import Server
+from gpuconform_cases.folders import external_tensors
+from gpuconform_ref.features import FEATURES
+
+PAGE = Path(__file__).with_name("page")
+
+_CPU = "CPUExecutionProvider"
+_NO_F16 = "the device lacks shader-f16"
+_ERROR_PREFIX = re.compile(
+    r"^Error: |(Can't create a session|failed to call OrtRun\(\))\. ERROR_CODE: \d+, ERROR_MESSAGE: "
+    r"|Non-zero status code returned while running |/\S*/"
+)
+_DECLINED = re.compile(
+    r"Could not find an implementation|not (yet |currently )?(supported|implemented)|does not support"
+    r"|unsupported|only supports?|only .{1,40} supported|only \*guarantees\* support",
+    re.I,
+)
+
+
+class BrowserRuntime:
+    def __init__(self, program: str, release: Release) -> None:
+        self._program, self._release = program, release
+        self._server = Server(
+            {file.name: file for file in (*PAGE.iterdir(), *release.bundle.parent.iterdir())}
+        )
+        self._playwright = sync_playwright().start()
+        self._page: Page | None = None
+        self._adapter = self._call("adapter")
+        if self._adapter is None:
+            raise BadInput(f"{program} offers no WebGPU adapter; update it, or set {chromium.SETTING}")
+
+    def _call(self, function: str, argument: object = None) -> Any:
+        if self._page is None:
+            self._browser = chromium.launch(self._playwright, self._program)
+            self._page = self._browser.new_page(viewport={"width": 64, "height": 64})
+            self._page.goto(f"{self._server.url}index.html")
+        return self._page.evaluate("([name, argument]) => harness[name](argument)", [function, argument])
+
+    def describe(self) -> Description:
+        adapter, version = self._adapter, self._release.version
+        offered = {
+            name for name, feature in FEATURES.items() if {*feature.device_features} & {*adapter["features"]}
+        }
+        # The provider ignores an option that it does not know, so ask the binary.
+        if f"webgpuexecutionprovider.{options.INT64}".encode() in self._release.wasm.read_bytes():
+            offered.add(options.INT64)
+        return Description(
+            version.partition("-")[0],
+            adapter["name"],
+            f"Chromium {self._browser.version.partition('.')[0]}",
+            adapter["subgroupSize"] if "subgroups" in offered else None,
+            frozenset(offered),
+            {PACKAGE: version, "chromium": self._browser.version},
+        )
+
+    def reset(self, chosen: Options) -> None:
+        self._setup, self._started = options.for_page(chosen), False
+        self._placements: dict[str, dict[str, list[tuple[str, str]]]] = {}
+        self._has_f16 = "shader-f16" in {*self._adapter["features"]} - {*self._setup["hiddenFeatures"]}
+
+    def run(self, work: Work) -> Outcome:
+        types = {values.dtype.name for values in work.feeds.values()}
+        if "float16" in types and not self._has_f16:
+            return Outcome(failure=Status.UNSUPPORTED, message=_NO_F16)
+        if foreign := sorted(types - wire.TYPES.keys()):
+            return Outcome(failure=Status.UNSUPPORTED, message=f"no {foreign[0]} tensor can cross to a page")
+        try:
+            return self._attempt(work)
+        except Error as error:
+            # After its GPU process or a tab has died, a browser may refuse WebGPU, so the next is a new one.
+            self._page = None
+            self._browser.close()
+            return Outcome(failure=Status.CRASH, message=one_line(error.message.partition("\n")[0]))
+        finally:
+            self._server.exchanged = {}
+
+    def _attempt(self, work: Work) -> Outcome:
+        if not self._started:
+            release = {"bundle": self._release.bundle.name, "module": self._release.provider.module}
+            self._call("startCold", release | {"setup": self._setup})
+            self._started = True
+        if work.slot not in self._placements:
+            loaded = self._call("load", {"slot": work.slot, "locations": self._offer(work.model)})
+            if loaded["error"]:
+                return self._failure(loaded)
+            self._placements[work.slot] = log.placement(loaded["log"])
+        placed = self._placements[work.slot]
+        on_cpu = placed.get(_CPU, [])
+        names = tuple(f"{op} {name}".strip() for op, name in on_cpu)
+        if others := placed.keys() - {_CPU, self._release.provider.name}:
+            raise BadInput(f"{self._release.bundle} holds {min(others)}, not {self._release.provider.name}")
+        fallen = sorted({op for op, _ in on_cpu} & work.under_test)
+        if fallen or self._release.provider.name not in placed:
+            message = f"{', '.join(fallen)} fell back to the CPU" if fallen else "no node ran on WebGPU"
+            return Outcome(failure=Status.UNSUPPORTED, message=message, cpu_nodes=names)
+        return dataclasses.replace(self._infer(work), cpu_nodes=names)
+
+    def _offer(self, model: ModelSource) -> list[str]:
+        """Put a model and its external files on the server, and give the locations of those."""
+        self._server.exchanged["model"] = model
+        if isinstance(model, bytes):
+            return []
+        tensors = external_tensors(onnx.load(model, format="protobuf", load_external_data=False).graph)
+        locations = sorted(
+            {e.value for tensor in tensors for e in tensor.external_data if e.key == "location"}
+        )
+        self._server.exchanged |= {f"external{n}": model.parent / path for n, path in enumerate(locations)}
+        return locations
+
+    def _infer(self, work: Work) -> Outcome:
+        layouts, data = wire.encode(work.feeds)
+        self._server.exchanged = {"tensors": data}
+        ran = self._call("run", {"slot": work.slot, "layouts": layouts})
+        if None in ran["shaders"]:
+            message = "the cache cannot be shown to have been cold: a shader ran that was not seen compiled"
+            return Outcome(failure=Status.UNSUPPORTED, message=message)
+        if ran["error"]:
+            return self._failure(ran)
+        results = self._server.exchanged["tensors"]
+        assert isinstance(results, bytes)
+        return Outcome(wire.decode(ran["layouts"], results), shaders=_shaders(ran))
+
+    def _failure(self, answer: dict[str, Any]) -> Outcome:
+        message = one_line(_ERROR_PREFIX.sub("", answer["error"]))
+        if not self._has_f16 and re.search(r"requires f16|'f16' (type|extension)", message):
+            return Outcome(failure=Status.UNSUPPORTED, message=_NO_F16)
+        outgrew_limit = self._setup["limits"] and "exceeds WebGPU maximum" in message
+        # A provider that says plainly what it lacks is incomplete, not wrong.
+        declined = outgrew_limit or (_DECLINED.search(message) and "WGSL" not in message)
+        failure = Status.CRASH if answer["fatal"] else Status.UNSUPPORTED if declined else Status.ERROR
+        return Outcome(failure=failure, message=message, shaders=_shaders(answer))
+
+
+def _shaders(answer: dict[str, Any]) -> tuple[Shader, ...]:
+    """The sources are those that the device was given. Only their keys come from the log."""
+    dispatched, keys = answer["dispatched"], log.keys(answer["log"])
+    if len(keys) != len(dispatched):
+        keys = [""] * len(dispatched)
+    used = (
+        (answer["shaders"][place], key) for place, key in dict.fromkeys(zip(dispatched, keys, strict=True))
+    )
+    # The native provider labels nothing, but begins each key with its program's name.
+    return tuple(
+        Shader(seen.get("label") or re.split(r"[\[:]", key)[0], key, seen["code"]) for seen, key in used
+    )
