@@ -47,18 +47,20 @@ class Rig:
     toggle: Toggle
 
     def run(self, steps: Sequence[Step]) -> list[Outcome]:
-        """From a cold cache. After a crash or a hang, the remaining steps go on in a new process."""
+        """From a cold cache. After a crash or a hang, the remaining steps go on from cold."""
         worker, outcomes, alive = self.workers.of(self.target, self.toggle), [], False
         for step in steps:
             work = step.work()
             if not alive:
                 self._reset(worker)
-            started, alive = time.perf_counter(), True
+            started = time.perf_counter()
             try:
                 outcome = worker.call("run", work, timeout=self.workers.timeout)
             except WorkerDied as death:
                 failure = Status.TIMEOUT if isinstance(death, WorkerHung) else Status.CRASH
-                outcome, alive = Outcome(failure=failure, message=str(death)), False
+                outcome = Outcome(failure=failure, message=str(death))
+            # A runtime may outlive a crash, of a tab or a device, but its models and cache do not.
+            alive = not (outcome.failure and outcome.failure.kills_worker)
             outcomes.append(dataclasses.replace(outcome, seconds=time.perf_counter() - started))
         return outcomes
 
