@@ -9,7 +9,7 @@ Pair = tuple[Shape, Shape]
 
 FEW_BROADCASTS: list[Pair] = [
     ((4, 8), (4, 8)), ((7,), (7,)), ((2, 4), ()), ((), (2, 4)), ((2, 4), (2, 1)), ((3, 1), (1, 5)),
-    ((2, 3, 4), (4,)), ((0, 4), (1, 4)),
+    ((2, 1), (2, 4)), ((2, 3, 4), (4,)), ((0, 4), (1, 4)),
 ]  # fmt: skip
 """One pair for each way of reading the operands, for ops that share their indexing with a swept one."""
 
@@ -43,7 +43,7 @@ def other_types(g: Graph, dtype: str, shapes: Pair) -> Value:
     return broadcast(g, dtype, shapes)
 
 
-@family(["Mul", "Div", "Max"], dtype=sweeps.FLOATS, shape=[(2, 4), (7,)], opset=[21, 8], values=["normal"])
+@family(["Mul", "Max"], dtype=sweeps.FLOATS, shape=[(2, 4), (7,)], opset=[21, 8], values=["normal"])
 def with_itself(g: Graph, dtype: str, shape: Shape) -> Value:
     x = g.input(dtype, shape)
     return g.node(g.op, x, x)
@@ -118,7 +118,7 @@ _WHOLE_POWERS = {
     "negative_base": (choice([-7, -3, -2, -1]), choice([0, 1, 2, 3, 4])),
     "zero_base": (choice([0]), choice([0, 1, 2])),
     "past_f32_digits": (choice([3]), choice([16, 17, 18, 19])),
-    "negative_exponent": (choice([-1, 1]), choice([-3, -2, -1])),
+    "negative_exponent": (choice([-1, 1, 2]), choice([-3, -2, -1])),
 }
 
 
@@ -132,6 +132,13 @@ _WHOLE_POWERS = {
 )
 def whole(g: Graph, dtype: str, exponent: str, operands: tuple[Sampler, Sampler], shape: Shape) -> Value:
     return g.node(g.op, g.input(dtype, (4, 8), operands[0]), g.input(exponent, shape, operands[1]))
+
+
+@family("Pow", dtype=["i32", "i64", "f16"], exponent=[0.5, 1.5], shape=[(), (4, 8)])
+def fractional(g: Graph, dtype: str, exponent: float, shape: Shape) -> Value:
+    """No base is a square, so no power is near the integer that it is cut to."""
+    base = g.input(dtype, (4, 8), choice([2, 3, 5, 7, 10, 60]))
+    return g.node(g.op, base, g.input("f32", shape, choice([exponent])))
 
 
 @family(

@@ -31,6 +31,8 @@ def _domain(source: str, result: str) -> Sampler | None:
         # These have nothing set in their low byte or their low word.
         high_bits = {"i32": [256, -(2**31)], "u32": [256, 2**31], "i64": [256, 2**32, -(2**40)]}
         return choice([0, 0, 1, 2, *fractions, *high_bits.get(source, [])])
+    if result == "f16" and source not in sweeps.FLOATS:
+        return uniform(-7e4, 7e4)
     if source not in sweeps.FLOATS or result in sweeps.FLOATS:
         return None
     limits, reach = np.iinfo(DTYPES[result]), float(np.finfo(DTYPES[source]).max)
@@ -63,8 +65,6 @@ _ROUNDINGS = {
     "past_i32": ("f32", "i64", choice([2**31, 2**32, -(2**31) - 256, 2**40, -(2**62)])),
     "largest_i32": ("f32", "i32", choice([2**31 - 128, -(2**31)])),
     "f16_ties": ("f32", "f16", choice([2049, 2051, -2049, 1 + 2**-11, 1 + 3 * 2**-11, 65519])),
-    "i32_f16": ("i32", "f16", uniform(-6e4, 6e4)),
-    "i64_f16": ("i64", "f16", uniform(-6e4, 6e4)),
     "tiny_is_true": ("f32", "bool", choice([0.0, -0.0, 1e-30, -1e-30])),
     "nan_is_true": ("f32", "bool", choice([0.0, np.nan, np.inf])),
 }

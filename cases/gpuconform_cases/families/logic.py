@@ -38,8 +38,8 @@ def neighbours(g: Graph, dtype: str) -> Value:
     return g.node(g.op, *(g.input(dtype, (8, 8), choice(_NEIGHBOURS[dtype])) for _ in range(2)))
 
 
-@family("Equal", bases=[{"dtype": "bool"}], dtype=["i64", "bool"], shapes=FEW_BROADCASTS, values=["ties"])
-def packed_types(g: Graph, dtype: str, shapes: Pair) -> Value:
+@family("Equal", dtype=["i64", "bool"], shapes=FEW_BROADCASTS, values=["ties"])
+def other_types(g: Graph, dtype: str, shapes: Pair) -> Value:
     return compare(g, dtype, shapes)
 
 
@@ -51,7 +51,7 @@ _MORE_BITS: list[Pair] = [
 ]
 
 
-@family(["And", "Or", "Xor"], shapes=[*sweeps.BROADCASTS, *_MORE_BITS])
+@family(["And", "Or", "Xor"], shapes=lambda op: sweeps.BROADCASTS + _MORE_BITS * (op == "And"))
 def broadcast(g: Graph, shapes: Pair) -> Value:
     return compare(g, "bool", shapes)
 

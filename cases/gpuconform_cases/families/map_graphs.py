@@ -34,7 +34,6 @@ def exact_ratio(g: Graph, dtype: str, divisors: Shape, sign: int) -> Value:
     bias=sweeps.FLAGS,
     halved=["last", "first"],
     opset=[21, 13],
-    bases=[{"bias": True, "const": True}],
 )
 def decomposed(g: Graph, dtype: str, shape: Shape, bias: bool, halved: str) -> Value:
     def with_number(op: str, x: Value, number: float) -> Value:

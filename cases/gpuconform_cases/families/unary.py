@@ -12,11 +12,13 @@ from gpuconform_cases.values import PROFILES, Sampler, Shape, choice, uniform
 MAP_SHAPES: list[Shape] = [(2, 4), (), (2, 1, 3, 1, 1), (3, 0), (33, 67)]
 """Fewer than `sweeps.SHAPES`, since a map sees only the number of elements: each residue of it is here."""
 
+_HUGE: list[float] = np.geomspace(100, 6e4, 64).tolist()
+
 REAL_LINE: dict[str, Sampler] = {
     "tens": uniform(-12, 12),
     "near_zero": uniform(-0.01, 0.01),
     "hundreds": uniform(-120, 120),
-    "huge": uniform(-6e4, 6e4),
+    "huge": choice([sign * size for size in _HUGE for sign in (1, -1)]),
     "extreme": PROFILES["extreme"],
     "special": PROFILES["special"],
 }
@@ -33,7 +35,7 @@ _UNIT = {
 _FROM_ONE = {
     "tens": uniform(1.1, 12),
     "near_one": uniform(1, 1.01),
-    "huge": uniform(300, 6e4),
+    "huge": choice(_HUGE),
     "special": PROFILES["special"],
 }
 _POSITIVE = _FROM_ONE | {"near_zero": uniform(1e-4, 0.01), "squares": choice([n * n for n in range(1, 45)])}

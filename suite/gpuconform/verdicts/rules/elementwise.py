@@ -1,4 +1,4 @@
-"""Elementwise ops, by the accuracy table of the WGSL specification. Each figure leaves room for the oracle."""
+"""Elementwise ops, by the WGSL specification's accuracy table. Each figure leaves room for the oracle."""
 
 import numpy as np
 
@@ -18,10 +18,11 @@ from gpuconform.verdicts.rounding import (
 from gpuconform_cases.case import Array
 
 exact("Constant", "ConstantOfShape", "EyeLike", "OneHot", "Trilu", "Where", "Dropout", "BitCast")
+exact("ai.onnx.ml.ArrayFeatureExtractor")
 exact("And", "Or", "Xor", "Not", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "BitwiseNot")
 exact(
     *("Abs", "Neg", "Sign", "Floor", "Ceil", "Round", "Relu", "ThresholdedRelu", "Clip", "Max", "Min"),
-    *("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN", "IsInf"),
+    *("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN", "IsInf", "ai.onnx.ml.Binarizer"),
     reach="element",
 )
 
@@ -69,6 +70,31 @@ def _sum(run: Run) -> Allowance:
     return summed(run, len(run.inputs), on_magnitudes(run), whole=is_whole(*run.inputs))
 
 
+@rule("Mean", reach="element")
+def _mean(run: Run) -> Allowance:
+    return summed(run, len(run.inputs), on_magnitudes(run), whole=False) + ulps(run, 3)
+
+
+@rule("Mod", reach="element")
+def _remainder(run: Run) -> Allowance:
+    """WGSL's is a - b × trunc(a / b), whose product is as large as a."""
+    return 2 * run.eps * np.abs(run.wide(0)) + ulps(run, 1) if is_float(run.result) else 0.0
+
+
+@rule("Range")
+def _range(run: Run) -> Allowance:
+    """The CPU adds the step again and again, and each of those roundings may fall the same way."""
+    reach = np.abs(run.wide(0)) + run.magnitude
+    if not is_float(run.result) or (is_whole(run.input(0), run.input(2)) and reach.max() <= 2 / run.eps):
+        return 0.0
+    return np.asarray((2 + np.arange(run.result.size)) * run.eps * reach)
+
+
+@rule("TfIdfVectorizer", "MelWeightMatrix")
+def _ratio_of_counts(run: Run) -> Allowance:
+    return ulps(run, 3)
+
+
 @rule("Sqrt", reach="element")
 def _sqrt(run: Run) -> Allowance:
     return ulps(run, 6)
@@ -79,9 +105,15 @@ def _scaled(run: Run) -> Allowance:
     return ulps(run, 2)
 
 
-@rule("Exp", reach="element")
+@rule("Exp", "Expm1", reach="element")
 def _exp(run: Run) -> Allowance:
-    return ulps(run, 5 + 2 * np.abs(run.wide(0)))
+    return ulps(run, (5 if run.node.name == "Exp" else 12) + 2 * np.abs(run.wide(0)))
+
+
+@rule("Log1p", reach="element")
+def _log1p(run: Run) -> Allowance:
+    """Relative, as keeping its digits near zero is the op's purpose."""
+    return ulps(run, 12)
 
 
 def _log_error(run: Run) -> float:
@@ -110,6 +142,12 @@ def _sine(run: Run) -> Allowance:
     return _sine_error(run)
 
 
+@rule("HannWindow", "HammingWindow", "BlackmanWindow")
+def _window(run: Run) -> Allowance:
+    """A constant and cosines, whose weights come to less than 1."""
+    return 2.0**-7 if _is_half(run) else 2.0**-11
+
+
 @rule("Tan", reach="element")
 def _tan(run: Run) -> Allowance:
     room = np.abs(np.cos(run.wide(0))) - _sine_error(run)
@@ -118,14 +156,18 @@ def _tan(run: Run) -> Allowance:
 
 @rule("Asin", "Acos", "Atan", reach="element")
 def _inverse_trigonometric(run: Run) -> Allowance:
-    floor = 0.0 if run.node.name == "Atan" else 3.91e-3 if _is_half(run) else 6.81e-5
+    floor = 3.91e-3 if _is_half(run) else 6.81e-5
+    if run.node.name == "Atan":
+        # Its bound is relative, but takes the smallest normal number below itself, where it may be flushed.
+        floor = float(run.precision.tiny)
     return ulps(run, 6 if _is_half(run) else 4096) + floor + 4 * movement(run)[0]
 
 
 @rule("Sinh", "Cosh", reach="element")
 def _hyperbolic(run: Run) -> Allowance:
+    """Inherited from (eˣ ± e⁻ˣ) / 2, which overflows a little before the result does."""
     x = np.abs(run.wide(0))
-    return np.asarray((6 + 2 * x) * run.eps * np.cosh(x))
+    return np.where(np.exp(x) < run.precision.max, (6 + 2 * x) * run.eps * np.cosh(x), OPEN)
 
 
 @rule("Asinh", "Acosh", "Atanh", reach="element")
@@ -138,12 +180,31 @@ def _inverse_hyperbolic(run: Run) -> Allowance:
 
 
 @rule(
-    *("Tanh", "Sigmoid", "Erf", "Softplus", "Softsign", "Elu", "Selu", "Celu", "Gelu", "Mish", "Swish"),
+    *("Tanh", "Sigmoid", "Softplus", "Softsign", "Elu", "Selu", "Celu", "Gelu", "Mish", "Swish"),
     *("HardSigmoid", "HardSwish", "Shrink"),
     *(f"com.microsoft.{op}" for op in ("Gelu", "FastGelu", "BiasGelu", "QuickGelu")),
     reach="element",
 )
 def _activation(run: Run) -> Allowance:
     """These add 1 to an exponential, or use tanh, whose bound is absolute: so they have a floor."""
-    floor = max(1e-5, 2 * run.eps) * np.clip(np.abs(run.wide(0)), 1, 8)
+    floor = _floor(run, sum(run.wide(place) for place, x in enumerate(run.inputs) if x is not None))
+    if run.node.name in ("Elu", "Selu", "Celu"):
+        floor *= max(1.0, abs(run.attribute("alpha", 1.0)))
     return ulps(run, 8) + 4 * movement(run)[0] + floor
+
+
+def _floor(run: Run, x: Allowance) -> Array:
+    return np.asarray(max(1e-5, 2 * run.eps) * np.clip(np.abs(x), 1, 8))
+
+
+@rule("Erf", reach="element")
+def _erf(run: Run) -> Allowance:
+    """WGSL has none. The usual one takes from 1 a polynomial whose terms come to 4.5, each rounded twice."""
+    return max(1e-5, 9 * run.eps) if is_float(run.result) else 0.0
+
+
+@rule("com.microsoft.BiasSplitGelu")
+def _gated(run: Run) -> Allowance:
+    """The gate has an activation's floor, which the other half scales."""
+    value, gate = np.split(run.wide(0) + run.wide(1), 2, axis=-1)
+    return ulps(run, 10) + 4 * movement(run)[0] + np.abs(value) * _floor(run, gate)
