@@ -55,9 +55,12 @@ def _declare(op: str, name: str, bases: Sequence[Mapping[str, Any]], **options: 
         auto_pad, pads = (padding, None) if isinstance(padding, str) else (None, padding)
         if auto_pad in (None, "VALID"):
             g.assume(min(_result_extents(op, image, kernel, strides, dilations, pads)) > 0)
-        elif op == "ConvTranspose" and strides:
-            # SAME would need negative padding, which the specification leaves open.
-            g.assume(all(s <= reach for s, reach in zip(strides, _reaches(kernel, dilations), strict=True)))
+        elif strides:
+            # SAME must not need negative padding, which the specification leaves open.
+            ends = [
+                s if op == "ConvTranspose" else (n - 1) % s + 1 for n, s in zip(image, strides, strict=True)
+            ]
+            g.assume(all(end <= reach for end, reach in zip(ends, _reaches(kernel, dilations), strict=True)))
         weights = (group * channels, filters) if op == "ConvTranspose" else (group * filters, channels)
         return g.node(
             op,
@@ -162,14 +165,16 @@ def deep(g: Graph, dtype: str, shapes: tuple[Shape, Shape]) -> Value:
     channels=[4, 1, 3],
     filters=[4, 3, 9],
     group=[1, 2],
+    pads=[None, (0, 0, 1, 2), (1, 2, 0, 0)],
 )
 def whole_image(
-    g: Graph, dtype: str, batch: int, image: Shape, channels: int, filters: int, group: int
+    g: Graph, dtype: str, batch: int, image: Shape, channels: int, filters: int, group: int, pads: Steps
 ) -> Value:
-    """A kernel as large as its image makes a plain matrix product."""
+    """Without padding, a kernel as large as its image makes a plain matrix product."""
+    g.assume(not pads or len(image) == 2)
     x = g.input(dtype, (batch, group * channels, *image))
     w = g.input(dtype, (group * filters, channels, *image))
-    return g.node(g.op, x, w, g.input(dtype, (group * filters,)), group=group)
+    return g.node(g.op, x, w, g.input(dtype, (group * filters,)), group=group, pads=pads)
 
 
 @family(["Conv", "ConvTranspose"], side=[3, 4])
