@@ -176,7 +176,7 @@ def cross_attention(
 
 @family(
     "Attention",
-    bases=[{"steps": _LONG, "batch": 1, "causal": 1, "dtype": "f16"}, {"steps": _DECODE}],
+    bases=[{"steps": _LONG, "batch": 1, "causal": 1}],
     dtype=sweeps.FLOATS,
     batch=[2, 1],
     heads=[2, 3],

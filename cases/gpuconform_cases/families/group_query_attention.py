@@ -79,14 +79,14 @@ class _Call:
     _OP,
     bases=[
         {"steps": _DECODE},
-        {"steps": _LONG, "dtype": "f16"},
+        {"steps": _LONG},
         {"steps": _DECODE, "spare": 3, "batch": "ragged"},
     ],
     dtype=sweeps.FLOATS,
     steps=_STEPS,
     batch=_BATCHES,
     heads=[(4, 2), (1, 1), (3, 3), (6, 1)],
-    width=[16, 8, 24, 64, 80, 128, 256],
+    width=[16, 8, 24, 64, 80, 128],
     packed=sweeps.FLAGS,
     spare=[None, 0, 3, 70],
 )

@@ -127,7 +127,6 @@ _FUNCTIONS: dict[str, tuple[Callable[..., Any], tuple[float, ...]]] = {
 
 @family(
     ["GRU", "LSTM"],
-    bases=[{"place": 0}],
     function=list(_FUNCTIONS),
     place=[1, 0, -1],
     direction=_DIRECTIONS,

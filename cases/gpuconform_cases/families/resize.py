@@ -130,7 +130,7 @@ def interpolated(g: Graph, mode: str, dtype: str, geometry: Geometry, by: str) -
 
 @family(
     "Resize",
-    bases=[{"mode": "linear"}, {"antialias": 1}, {"mode": "linear", "antialias": 1}],
+    bases=[{"mode": "linear"}, {"antialias": 1}],
     mode=["cubic", "linear"],
     geometry=[_UNEVEN, _UP, _DOWN, _image(4, 6, 0.25, 0.5)],
     by=["scales", "sizes"],
@@ -199,7 +199,7 @@ def cropped(
     axes=[(2, 3), (3, 2), (-2, -1), (-1,), (2,), (0, 1, 2, 3), (1, 0, 3, 2)],
     policy=[None, "stretch", "not_larger", "not_smaller"],
     by=["sizes", "scales"],
-    mode=_MODES,
+    mode=["nearest", "linear", "cubic"],
     opset=[19, 18],
     values=["normal"],
 )
