@@ -1,72 +1,39 @@
 """Comparisons, logic and bit operations."""
 
-from gpuconform_ref.dtypes import BOOL
+from gpuconform_ref.dtypes import BOOL, DType
 from gpuconform_ref.errors import require
-from gpuconform_ref.kernels.checked import ANY, BOOLS, INTEGERS, NUMBERS, common_type, map_over
+from gpuconform_ref.kernels.checked import ANY, BOOLS, INTEGERS, NUMBERS, Kinds, common_type, map_over
 from gpuconform_ref.kernels.elementwise import elementwise
-from gpuconform_ref.registry import op
+from gpuconform_ref.registry import OpFunction, op, register
 from gpuconform_ref.tensor import Tensor
 
-
-@op
-def Equal(a: Tensor, b: Tensor) -> Tensor:
-    return map_over(ANY, "equal_T(a, b)", BOOL, a=a, b=b)
-
-
-@op
-def Less(a: Tensor, b: Tensor) -> Tensor:
-    return map_over(NUMBERS, "less_T(a, b)", BOOL, a=a, b=b)
-
-
-@op
-def LessOrEqual(a: Tensor, b: Tensor) -> Tensor:
-    return map_over(NUMBERS, "less_T(a, b) || equal_T(a, b)", BOOL, a=a, b=b)
-
-
-@op
-def Greater(a: Tensor, b: Tensor) -> Tensor:
-    return Less(b, a)
+_BINARY: dict[str, tuple[Kinds, str, DType | None]] = {
+    "Equal": (ANY, "equal_T(a, b)", BOOL),
+    "Less": (NUMBERS, "less_T(a, b)", BOOL),
+    "LessOrEqual": (NUMBERS, "less_T(a, b) || equal_T(a, b)", BOOL),
+    "Greater": (NUMBERS, "less_T(b, a)", BOOL),
+    "GreaterOrEqual": (NUMBERS, "less_T(b, a) || equal_T(a, b)", BOOL),
+    "And": (BOOLS, "a && b", None),
+    "Or": (BOOLS, "a || b", None),
+    "Xor": (BOOLS, "a != b", None),
+    "BitwiseAnd": (INTEGERS, "a & b", None),
+    "BitwiseOr": (INTEGERS, "a | b", None),
+    "BitwiseXor": (INTEGERS, "a ^ b", None),
+}
 
 
-@op
-def GreaterOrEqual(a: Tensor, b: Tensor) -> Tensor:
-    return LessOrEqual(b, a)
+def _binary(kinds: Kinds, expression: str, result: DType | None) -> OpFunction:
+    return lambda a, b: map_over(kinds, expression, result, a=a, b=b)
 
 
-@op
-def And(a: Tensor, b: Tensor) -> Tensor:
-    return map_over(BOOLS, "a && b", a=a, b=b)
-
-
-@op
-def Or(a: Tensor, b: Tensor) -> Tensor:
-    return map_over(BOOLS, "a || b", a=a, b=b)
-
-
-@op
-def Xor(a: Tensor, b: Tensor) -> Tensor:
-    return map_over(BOOLS, "a != b", a=a, b=b)
+for _name, _definition in _BINARY.items():
+    register(_name, _binary(*_definition))
 
 
 @op
 def Where(condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
     common_type(BOOLS, condition)
     return elementwise("select(y, x, condition)", common_type(ANY, x, y), condition=condition, x=x, y=y)
-
-
-@op
-def BitwiseAnd(a: Tensor, b: Tensor) -> Tensor:
-    return map_over(INTEGERS, "a & b", a=a, b=b)
-
-
-@op
-def BitwiseOr(a: Tensor, b: Tensor) -> Tensor:
-    return map_over(INTEGERS, "a | b", a=a, b=b)
-
-
-@op
-def BitwiseXor(a: Tensor, b: Tensor) -> Tensor:
-    return map_over(INTEGERS, "a ^ b", a=a, b=b)
 
 
 @op
