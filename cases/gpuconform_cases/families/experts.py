@@ -8,8 +8,7 @@ from numpy.random import Generator
 from gpuconform_cases import sweeps
 from gpuconform_cases.case import Array
 from gpuconform_cases.definitions import defines
-from gpuconform_cases.families.block_quantized import packed_length, unpack
-from gpuconform_cases.families.quantization import CODES
+from gpuconform_cases.families.quantization import CODES, packed_length, unpack
 from gpuconform_cases.family import family
 from gpuconform_cases.graph import MS, Graph, Value
 from gpuconform_cases.values import Shape, uniform

@@ -16,30 +16,29 @@ class _Mover(NamedTuple):
     """An op that quantisation commutes with. It yields three rows of a given width."""
 
     source: Callable[[int], Shape]
-    rank_after: int
     apply: Callable[[Graph, Value], Value]
 
 
 _MOVERS = {
-    "Reshape": _Mover(lambda w: (3, w), 1, lambda g, x: g.node("Reshape", x, g.constant([-1]))),
-    "Transpose": _Mover(lambda w: (w, 3), 2, lambda g, x: g.node("Transpose", x)),
-    "Squeeze": _Mover(lambda w: (3, 1, w), 2, lambda g, x: g.node("Squeeze", x, g.constant([1]))),
-    "Unsqueeze": _Mover(lambda w: (3, w), 3, lambda g, x: g.node("Unsqueeze", x, g.constant([0]))),
+    "Reshape": _Mover(lambda w: (3, w), lambda g, x: g.node("Reshape", x, g.constant([-1]))),
+    "Transpose": _Mover(lambda w: (w, 3), lambda g, x: g.node("Transpose", x)),
+    "Squeeze": _Mover(lambda w: (3, 1, w), lambda g, x: g.node("Squeeze", x, g.constant([1]))),
+    "Unsqueeze": _Mover(lambda w: (3, w), lambda g, x: g.node("Unsqueeze", x, g.constant([0]))),
     "Slice": _Mover(
-        lambda w: (3, w + 1), 2, lambda g, x: g.node("Slice", x, *(g.constant([n]) for n in (0, -1, 1)))
+        lambda w: (3, w + 1), lambda g, x: g.node("Slice", x, *(g.constant([n]) for n in (0, -1, 1)))
     ),
-    "MaxPool": _Mover(lambda w: (1, 1, 3, w + 1), 4, lambda g, x: g.node("MaxPool", x, kernel_shape=[1, 2])),
+    "MaxPool": _Mover(lambda w: (1, 1, 3, w + 1), lambda g, x: g.node("MaxPool", x, kernel_shape=[1, 2])),
 }
 
 
 @family(
     "DequantizeLinear",
-    bases=[{"fan_out": False, "mover": "Slice"}, {"route": "backward"}],
+    bases=[{"fan_out": False, "mover": "Slice"}, {"route": "backward"}, {"width": 5, "other": (8,)}],
     mover=_MOVERS,
     route=["forward", "backward", "both"],
     fan_out=[True, False],
     width=[4, 5, 6],
-    other=[7, 8, None],
+    other=[(7,), (8,), (1, 7), None],
     other_first=[True, False],
     dtype=["u8", "i8"],
     zero=[True, False],
@@ -52,7 +51,7 @@ def propagation(
     route: str,
     fan_out: bool,
     width: int,
-    other: int | None,
+    other: Shape | None,
     other_first: bool,
     dtype: str,
     zero: bool,
@@ -60,7 +59,7 @@ def propagation(
     """The optimiser puts a QuantizeLinear and a DequantizeLinear on the far side of `mover`.
 
     It moves forward from a DequantizeLinear and backward from a QuantizeLinear. The node that it adds
-    shares a cache with a second DequantizeLinear of the same rank and of `other` elements.
+    shares a cache with a second DequantizeLinear of shape `other`.
     """
     g.assume(zero or dtype == "u8" or route == "forward")
     g.bystanders = {"QuantizeLinear", "DynamicQuantizeLinear"}
@@ -71,8 +70,7 @@ def propagation(
         return g.node("DequantizeLinear", g.input(dtype, shape, CODES), *parameters)
 
     def second() -> list[Value]:
-        rank = len(shape) if route == "backward" else mover.rank_after
-        return [dequantized((*[1] * (rank - 1), other))] if other else []
+        return [dequantized(other)] if other else []
 
     outputs = second() if other_first else []
     moved = mover.apply(

@@ -6,7 +6,7 @@ import numpy as np
 from onnx import helper
 
 from gpuconform_cases import sweeps
-from gpuconform_cases.case import stable_seed
+from gpuconform_cases.case import Array, stable_seed
 from gpuconform_cases.family import family
 from gpuconform_cases.graph import Graph, Value
 from gpuconform_cases.values import DTYPES, Sampler, Shape, choice, fixed, uniform
@@ -43,6 +43,16 @@ def blocked_shape(shape: Shape, axis: int, block: int) -> Shape:
     return tuple(-(-n // block) if place == axis % len(shape) else n for place, n in enumerate(shape))
 
 
+def unpack(packed: Array, bits: int) -> Array:
+    """The fields of the bytes along the last axis, the low ones first."""
+    fields = packed[..., None].astype(np.int64) >> np.arange(0, 8, bits) & (1 << bits) - 1
+    return fields.reshape(*packed.shape[:-1], packed.shape[-1] * 8 // bits)
+
+
+def packed_length(count: int, bits: int) -> int:
+    return -(-count * bits // 8)
+
+
 def _dequantize(
     g: Graph,
     shape: Shape,
@@ -66,27 +76,30 @@ def _dequantize(
         {"dtype": "i8", "scale": "f16", "shape": (7,)},
         {"dtype": "i32", "zero": False},
         {"dtype": "i4", "shape": (3, 5)},
-        {"opset": 25},
     ],
-    **_SWEPT | {"dtype": _TYPES},
+    **_SWEPT | {"dtype": _TYPES[:7]},
     shape=[*sweeps.SHAPES, (2052,)],
     per=[(), (1,)],
-    output=[None, "f32", "f16"],
     opset=[21, 10, 13, 19, 23, 25],
 )
 def per_tensor(
-    g: Graph,
-    dtype: str,
-    scale: str,
-    zero: bool,
-    scales: Sampler,
-    shape: Shape,
-    per: Shape,
-    output: str | None,
+    g: Graph, dtype: str, scale: str, zero: bool, scales: Sampler, shape: Shape, per: Shape
 ) -> Value:
-    g.assume(output is None or g.opset >= 23)
-    output_dtype = output and helper.np_dtype_to_tensor_dtype(DTYPES[output])
-    return _dequantize(g, shape, per, dtype, scale, zero, scales, output_dtype=output_dtype)
+    return _dequantize(g, shape, per, dtype, scale, zero, scales)
+
+
+@family(
+    "DequantizeLinear",
+    bases=[{"scale": "f16", "output": "f32"}, {"dtype": "i2", "opset": 25}],
+    dtype=_TYPES,
+    scale=sweeps.FLOATS,
+    output=["f16", "f32"],
+    shape=[(2, 4), (7,)],
+    opset=[23, 25],
+)
+def output_type(g: Graph, dtype: str, scale: str, output: str, shape: Shape) -> Value:
+    wanted = helper.np_dtype_to_tensor_dtype(DTYPES[output])
+    return _dequantize(g, shape, (), dtype, scale, True, SCALES["real"], output_dtype=wanted)
 
 
 @family(
