@@ -131,9 +131,9 @@ def self_attention(
 
 @family(
     "MultiHeadAttention",
-    bases=[{"layout": "heads"}, {"mask": "keys"}],
+    bases=[{"layout": "heads"}, {"lengths": (33, 7)}],
     layout=["flat", "heads", "packed_kv", "packed_qkv", "one_tensor"],
-    lengths=[(4, 4), (2, 7), (7, 2), (1, 9), (17, 40), (2, 2100)],
+    lengths=[(4, 4), (2, 7), (7, 2), (1, 9), (33, 7), (17, 40), (2, 2100)],
     mask=_MASKS,
     penalty=[None, -1.5],
     projection_bias=sweeps.FLAGS,
@@ -153,7 +153,7 @@ def cross_attention(
 ) -> Value:
     queries, keys = lengths
     g.assume(queries == keys or layout not in ("packed_qkv", "one_tensor"))
-    g.assume(not (projection_bias and layout == "packed_kv") and (penalty is None or mask != "none"))
+    g.assume(not (projection_bias and layout == "packed_kv"))
     flat = (2, queries, 8)
     shapes: dict[str, list[Shape]] = {
         "flat": [flat, (2, keys, 8), (2, keys, 8)],
@@ -167,7 +167,7 @@ def cross_attention(
         MS + "MultiHeadAttention",
         *(given * 3 if layout == "one_tensor" else [*given, None, None][:3]),
         logit_factor(g, dtype, [24]) if projection_bias else None,
-        _mask(g, mask, 2, queries, keys),
+        _mask(g, "keys" if penalty and mask == "none" else mask, 2, queries, keys),
         attention_bias(g, dtype, bias, (2, 2, queries, keys)),
         num_heads=2,
         mask_filter_value=penalty,
