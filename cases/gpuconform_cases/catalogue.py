@@ -4,8 +4,9 @@ import difflib
 import functools
 import importlib
 import pkgutil
+import statistics
 
-from gpuconform_cases import families
+from gpuconform_cases import families, node_tests
 from gpuconform_cases.case import Case
 from gpuconform_cases.errors import BadCase
 from gpuconform_cases.family import FAMILIES, Family
@@ -26,9 +27,21 @@ def families_of(op: str) -> list[Family]:
     return [family for family in all_families().values() if family.op == op]
 
 
+def node_tests_of(op: str) -> list[Case]:
+    return list(node_tests.cases_of(op, _opset_of(op)))
+
+
+def _opset_of(op: str) -> int:
+    """Base points stand at an opset for which the real providers have a kernel."""
+    return statistics.mode(next(family.valid([family.origin])).graph.opset for family in families_of(op))
+
+
 def find(case_id: str) -> Case:
     """Any valid combination of a family's values has an id, whether or not a profile lists it."""
     family_id, _, changes = case_id.strip().partition(":")
+    op, _, name = family_id.partition("/")
+    if name == node_tests.FAMILY and families_of(op):
+        return node_tests.find(op, _opset_of(op), changes)
     if family_id not in all_families():
         near = difflib.get_close_matches(family_id, all_families(), n=5, cutoff=0)
         raise BadCase(f"no case family {family_id!r}; the nearest are {', '.join(near)}")

@@ -33,7 +33,8 @@ PROFILES = {"quick": Profile(twins=1, toggled=2), "full": Profile(twins=None, to
 
 def cases_of(op: str, profile: str, seed: int | None) -> list[Case]:
     families = catalogue.families_of(op)
-    cases = [case for family in families for case in family.cases] if profile == "full" else _sample(op)
+    declared = [case for family in families for case in family.cases] if profile == "full" else []
+    cases = [*declared, *catalogue.node_tests_of(op)] if declared else _sample(op)
     drawn = [] if seed is None else [c for family in families for c in family.drawn(seed, _DRAWN_PER_FAMILY)]
     return [*cases, *drawn]
 

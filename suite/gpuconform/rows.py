@@ -65,6 +65,9 @@ def finding_row(
         }
         summary = f"{due.kernel} has one cache key for two shaders"
         summary += f", in cases that differ in {finding.parameter}" if finding.parameter else ""
+    if cause.toggle:
+        settings = ", ".join(f"{key}={value}" for key, value in judge.rig.toggle.options.items())
+        summary += f" (only under {cause.toggle}{f': {settings}' if settings else ''})"
     covering = next(filter(None, known), None)
     new_first = sorted(zip(known, finding.results, strict=True), key=lambda pair: pair[0] is not None)
     return row | {

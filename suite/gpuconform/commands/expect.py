@@ -3,7 +3,6 @@
 import argparse
 import sys
 
-from gpuconform.errors import BadInput, one_of
 from gpuconform.settings import Settings, add_options
 
 
@@ -17,14 +16,10 @@ def run(arguments: argparse.Namespace) -> int:
     from gpuconform.store.files import Store
 
     store = Store(Settings.from_arguments(arguments).store)
-    runs = sorted(store.rows("runs"), key=lambda row: row["started_at"])
-    if not runs:
-        raise BadInput(f"{store.name} holds no run; make one with `gpuconform run`")
-    run_id = one_of("run", arguments.run_id or runs[-1]["run_id"], dict.fromkeys(r["run_id"] for r in runs))
+    runs = store.run_rows(arguments.run_id)
+    run_id = runs[0]["run_id"]
     passes = store.rows("results", run_id, ["message"], status="pass", expected=False)
-    entries = list(
-        proposal([r for r in runs if r["run_id"] == run_id], store.rows("findings", run_id), passes)
-    )
+    entries = list(proposal(runs, store.rows("findings", run_id), passes))
     print("\n".join(entries), end="")
     print(f"{len(entries)} change(s) for run {run_id}; see docs/expectations.md", file=sys.stderr)
     return 0

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
 
-from gpuconform.errors import BadInput, one_line
+from gpuconform.errors import BadInput, one_line, one_of
 from gpuconform.store.schema import FORMAT, SCHEMAS
 
 Row = dict[str, Any]
@@ -104,3 +104,11 @@ class Store:
         filters = [(column, "=", value) for column, value in equal.items()]
         table = pq.read_table(pieces, filesystem=self.filesystem, columns=columns, filters=filters or None)
         return list(table.to_pylist())
+
+    def run_rows(self, run_id: str | None) -> list[Row]:
+        """The `runs` rows of one run, or of the latest."""
+        runs = sorted(self.rows("runs"), key=lambda row: row["started_at"])
+        if not runs:
+            raise BadInput(f"{self.name} holds no run; make one with `gpuconform run`")
+        chosen = one_of("run", run_id or runs[-1]["run_id"], dict.fromkeys(row["run_id"] for row in runs))
+        return [row for row in runs if row["run_id"] == chosen]

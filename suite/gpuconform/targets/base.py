@@ -123,6 +123,8 @@ class Target(ABC):
     """`module:name` of its Runtime."""
     wide_sums: ClassVar[bool] = False
     """Whether it promises to accumulate f16 in f32."""
+    lists_kernels: ClassVar[bool] = False
+    """Whether its Runtime has `kernels`, which gives the types of each op that it registers."""
     workers_per_core: ClassVar[float] = 1
     explaining_options: ClassVar[Options] = {}
     """Options under which an error gives its real message."""

@@ -54,6 +54,7 @@ class Ort(Target):
     kind = "ort"
     spellings = ("ort", "ort@VERSION", "ort@PATH")
     runtime = "gpuconform.targets.ort_runtime:OrtRuntime"
+    lists_kernels = True
     # Most of a cold cycle is an idle wait in the provider's teardown.
     workers_per_core = 3
     explaining_options = {"validationMode": "full"}  # noqa: RUF012

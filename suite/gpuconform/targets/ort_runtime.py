@@ -4,6 +4,7 @@ import dataclasses
 import gc
 import os
 import re
+from collections import defaultdict
 from typing import Any
 
 import onnxruntime
@@ -26,8 +27,9 @@ _ERROR_PREFIX = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : |Non-zero status code returned while running |/\S*/"
 )
 _DECLINED = re.compile(
-    r"NOT_IMPLEMENTED|not (yet |currently )?(supported|implemented)|does not support|unsupported"
-    r"|only supports?|only .{1,40} supported",
+    r"NOT_IMPLEMENTED|not (yet |currently )?(supported|implemented)|does not support|only supports?"
+    r"|only .{1,40} supported|unsupported (?!OrtValue)"
+    r"|Provider type for .* is not set|ValidateOpsetForDomain",
     re.I,
 )
 
@@ -55,10 +57,12 @@ class OrtRuntime:
         description = native.describe_adapter(version, set(self._build.options), "onnxruntime")
         return dataclasses.replace(description, versions={DISTRIBUTION: version, **description.versions})
 
-    def kernels(self) -> list[tuple[str, str, tuple[int, int], dict[str, list[str]]]]:
-        """The domain, op, opset range and type constraints of each kernel that the provider registers."""
-        definitions = onnxruntime.capi.onnxruntime_pybind11_state.get_registered_ep_kernel_defs(PROVIDER)
-        return [(k.domain, k.op_name, tuple(k.version_range), dict(k.type_constraints)) for k in definitions]
+    def kernels(self) -> dict[tuple[str, str], set[str]]:
+        types: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+        for kernel in onnxruntime.capi.onnxruntime_pybind11_state.get_registered_ep_kernel_defs(PROVIDER):
+            allowed = (name for names in kernel.type_constraints.values() for name in names)
+            types[kernel.domain, kernel.op_name] |= {n[7:-1] for n in allowed if n.startswith("tensor(")}
+        return dict(types)
 
     def reset(self, options: Options) -> None:
         # The provider's context, with its cache and its first-wins options, ends with its last session.
@@ -72,12 +76,14 @@ class OrtRuntime:
         compiled = [Shader(*found) for found in _DUMPED.findall(log)]
         self._compiled |= {shader.key: shader for shader in compiled}
         keys = dict.fromkeys([*_DISPATCHED.findall(log), *(shader.key for shader in compiled)])
-        if stale := [key for key in keys if key not in self._compiled]:
+        # A program that fails while its shader is being written is logged as started, and never compiled.
+        if not outcome.failure and (stale := [key for key in keys if key not in self._compiled]):
             message = (
                 f"the cache cannot be shown to have been cold: {stale[0]!r} ran, but was not seen compiled"
             )
             return Outcome(failure=Status.UNSUPPORTED, message=message)
-        return dataclasses.replace(outcome, shaders=tuple(self._compiled[key] for key in keys))
+        shaders = tuple(self._compiled[key] for key in keys if key in self._compiled)
+        return dataclasses.replace(outcome, shaders=shaders)
 
     def _attempt(self, work: Work) -> Outcome:
         """The exception stays in here, since its traceback would keep the session and the cache alive."""

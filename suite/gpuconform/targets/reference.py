@@ -24,6 +24,10 @@ _FEATURE_REACH = {
 }
 
 
+def _is_valid(case: Case) -> bool:
+    return not case.must_reject
+
+
 def _spans_a_few_small_bindings(case: Case) -> bool:
     return _SMALL_BINDING_BYTES // 4 < case.elements < 2 * _SMALL_BINDING_BYTES
 
@@ -33,6 +37,7 @@ class Reference(Target):
     spellings = ("reference",)
     runtime = "gpuconform.targets.reference_runtime:ReferenceRuntime"
     wide_sums = True
+    lists_kernels = True
 
     def prepare(self) -> tuple[object, ...]:
         driver.select()
@@ -50,14 +55,19 @@ class Reference(Target):
                 for name in features.FEATURES
             ),
             Toggle("folded-grid", {"maxComputeWorkgroupsPerDimension": "2"}),
-            Toggle("optimized", {"optimize": "1"}, affects=lambda case: not case.must_reject),
+            Toggle("optimized", {"optimize": "1"}, affects=_is_valid),
         ]
         small_bindings = Toggle(
             "small-bindings",
             {"maxStorageBufferBindingSize": str(_SMALL_BINDING_BYTES)},
             affects=_spans_a_few_small_bindings,
         )
-        return [*combinable, all_at_once(combinable), small_bindings, *native.SUBGROUP_TOGGLES]
+        return [
+            *combinable,
+            all_at_once(combinable).only(_is_valid),
+            small_bindings,
+            *native.SUBGROUP_TOGGLES,
+        ]
 
     def configured(self, options: Options) -> Toggle:
         options = {one_of(f"option of {self.kind}", key, _OPTIONS): value for key, value in options.items()}

@@ -5,14 +5,18 @@ import tempfile
 from importlib import metadata
 from pathlib import Path
 
+import onnx
+from onnx import helper
+
 from gpuconform.errors import one_line
 from gpuconform.status import Status
 from gpuconform.targets import native
 from gpuconform.targets.base import Description, Options, Outcome, Shader, Work
 from gpuconform.targets.reference import LIMITS
-from gpuconform_ref import features
+from gpuconform_ref import dtypes, features
 from gpuconform_ref.errors import MissingCapability, Unsupported
 from gpuconform_ref.model import Model
+from gpuconform_ref.registry import all_ops
 from gpuconform_ref.runtime.context import Context, Dispatch
 from gpuconform_ref.runtime.device import Api, best_adapter
 from gpuconform_ref.runtime.parts import Parts
@@ -29,6 +33,18 @@ class ReferenceRuntime:
         description = native.describe_adapter(metadata.version("gpuconform"), set(), package)
         available = features.resolve({}, best_adapter(self._api).features)
         return dataclasses.replace(description, capabilities=description.capabilities | available)
+
+    def kernels(self) -> dict[tuple[str, str], set[str]]:
+        """A standard op takes each type that its schema allows and the storage layer has."""
+        stored = {helper.np_dtype_to_tensor_dtype(dtype.numpy) for dtype in dtypes.ALL}
+        names = {onnx.TensorProto.DataType.Name(code).lower() for code in stored}
+        allowed = {
+            (schema.domain, schema.name): {
+                name for x in schema.inputs for name in names if f"tensor({name})" in x.types
+            }
+            for schema in onnx.defs.get_all_schemas()
+        }
+        return {op: allowed.get(op, {"float", "float16"}) for op in all_ops()}
 
     def reset(self, options: Options) -> None:
         self._models.clear()
