@@ -1,0 +1,85 @@
+"""The real provider, by two releases of which only the first confuses DequantizeLinear's shaders."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from gpuconform import targets
+from gpuconform.rig import Rig, Workers
+from gpuconform.targets.base import Toggle
+from gpuconform.trial import Step
+from gpuconform_cases import catalogue
+from suite_helpers import dataset, gpuconform, run_in_process
+
+SCALAR, VEC4 = "DequantizeLinear/per_tensor:shape=7", "DequantizeLinear/per_tensor:shape=8"
+
+
+@pytest.fixture(scope="module")
+def collision(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("collision")
+    steps = ["--replay", "Add/broadcast", "--replay", SCALAR, "--replay", "Relu/plain", "--replay", VEC4]
+    done = gpuconform("run", "--target", "ort@0.4.0", "--no-expectations", *steps, cwd=folder)
+    assert done.returncode == 1, done.stdout + done.stderr
+    [finding] = dataset(folder / "conformance-store", "findings").to_dict("records")
+    return folder, finding, steps
+
+
+def test_the_history_shrinks_to_the_case_that_poisons(collision):
+    _, finding, _ = collision
+    assert (finding["kind"], finding["op"], finding["parameter"]) == (
+        "collision",
+        "DequantizeLinear",
+        "shape",
+    )
+    assert [step.partition("/")[0] for step in finding["trigger"]] == ["DequantizeLinear"] * 2
+    assert "vec4" in finding["shader_diff"]
+    assert finding["reference_status"] == "pass"
+
+
+@pytest.mark.parametrize(("release", "status"), [("0.4.0", 1), ("0.5.0", 0)])
+def test_the_reproduction_tells_the_releases_apart(collision, tmp_path, release, status):
+    folder, finding, _ = collision
+    assert gpuconform("repro", finding["finding_id"], "--out", tmp_path, cwd=folder).returncode == 0
+    environment = os.environ | {"PYTHONPATH": str(targets.resolve(f"ort@{release}").build.library.parents[1])}
+    done = subprocess.run(
+        [sys.executable, tmp_path / "repro.py"], env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    assert "import gpuconform" not in (tmp_path / "repro.py").read_text()
+
+
+def test_the_proposed_expectations_make_the_run_green(collision, tmp_path):
+    folder, _, steps = collision
+    (tmp_path / "known.toml").write_text(gpuconform("expect", cwd=folder).stdout)
+    options = ["--target", "ort@0.4.0", "--no-expectations", "--expectations", "known.toml"]
+    assert gpuconform("run", *options, *steps, cwd=tmp_path).returncode == 0
+    assert dataset(tmp_path / "conformance-store", "findings").expected.tolist() == [True]
+
+
+def test_the_hunt_finds_and_confirms_a_collision(tmp_path):
+    done = gpuconform("hunt", "--target", "ort@0.5.0", "--op", "BiasAdd", "--no-expectations", cwd=tmp_path)
+    findings = dataset(tmp_path / "conformance-store", "findings")
+    assert done.returncode == 1
+    assert findings[["kind", "op"]].values.tolist() == [["collision", "BiasAdd"]]
+
+
+def test_a_node_on_the_cpu_is_unsupported_until_an_option_moves_it(tmp_path):
+    case = "Add/broadcast:dtype=i64"
+    plain = run_in_process(tmp_path / "plain", targets=("ort",), replay=(case,))
+    [row] = dataset(tmp_path / "plain", "results").to_dict("records")
+    assert (plain.exit_status, row["status"], len(row["cpu_nodes"])) == (2, "unsupported", 1)
+    moved = run_in_process(tmp_path / "moved", targets=("ort",), replay=(case,), toggles=("int64",))
+    assert moved.judged_every_target
+
+
+def test_a_cache_that_stays_warm_is_noticed():
+    workers, step = Workers(60), Step.of(catalogue.find("Add/broadcast"))
+    rig = Rig(workers, targets.resolve("ort"), Toggle(options={"preserveDevice": "1"}))
+    try:
+        [first], [second] = rig.run([step]), rig.run([step])
+    finally:
+        workers.close()
+    assert first.outputs is not None
+    assert "cannot be shown to have been cold" in second.message

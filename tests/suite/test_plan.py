@@ -1,0 +1,52 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gpuconform.plan import Plan
+from gpuconform.settings import Settings
+from gpuconform.trial import Step
+from gpuconform_cases import catalogue
+
+
+def planned(**settings):
+    plan = Plan(Settings(**settings))
+    return {(batch, trial.id): trial.steps for batch in plan.batches() for trial in plan.trials(batch)}
+
+
+@pytest.fixture(scope="module")
+def everything():
+    return planned()
+
+
+@pytest.mark.parametrize("selection", [{"ops": ("MatMul",)}, {"case": "Add/broadcast"}, {"modes": ("warm",)}])
+def test_options_select_whole_trials_and_change_none(everything, selection):
+    selected = planned(**selection)
+    assert selected
+    assert selected.items() < everything.items()
+
+
+def test_shards_share_out_the_trials(everything):
+    shards = [planned(shard=(index, 3)) for index in (1, 2, 3)]
+    assert sum(map(len, shards)) == len(everything)
+    assert shards[0] | shards[1] | shards[2] == everything
+
+
+def test_a_seed_adds_cases_that_replay_from_their_ids():
+    def cases(seed):
+        return {
+            case for steps in planned(ops=("Conv",), seed=seed).values() for s in steps for case in s.cases
+        }
+
+    fresh = cases(1) - cases(None)
+    assert fresh
+    assert fresh != cases(2) - cases(None)
+    assert all(catalogue.find(case.id).model() == case.model() for case in fresh)
+
+
+@given(data=st.data(), draw=st.integers(0, 1), dynamic=st.booleans())
+def test_a_step_parses_back_from_its_text(data, draw, dynamic):
+    cases = data.draw(
+        st.lists(st.sampled_from(catalogue.families_of("Add")[0].cases), min_size=1, max_size=2)
+    )
+    step = Step(tuple(cases), draw, dynamic)
+    assert Step.parse(str(step), catalogue.find) == step

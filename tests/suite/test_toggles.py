@@ -1,0 +1,54 @@
+"""A toggle that changed nothing would pass for free."""
+
+import pytest
+
+from gpuconform import targets
+from gpuconform.plan import Batch, Plan
+from gpuconform.rig import Workers
+from gpuconform.settings import Settings
+from gpuconform.targets.reference_runtime import ReferenceRuntime
+from suite_helpers import dataset, run_in_process
+
+OPS = {
+    "no-subgroupMatrix": "MatMul",
+    "no-subgroups": "LayerNormalization",
+    "no-packedDecode": "MatMulNBits",
+    "optimized": "DequantizeLinear",
+}
+TOGGLES = targets.resolve("reference").toggles()
+
+
+def dispatches(runtime, options, steps):
+    runtime.reset(options)
+    seen = []
+    for step in steps:
+        runtime.run(step.work())
+        seen += [(dispatch.pipeline.source, dispatch.grid) for dispatch in runtime.trace]
+    return seen
+
+
+@pytest.mark.parametrize("toggle", [t for t in TOGGLES if not t.environment], ids=lambda toggle: toggle.name)
+def test_each_toggle_changes_a_shader_or_a_grid(toggle):
+    runtime = ReferenceRuntime("dawn" if toggle.name == "no-subgroupMatrix" else "wgpu")
+    op = OPS.get(toggle.name, "Add")
+    [trial] = Plan(Settings(ops=(op,), profile="full")).trials(Batch("reference", toggle.name, op))
+    changed = (
+        dispatches(runtime, {}, [step]) != dispatches(runtime, toggle.options, [step]) for step in trial.steps
+    )
+    assert any(changed)
+
+
+@pytest.mark.parametrize("toggle", [t for t in TOGGLES if t.environment], ids=lambda toggle: toggle.name)
+def test_subgroup_toggles_change_the_subgroup_size(toggle):
+    workers = Workers(60)
+    try:
+        found = workers.of(targets.resolve("reference"), toggle).call("describe", timeout=60)
+    finally:
+        workers.close()
+    assert toggle.name == f"subgroup-{found.subgroup_size}" or not toggle.needs <= found.capabilities
+
+
+def test_a_toggle_that_is_not_on_offer_is_unsupported_and_never_green(tmp_path):
+    run = run_in_process(tmp_path, ops=("MatMul",), toggles=("no-subgroupMatrix",))
+    assert set(dataset(tmp_path, "results").status) == {"unsupported"}
+    assert run.exit_status == 2
