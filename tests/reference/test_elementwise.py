@@ -127,6 +127,20 @@ TREE = """ai.onnx.ml.TreeEnsemble <
 > (x)"""
 
 
+def run_node(context, node):
+    model = parse_model(f"g (float[2, 3] x) => (y) <int64 zero = {{0}}, bool yes = {{1}}> {{ y = {node} }}")
+    model.opset_import.add(domain="ai.onnx.ml", version=5)
+    return backend.run_model(model, np.ones((2, 3), np.float32), context=context)[0]
+
+
+@pytest.mark.parametrize(
+    ("transform", "score"), [(1, 1.0), (2, 1 / (1 + math.exp(-1)))], ids=["softmax", "logistic"]
+)
+def test_a_tree_ensemble_transforms_its_scores(context, transform, score):
+    scores = run_node(context, TREE.format(feature=0, leaf=1, transform=transform))
+    np.testing.assert_allclose(scores, [[score], [score]], rtol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("node", "refusal", "message"),
     [
@@ -147,7 +161,5 @@ TREE = """ai.onnx.ml.TreeEnsemble <
     ids=lambda value: value.split()[0] if isinstance(value, str) else "",
 )
 def test_refusals_name_their_cause(context, node, refusal, message):
-    model = parse_model(f"g (float[2, 3] x) => (y) <int64 zero = {{0}}, bool yes = {{1}}> {{ y = {node} }}")
-    model.opset_import.add(domain="ai.onnx.ml", version=5)
     with pytest.raises(refusal, match=message):
-        backend.run_model(model, np.ones((2, 3), np.float32), context=context)
+        run_node(context, node)

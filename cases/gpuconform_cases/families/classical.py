@@ -45,18 +45,20 @@ def ngrams(g: Graph, mode: str, shape: Shape, lengths: tuple[int, int], skips: i
 @family(
     "TreeEnsemble",
     aggregate={"sum": 1, "average": 0, "min": 2, "max": 3},
-    transform={"none": 0, "softmax": 1, "logistic": 2},
     mode={"leq": 0, "lt": 1, "gte": 2, "gt": 3, "eq": 4, "neq": 5},
     values=["ties", "normal"],
 )
-def forest(g: Graph, aggregate: int, transform: int, mode: int) -> Value:
-    """A tree of two nodes and a stump, whose five leaves feed two targets."""
+def forest(g: Graph, aggregate: int, mode: int) -> Value:
+    """A tree of two nodes and a stump, whose five leaves feed two targets.
+
+    No oracle can judge post_transform: the CPU provider swaps softmax and logistic, and onnx.reference
+    ignores both.
+    """
     return g.node(
         _ML + g.op,
         g.input("f32", (17, 3)),
         n_targets=2,
         aggregate_function=aggregate,
-        post_transform=transform,
         tree_roots=[0, 2],
         nodes_featureids=[0, 2, 1],
         nodes_modes=np.full(3, mode, np.uint8),
