@@ -160,7 +160,7 @@ def _inverse_trigonometric(run: Run) -> Allowance:
     if run.node.name == "Atan":
         # Its bound is relative, but takes the smallest normal number below itself, where it may be flushed.
         floor = float(run.precision.tiny)
-    return ulps(run, 6 if _is_half(run) else 4096) + floor + 4 * movement(run)[0]
+    return np.asarray(ulps(run, 6 if _is_half(run) else 4096) + floor + 4 * movement(run)[0])
 
 
 @rule("Sinh", "Cosh", reach="element")
@@ -190,7 +190,7 @@ def _activation(run: Run) -> Allowance:
     floor = _floor(run, sum(run.wide(place) for place, x in enumerate(run.inputs) if x is not None))
     if run.node.name in ("Elu", "Selu", "Celu"):
         floor *= max(1.0, abs(run.attribute("alpha", 1.0)))
-    return ulps(run, 8) + 4 * movement(run)[0] + floor
+    return np.asarray(ulps(run, 8) + 4 * movement(run)[0] + floor)
 
 
 def _floor(run: Run, x: Allowance) -> Array:
@@ -207,4 +207,4 @@ def _erf(run: Run) -> Allowance:
 def _gated(run: Run) -> Allowance:
     """The gate has an activation's floor, which the other half scales."""
     value, gate = np.split(run.wide(0) + run.wide(1), 2, axis=-1)
-    return ulps(run, 10) + 4 * movement(run)[0] + np.abs(value) * _floor(run, gate)
+    return np.asarray(ulps(run, 10) + 4 * movement(run)[0] + np.abs(value) * _floor(run, gate))
