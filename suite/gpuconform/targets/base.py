@@ -142,6 +142,10 @@ class Target(ABC):
         """Fetch whatever it needs, and return the arguments of its Runtime."""
         return ()
 
+    def is_heavy(self, case: Case) -> bool:
+        """Whether it takes so long here that it should run only cold, and with more time."""
+        return False
+
     @abstractmethod
     def toggles(self) -> list[Toggle]: ...
 
