@@ -6,7 +6,6 @@ from typing import Any
 
 from gpuconform_ref.runtime.device import Device
 from gpuconform_ref.runtime.parts import Parts
-from gpuconform_ref.runtime.render import render
 from gpuconform_ref.runtime.spec import ShaderSpec
 
 
@@ -32,7 +31,7 @@ class PipelineCache:
         return self.compiled[key]
 
     def _compile(self, key: Hashable, spec: ShaderSpec) -> Pipeline:
-        source = render(spec, self._parts.read_template)
+        source = self._parts.render(spec)
         kinds = ["uniform"]
         for operand in spec.operands:
             kinds += ["storage" if operand.writable else "read-only-storage"] * operand.segments

@@ -1,0 +1,61 @@
+"""Ops that ignore one attribute, and so take its default."""
+
+import dis
+import functools
+import inspect
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import onnx
+
+from gpuconform_ref.faults.base import Fault, Kind
+from gpuconform_ref.registry import OpFunction, Results, all_ops, signature_of
+from gpuconform_ref.runtime.parts import Parts
+
+
+@dataclass(frozen=True, eq=False)
+class IgnoredAttribute(Fault):
+    domain: str
+    op: str
+    attribute: inspect.Parameter
+
+    def parts(self) -> Parts:
+        function = all_ops()[self.domain, self.op]
+
+        @functools.wraps(function)
+        def ignoring(*inputs: Any, **attributes: Any) -> Results:
+            attributes.pop(self.attribute.name, None)
+            return function(*inputs, **attributes)
+
+        return Parts(ops={(self.domain, self.op): ignoring})
+
+    def reaches_node(self, node: onnx.NodeProto) -> bool:
+        given = (attribute for attribute in node.attribute if attribute.name == self.attribute.name)
+        return (node.domain, node.op_type) == (self.domain, self.op) and not all(map(self._is_default, given))
+
+    def _is_default(self, attribute: onnx.AttributeProto) -> bool:
+        value, default = onnx.helper.get_attribute_value(attribute), self.attribute.default
+        if isinstance(value, float) and isinstance(default, float):
+            return math.isclose(value, default, rel_tol=1e-6)
+        return bool(default == (value.decode() if isinstance(value, bytes) else value))
+
+
+def faults() -> Iterator[Fault]:
+    for (domain, op), function in sorted(all_ops().items()):
+        # A few contrib ops share their name with a standard one.
+        label = f"{domain}.{op}" if domain and ("", op) in all_ops() else op
+        for attribute in _optional_attributes(function):
+            yield IgnoredAttribute(Kind.ATTRIBUTE, f"{label}.{attribute.name}", domain, op, attribute)
+
+
+def _optional_attributes(function: OpFunction) -> list[inspect.Parameter]:
+    """Less those that it accepts and never reads, such as hints."""
+    parameters = signature_of(function).parameters.values()
+    optional = [p for p in parameters if p.kind is p.KEYWORD_ONLY and p.default is not p.empty]
+    if not optional:
+        return []
+    loads = [step.argval for step in dis.get_instructions(function) if "LOAD" in step.opname]
+    read = {name for load in loads for name in (load if isinstance(load, tuple) else [load])}
+    return [parameter for parameter in optional if parameter.name in read]
