@@ -133,7 +133,8 @@ class Plan:
 
     def _all_trials(self, batch: Batch) -> Iterator[Trial]:
         cases, seed = self._cases_of(batch.op), self.settings.seed or 0
-        small = [case for case in cases if self.own_cases is not None or _is_small(case)]
+        is_heavy = self.targets[batch.target].is_heavy
+        small = [c for c in cases if self.own_cases is not None or (_is_small(c) and not is_heavy(c))]
         if batch.op == MIXED:
             if batch.toggle == DEFAULT:
                 for number, chunk in enumerate(modes.chunks(modes.shuffled(small, MIXED, seed))):

@@ -13,6 +13,7 @@ from gpuconform.worker import Worker, WorkerDied, WorkerHung
 
 # A short step limit is for hangs in a step, not for starting a device.
 _SET_UP_SECONDS = 120
+_HEAVY_PATIENCE = 5
 
 
 class Workers:
@@ -53,9 +54,10 @@ class Rig:
             work = step.work()
             if not alive:
                 self._reset(worker)
+            patience = _HEAVY_PATIENCE if any(map(self.target.is_heavy, step.cases)) else 1
             started = time.perf_counter()
             try:
-                outcome = worker.call("run", work, timeout=self.workers.timeout)
+                outcome = worker.call("run", work, timeout=patience * self.workers.timeout)
             except WorkerDied as death:
                 failure = Status.TIMEOUT if isinstance(death, WorkerHung) else Status.CRASH
                 outcome = Outcome(failure=failure, message=str(death))

@@ -64,12 +64,12 @@ def launch(playwright: "Playwright", program: str) -> "Browser":
     has_gpu = sys.platform == "linux" and any(Path("/dev").glob("dri/render*"))
     flags = [*_FLAGS, *(_LINUX_GPU_FLAGS if has_gpu else [])]
     try:
-        return playwright.chromium.launch(executable_path=program, args=flags, env={**_own_environment()})
+        return playwright.chromium.launch(executable_path=program, args=flags, env={**own_environment()})
     except Error as error:
         raise BadInput(f"{program} did not start: {one_line(error, 400)}") from None
 
 
-def _own_environment() -> dict[str, str]:
+def own_environment() -> dict[str, str]:
     """Without the software driver and its libraries, which another target may have chosen."""
     environment, prefix = dict(os.environ), str(driver.software_prefix())
     for name in ("VK_DRIVER_FILES", "LD_LIBRARY_PATH"):

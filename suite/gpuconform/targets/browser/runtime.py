@@ -1,6 +1,7 @@
 """Drives onnxruntime-web in a page, from inside a worker process."""
 
 import dataclasses
+import json
 import re
 from pathlib import Path
 from typing import Any
@@ -49,7 +50,8 @@ class BrowserRuntime:
             self._browser = chromium.launch(self._playwright, self._program)
             self._page = self._browser.new_page(viewport={"width": 64, "height": 64})
             self._page.goto(f"{self._server.url}index.html")
-        return self._page.evaluate("([name, argument]) => harness[name](argument)", [function, argument])
+        # As JSON text, which crosses far faster than the objects that Playwright would make of it.
+        return json.loads(self._page.evaluate("text => answer(text)", json.dumps([function, argument])))
 
     def describe(self) -> Description:
         adapter, version = self._adapter, self._release.version
@@ -87,7 +89,7 @@ class BrowserRuntime:
             self._browser.close()
             return Outcome(failure=Status.CRASH, message=one_line(error.message.partition("\n")[0]))
         finally:
-            self._server.exchanged = {}
+            self._server.offered.clear()
 
     def _attempt(self, work: Work) -> Outcome:
         if not self._started:
@@ -95,7 +97,7 @@ class BrowserRuntime:
             self._call("startCold", release | {"setup": self._setup})
             self._started = True
         if work.slot not in self._placements:
-            loaded = self._call("load", {"slot": work.slot, "locations": self._offer(work.model)})
+            loaded = self._call("load", {"slot": work.slot, **self._offer(work.model)})
             if loaded["error"]:
                 return self._failure(loaded)
             self._placements[work.slot] = log.placement(loaded["log"])
@@ -110,30 +112,23 @@ class BrowserRuntime:
             return Outcome(failure=Status.UNSUPPORTED, message=message, cpu_nodes=names)
         return dataclasses.replace(self._infer(work), cpu_nodes=names)
 
-    def _offer(self, model: ModelSource) -> list[str]:
-        """Put a model and its external files on the server, and give the locations of those."""
-        self._server.exchanged["model"] = model
-        if isinstance(model, bytes):
-            return []
-        tensors = external_tensors(onnx.load(model, format="protobuf", load_external_data=False).graph)
-        locations = sorted(
-            {e.value for tensor in tensors for e in tensor.external_data if e.key == "location"}
-        )
-        self._server.exchanged |= {f"external{n}": model.parent / path for n, path in enumerate(locations)}
-        return locations
+    def _offer(self, model: ModelSource) -> dict[str, object]:
+        files = []
+        if isinstance(model, Path):
+            tensors = external_tensors(onnx.load(model, format="protobuf", load_external_data=False).graph)
+            paths = {e.value for tensor in tensors for e in tensor.external_data if e.key == "location"}
+            files = [{"path": path, "data": self._server.offer(model.parent / path)} for path in paths]
+        return {"model": self._server.offer(model), "externalData": files}
 
     def _infer(self, work: Work) -> Outcome:
         layouts, data = wire.encode(work.feeds)
-        self._server.exchanged = {"tensors": data}
-        ran = self._call("run", {"slot": work.slot, "layouts": layouts})
+        ran = self._call("run", {"slot": work.slot, "layouts": layouts, "inputs": self._server.offer(data)})
         if None in ran["shaders"]:
             message = "the cache cannot be shown to have been cold: a shader ran that was not seen compiled"
             return Outcome(failure=Status.UNSUPPORTED, message=message)
         if ran["error"]:
             return self._failure(ran)
-        results = self._server.exchanged["tensors"]
-        assert isinstance(results, bytes)
-        return Outcome(wire.decode(ran["layouts"], results), shaders=_shaders(ran))
+        return Outcome([wire.decode(**output) for output in ran["outputs"]], shaders=_shaders(ran))
 
     def _failure(self, answer: dict[str, Any]) -> Outcome:
         message = one_line(_ERROR_PREFIX.sub("", answer["error"]))

@@ -1,11 +1,13 @@
 """Serves the page, a release and each step's bytes, on loopback and under a path that cannot be guessed."""
 
+import base64
 import secrets
 import threading
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path, PurePosixPath
 
+_INLINE_BYTES = 1 << 16
 _TYPES = {
     ".html": "text/html",
     ".js": "text/javascript",
@@ -20,9 +22,16 @@ class Server(ThreadingHTTPServer):
         self.root = f"/{secrets.token_urlsafe()}/"
         self.url = f"http://127.0.0.1:{self.server_port}{self.root}"
         self.files = files
-        self.exchanged: dict[str, bytes | Path] = {}
-        """What one step takes and gives. The page may replace an entry, but not add one."""
+        self.offered: dict[str, bytes | Path] = {}
         threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def offer(self, content: bytes | Path) -> str:
+        """A URL for it. A small one holds its content, which saves a request through three processes."""
+        if isinstance(content, bytes) and len(content) <= _INLINE_BYTES:
+            return f"data:;base64,{base64.b64encode(content).decode()}"
+        name = str(len(self.offered))
+        self.offered[name] = content
+        return f"{self.url}{name}"
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -37,15 +46,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         if self._name in self.server.files:
             self._answer(self.server.files[self._name], caching="max-age=86400, immutable")
-        elif self._name in self.server.exchanged:
-            self._answer(self.server.exchanged[self._name])
-        else:
-            self.send_error(HTTPStatus.NOT_FOUND)
-
-    def do_PUT(self) -> None:
-        if self._name in self.server.exchanged:
-            self.server.exchanged[self._name] = self.rfile.read(int(self.headers["Content-Length"]))
-            self._answer(b"")
+        elif self._name in self.server.offered:
+            self._answer(self.server.offered[self._name])
         else:
             self.send_error(HTTPStatus.NOT_FOUND)
 

@@ -1,7 +1,10 @@
 """The targets `web@VERSION` and `jsep@VERSION`."""
 
 import functools
+import math
 from typing import ClassVar
+
+import onnx
 
 from gpuconform.errors import BadInput, one_of
 from gpuconform.targets import native
@@ -16,8 +19,10 @@ from gpuconform.targets.browser.options import (
     NATIVE_CHOICES,
 )
 from gpuconform.targets.ort import OPTIMIZATION
+from gpuconform_cases.case import Case
 from gpuconform_ref import features
 
+_WORKGROUPS_PER_DIMENSION = 65_535
 # A grid folds from 9 workgroups on, and holds 512.
 _FOLDED_GRID = Toggle("folded-grid", {GRID_LIMIT: "8"}, affects=lambda case: 64 < case.elements <= 1 << 14)
 _COMBINABLE = [
@@ -44,6 +49,12 @@ class Jsep(Target):
     @functools.cached_property
     def release(self) -> release.Release:
         return release.find(self.name.partition("@")[2], self.provider)
+
+    def is_heavy(self, case: Case) -> bool:
+        """SwiftShader takes half a minute over a full dimension of workgroups that have barriers."""
+        return case.elements > _WORKGROUPS_PER_DIMENSION or (
+            case.elements > 4096 and _output_elements(case) > _WORKGROUPS_PER_DIMENSION
+        )
 
     def toggles(self) -> list[Toggle]:
         return [*_COMBINABLE, _FOLDED_GRID]
@@ -82,3 +93,9 @@ class Web(Jsep):
             Toggle("int64", {INT64: "1"}, {}, frozenset({INT64}), native.uses("int64")),
             Toggle("external-device", {EXTERNAL_DEVICE: "1"}, affects=lambda case: case.is_base),
         ]
+
+
+@functools.cache
+def _output_elements(case: Case) -> int:
+    outputs = onnx.shape_inference.infer_shapes(case.model()).graph.output
+    return sum(math.prod(dim.dim_value for dim in value.type.tensor_type.shape.dim) for value in outputs)

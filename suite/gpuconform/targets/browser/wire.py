@@ -1,6 +1,7 @@
-"""Tensors as they cross to a page and back: a list of layouts, and their bytes end to end."""
+"""Tensors as they cross to a page and back, as raw bytes."""
 
-from collections.abc import Iterable, Mapping
+from base64 import b64decode
+from collections.abc import Mapping
 from typing import TypedDict
 
 import numpy as np
@@ -30,6 +31,7 @@ class Layout(TypedDict):
 
 
 def encode(tensors: Mapping[str, Array]) -> tuple[list[Layout], bytes]:
+    """The layout of each, and their bytes end to end."""
     raw = [numpy_helper.from_array(np.asarray(values)).raw_data for values in tensors.values()]
     layouts = [
         Layout(name=name, type=values.dtype.name, dims=list(values.shape), size=len(data))
@@ -38,10 +40,7 @@ def encode(tensors: Mapping[str, Array]) -> tuple[list[Layout], bytes]:
     return layouts, b"".join(raw)
 
 
-def decode(layouts: Iterable[Layout], data: bytes) -> list[Array]:
-    arrays, start = [], 0
-    for layout in layouts:
-        raw, start = data[start : start + layout["size"]], start + layout["size"]
-        tensor = onnx.TensorProto(data_type=TYPES[layout["type"]], dims=layout["dims"], raw_data=raw)
-        arrays.append(numpy_helper.to_array(tensor))
-    return arrays
+def decode(type: str, dims: list[int], base64: str) -> Array:
+    return numpy_helper.to_array(
+        onnx.TensorProto(data_type=TYPES[type], dims=dims, raw_data=b64decode(base64))
+    )

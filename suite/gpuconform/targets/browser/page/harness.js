@@ -14,7 +14,7 @@ function ask(method, argument) {
   });
 }
 
-globalThis.harness = {
+const methods = {
   async adapter() {
     const adapter = await navigator.gpu?.requestAdapter();
     if (!adapter) return null;
@@ -34,4 +34,9 @@ globalThis.harness = {
 
   load: (argument) => ask("load", argument),
   run: (argument) => ask("run", argument),
+};
+
+globalThis.answer = async (request) => {
+  const [method, argument] = JSON.parse(request);
+  return JSON.stringify((await methods[method](argument)) ?? null);
 };

@@ -1,13 +1,27 @@
 // Holds one runtime, and takes it from trial to trial for as long as it can be shown to start each one cold.
 
-import { jsepBackend, useCompiled } from "./module.js";
+import { endSessionCreation, jsepBackend, useCompiled } from "./module.js";
 import { destroyDevices, startRecording, takeRecord } from "./recorder.js";
 import { decodeTensors, restrictWebGpu, sessionOptions } from "./setup.js";
 
 const VERBOSE = 0;
+const CHUNK = 1 << 14;
 const sessions = new Map();
 let ort, setup, options;
 let hasFailed = false;
+
+function encodeTensor({ type, dims, data }) {
+  const bytes = new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
+  let text = "";
+  for (let n = 0; n < bytes.length; n += CHUNK) text += String.fromCharCode.apply(null, bytes.subarray(n, n + CHUNK));
+  return { type, dims, base64: btoa(text) };
+}
+
+/** Older releases let a C++ exception out as a bare address, and at most log its message. */
+function describe(thrown, log) {
+  if (thrown instanceof Error) return String(thrown);
+  return `an uncaught C++ exception ${log.findLast((line) => line.includes("[E:")) ?? ""}`.replace(/\S*\d{4}-.*?\] /, "");
+}
 
 /** The runtime's failures are answers. Anything else that goes wrong in this worker breaks the trial. */
 async function recorded(action) {
@@ -20,8 +34,8 @@ async function recorded(action) {
   const { invalid, lost, ...record } = await takeRecord();
   if (lost) throw new Error(lost);
   const fatal = thrown instanceof WebAssembly.RuntimeError;
-  const error = invalid ?? (thrown === undefined ? "" : String(thrown));
-  hasFailed ||= fatal;
+  const error = invalid ?? (thrown === undefined ? "" : describe(thrown, record.log));
+  hasFailed ||= Boolean(error);
   return { ...answer, ...record, fatal, error };
 }
 
@@ -57,26 +71,19 @@ const methods = {
     return { isCold: !error };
   },
 
-  load: ({ slot, locations }) =>
+  load: ({ slot, model, externalData }) =>
     recorded(async () => {
-      const externalData = locations.map((path, n) => ({ path, data: `external${n}` }));
       // At this level a session logs where its nodes are placed.
       const all = { ...options, externalData, logSeverityLevel: VERBOSE };
-      sessions.set(slot, await ort.InferenceSession.create("model", all));
+      sessions.set(slot, await ort.InferenceSession.create(model, all).finally(endSessionCreation));
     }),
 
-  run: ({ slot, layouts }) =>
+  run: ({ slot, layouts, inputs }) =>
     recorded(async () => {
       const session = sessions.get(slot);
-      const bytes = await (await fetch("tensors")).arrayBuffer();
-      const results = await session.run(decodeTensors(ort, layouts, bytes)).catch((error) => {
-        // A model that is refused leaves nothing behind, but a run that throws may.
-        hasFailed = true;
-        throw error;
-      });
-      const outputs = session.outputNames.map((name) => [name, results[name]]);
-      await fetch("tensors", { method: "PUT", body: new Blob(outputs.map(([, { data }]) => data)) });
-      return { layouts: outputs.map(([name, { type, dims, data }]) => ({ name, type, dims, size: data.byteLength })) };
+      const bytes = await (await fetch(inputs)).arrayBuffer();
+      const results = await session.run(decodeTensors(ort, layouts, bytes));
+      return { outputs: session.outputNames.map((name) => encodeTensor(results[name])) };
     }),
 };
 
