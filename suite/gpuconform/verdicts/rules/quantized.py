@@ -80,13 +80,13 @@ def _matmul_with_packed_weights(run: Run) -> Allowance:
     a, bias = run.wide(0), run.input(5)
     definition = definition_of(run.node.proto.domain, run.node.proto.op_type)
     assert definition is not None
-    weights = np.abs(definition(np.eye(a.shape[-1]), *run.inputs[1:5], **run.node.attributes))
+    weights = np.abs(np.asarray(definition(np.eye(a.shape[-1]), *run.inputs[1:5], **run.node.attributes)))
     total = np.abs(a) @ weights + (0.0 if bias is None else np.abs(bias))
     allowance = summed(run, a.shape[-1] + 2, total, whole=is_whole(a, weights, bias))
     level = run.attribute("accuracy_level", 0)
     if level == _INT8_LEVEL:
-        return allowance + _int8_rounding(a) * weights.sum(0) + _DIVISION_ULPS * run.eps * total
-    return allowance + _ACTIVATION_EPS.get(level, 0.0) * total
+        return np.asarray(allowance + _int8_rounding(a) * weights.sum(0) + _DIVISION_ULPS * run.eps * total)
+    return np.asarray(allowance + _ACTIVATION_EPS.get(level, 0.0) * total)
 
 
 @rule("com.microsoft.QMoE")
@@ -99,7 +99,7 @@ def _quantized_experts(run: Run) -> Allowance:
         rounded = shifted(x, rng.choice([-1.0, 1.0], x.shape) * _int8_rounding(run.wide(0)))
         moved = np.maximum(moved, distance(np.asarray(run.node([rounded, *run.inputs[1:]])[0]), run.result))
     # The hidden layer is rounded too, and more coarsely: its peak stands far above its typical value.
-    return sensitivity(run)[0] + _HIDDEN_GAIN * np.maximum(moved, typical(moved))
+    return np.asarray(sensitivity(run)[0] + _HIDDEN_GAIN * np.maximum(moved, typical(moved)))
 
 
 def _int8_rounding(a: Array) -> Array:
