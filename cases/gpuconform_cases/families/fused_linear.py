@@ -99,7 +99,7 @@ def fused_conv(
         total = np.maximum(0, reach - 1 - (np.array(x.shape[2:]) - 1) % strides)
         pads = np.array([total // 2, total - total // 2])[:: 1 if auto_pad == "SAME_UPPER" else -1]
     windows = sliding_window_view(np.pad(x, [(0, 0), (0, 0), *pads.T]), reach, tuple(range(2, x.ndim)))
-    windows = windows[(..., *(slice(None, None, step) for step in (*strides, *dilations)))]
+    windows = windows[tuple(slice(None, None, step) for step in (1, 1, *strides, *dilations))]
     positions = windows.shape[2 : x.ndim]
     patches = windows.reshape(len(x), group, w.shape[1], -1, kernel.prod())
     y = np.einsum("ngcpt,gfct->ngfp", patches, w.reshape(group, -1, w.shape[1], kernel.prod()))
