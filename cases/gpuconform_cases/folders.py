@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import onnx
@@ -44,6 +44,19 @@ def read_model(path: Path) -> onnx.ModelProto:
         raise BadCase(f"{path} is truncated, or not an ONNX model: it lacks outputs or an opset")
     for tensor in external_tensors(model.graph):
         _check_external(tensor, path)
+    return model
+
+
+def load_with_data(path: Path) -> onnx.ModelProto:
+    """ONNX's own loader refuses data behind a link, which is how the Hugging Face cache keeps it."""
+    model = read_model(path)
+    for tensor in external_tensors(model.graph):
+        entries = {entry.key: entry.value for entry in tensor.external_data}
+        with (path.parent / entries["location"]).open("rb") as data:
+            data.seek(int(entries.get("offset", 0)))
+            tensor.raw_data = data.read(int(entries.get("length", -1)))
+        tensor.ClearField("external_data")
+        tensor.ClearField("data_location")
     return model
 
 
@@ -101,18 +114,25 @@ def check_feeds(model: onnx.ModelProto, feeds: Feeds, origin: object) -> None:
             )
 
 
+def as_id(text: str) -> str:
+    """Without the marks that spell a step, or anything that a terminal would obey."""
+    return re.sub(r" (?=[#&;])|[\x00-\x1f\x7f-\x9f]", "_", text).strip()
+
+
+def op_label(nodes: Iterable[onnx.NodeProto]) -> str:
+    types = list(dict.fromkeys(node.op_type for node in nodes if node.op_type != "Constant"))
+    return "+".join(types) if 0 < len(types) <= _NAMED_OPS else "model"
+
+
 class FileCase(Case):
     """A user's model. It may leave shape ops on the CPU, so long as something runs on WebGPU."""
 
     def __init__(self, file: Path, case_id: str) -> None:
         self.file = file.absolute()
-        # These spell a step, so they cannot stand in an id.
-        self.id = self.family = re.sub(r" ([#&;])", r"_\1", case_id).strip()
+        self.id = self.family = as_id(case_id)
         model = read_model(self.file)
         self.path = self.file if any(external_tensors(model.graph)) else None
-        types = list(dict.fromkeys(node.op_type for node in model.graph.node if node.op_type != "Constant"))
-        self.op = "+".join(types) if 0 < len(types) <= _NAMED_OPS else "model"
-        self._types = frozenset(types)
+        self.op = op_label(model.graph.node)
 
     def model(self) -> onnx.ModelProto:
         return onnx.load(self.file, format="protobuf", load_external_data=False)

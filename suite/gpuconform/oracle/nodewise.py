@@ -1,8 +1,9 @@
 """Evaluates a model one node at a time, which lets error bounds and second opinions see inside it."""
 
 import contextlib
+import copy
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,9 @@ class Node:
         )
         self.inputs = [*proto.input, *sorted(_captured(proto))]
         """Its own, then those that its subgraphs take from outside."""
+        # Renamed, so that a tensor used twice can be given two values.
+        renamed = [name and f"{name}#{place}" for place, name in enumerate(proto.input)]
+        self._own_names = [*renamed, *self.inputs[len(renamed) :]]
         self.opset = next((e.version for e in model.opset_import if e.domain in ("", "ai.onnx")), 0)
         self._opsets = list(model.opset_import)
         self._ir_version = max(model.ir_version, 4)
@@ -46,15 +50,21 @@ class Node:
         produced = iter(self._in_numpy(inputs) if results is None else results)
         return [np.asarray(next(produced)) if name else None for name in self.proto.output]
 
+    def writing(self, names: Mapping[str, str]) -> "Node":
+        """The same node, with some of its outputs renamed."""
+        renamed = copy.copy(self)
+        renamed.proto = copy.deepcopy(self.proto)
+        renamed.proto.output[:] = [names.get(name, name) for name in self.proto.output]
+        return renamed
+
     def alone(
         self, inputs: Sequence[Array | None], constants: Sequence[bool]
     ) -> tuple[onnx.ModelProto, Feeds]:
         """A model of this node only. Inputs marked in `constants` become initializers."""
         node = onnx.NodeProto()
         node.CopyFrom(self.proto)
-        # Renamed, so that a tensor used twice can be given two values.
-        node.input[:] = [name and f"{name}#{place}" for place, name in enumerate(self.proto.input)]
-        names = [*node.input, *self.inputs[len(node.input) :]]
+        names = self._own_names
+        node.input[:] = names[: len(node.input)]
         given = [
             (name, x, fix) for name, x, fix in zip(names, inputs, constants, strict=True) if x is not None
         ]
@@ -74,11 +84,12 @@ class Node:
     def _on_cpu(self, inputs: Sequence[Array | None]) -> list[Array]:
         # onnxruntime's Python interface cannot be fed types that numpy lacks, such as int4.
         exotic = [x is not None and x.dtype.kind == "V" for x in inputs]
-        model, feeds = self.alone(inputs, exotic)
         signature = tuple(None if x is None else (x.dtype, x.shape) for x in inputs)
         if any(exotic) or signature not in self._sessions:
             self._sessions[signature] = None
-            self._sessions[signature] = cpu.session(model.SerializeToString())
+            self._sessions[signature] = cpu.session(self.alone(inputs, exotic)[0].SerializeToString())
+        given = zip(self._own_names, inputs, exotic, strict=True)
+        feeds = {name: x for name, x, fixed in given if x is not None and not fixed}
         results: list[Array] = self._sessions[signature].run(None, feeds)
         return results
 
@@ -117,6 +128,7 @@ class Nodewise:
         self.nodes = [Node(proto, model, use_cpu) for proto in model.graph.node]
         self.constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
         self.outputs = [value.name for value in model.graph.output]
+        self.opsets, self.ir_version = list(model.opset_import), max(model.ir_version, 4)
 
     def values(self, feeds: Feeds, disturb: Callable[[str, Array], Array] | None = None) -> Values:
         """Every tensor of the graph. `disturb` may alter each result before later nodes see it."""

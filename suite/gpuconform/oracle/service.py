@@ -1,5 +1,6 @@
 """The oracle's side of its worker process."""
 
+import functools
 import warnings
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from gpuconform.oracle.nodewise import Nodewise
 from gpuconform.targets.base import ModelSource
 from gpuconform.verdicts.bounds import bounds_of
 from gpuconform_cases.case import Array, Feeds
+from gpuconform_cases.folders import load_with_data
 
 
 class OracleService:
@@ -38,13 +40,19 @@ class OracleService:
 
     def bounds(self, source: ModelSource, feeds: Feeds, wide_sums: bool, use_cpu: bool) -> list[Array] | str:
         try:
-            return bounds_of(Nodewise(_load(source), use_cpu), feeds, wide_sums)
+            return bounds_of(_nodewise(source, use_cpu), feeds, wide_sums)
         except Exception as error:
             return one_line(f"{type(error).__name__}: {error}")
 
 
+@functools.lru_cache(maxsize=1)
+def _nodewise(source: ModelSource, use_cpu: bool) -> Nodewise:
+    """A model's sets of inputs come one after another, and share its nodes' sessions."""
+    return Nodewise(_load(source), use_cpu)
+
+
 def _load(source: ModelSource) -> onnx.ModelProto:
-    return onnx.load(source) if isinstance(source, Path) else onnx.load_model_from_string(source)
+    return load_with_data(source) if isinstance(source, Path) else onnx.load_model_from_string(source)
 
 
 def _exact(source: ModelSource) -> onnx.ModelProto:
