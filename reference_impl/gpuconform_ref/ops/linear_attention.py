@@ -80,7 +80,10 @@ def CausalConvWithState(
     dilation: int = 1,
     ndim: int = 1,
     state_window: int = 0,
+    input_channel_offset: int = 0,
 ) -> Results:
+    if input_channel_offset:
+        raise Unsupported("an offset into the input's channels is not implemented")
     if activation not in ("none", "silu", "swish") or ndim != 1:
         raise Unsupported(f"activation {activation!r} over {ndim} axes is not implemented")
     require(x.rank == 3 or (channels_last and x.rank > 3), f"the input has rank {x.rank}")

@@ -1,4 +1,4 @@
-"""Reductions, pooling and Softmax. Most norms and the losses take the default rule."""
+"""Reductions, pooling and Softmax. Most norms take the default rule."""
 
 import math
 from dataclasses import replace
@@ -106,6 +106,14 @@ def _softmax(run: Run) -> Allowance:
 def _log_softmax(run: Run) -> Allowance:
     terms = _row_length(np.exp(-run.magnitude))
     return _drift(run, terms) + _exp_error(run, run.magnitude, terms) + _log_error(run)
+
+
+@rule("SoftmaxCrossEntropyLoss")
+def _cross_entropy(run: Run) -> list[Allowance]:
+    """The logarithm of a sum near 1 has an absolute error, however small the loss is."""
+    losses = run.wide(1).size if run.attribute("reduction", "mean") == "sum" else 1
+    weight = 1.0 if run.input(2) is None else np.abs(run.wide(2)).max()
+    return [allowance + losses * max(weight, 1.0) * _log_error(run) for allowance in sensitivity(run)]
 
 
 @rule("InstanceNormalization")
