@@ -1,6 +1,7 @@
 """Charts over time."""
 
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 
 import altair as alt
 import pandas as pd
@@ -24,8 +25,10 @@ def trend(parts: Sequence[Part], title: str, measure: Callable[[Part], float]) -
         for part in parts
     )
     legend = alt.Legend(orient="bottom", title=None, columns=2, labelLimit=280)
+    is_brief = parts[-1].started_at - parts[0].started_at < timedelta(days=5)
+    dates = alt.Axis(format="%d %b %H:%M" if is_brief else "%d %b", tickCount=4)
     base = alt.Chart(points).encode(
-        x=alt.X("Started (UTC):T", scale=alt.Scale(type="utc", padding=12)),
+        x=alt.X("Started (UTC):T", scale=alt.Scale(type="utc", padding=12), axis=dates),
         y=alt.Y(f"{title}:Q"),
         color=alt.Color("Target:N", legend=legend),
     )

@@ -6,8 +6,10 @@ from pathlib import Path
 import streamlit as st
 
 from gpuconform.errors import BadInput, one_of
+from gpuconform.store import urls
 from gpuconform.store.files import Store
 from gpuconform.store.reader import Reader
+from gpuconform.store.scan import Kept
 from gpuconform_dashboard import markup
 from gpuconform_dashboard.address import url
 from gpuconform_dashboard.controls import NothingYet
@@ -41,9 +43,17 @@ _SECONDS_KEPT = 30
 _DAMAGED_FILES_SHOWN = 10
 
 
+_kept: Kept = {}
+
+
 @st.cache_resource(ttl=_SECONDS_KEPT, show_spinner=False)
 def _open(location: str) -> Reader:
-    return Reader(Store(location))
+    return Reader(Store(location), _kept)
+
+
+def preload(store: Store) -> None:
+    """Read every run's counts and the ids of its findings, so that no page has to wait for them."""
+    Reader(store, _kept).first_seen  # noqa: B018
 
 
 def show(location: str) -> None:
@@ -63,9 +73,7 @@ def show(location: str) -> None:
         PAGES[one_of("page", page, PAGES)](reader)
     except NothingYet as nothing:
         markup.text(nothing.what, " This adds some:")
-        # A URL may hold credentials.
-        place = "URL" if "://" in location else location
-        st.code(shlex.join(["gpuconform", nothing.command, "--store", place]), "bash")
+        st.code(shlex.join(["gpuconform", nothing.command, "--store", urls.public_name(location)]), "bash")
     except BadInput as error:
         markup.warning(error)
     with notices:

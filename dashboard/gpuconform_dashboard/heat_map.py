@@ -71,7 +71,7 @@ def blocks(wrong: Array) -> pd.DataFrame:
     )
 
 
-def chart(wrong: Array) -> alt.LayerChart | alt.FacetChart:
+def chart(wrong: Array) -> alt.LayerChart:
     cells = blocks(wrong)
     base = alt.Chart(cells).encode(
         x=alt.X("column:O", title="last axis", axis=alt.Axis(labelAngle=0, labelOverlap=True)),
@@ -84,4 +84,4 @@ def chart(wrong: Array) -> alt.LayerChart | alt.FacetChart:
     )
     crosses = base.mark_text(text="✖", color="black", size=10).transform_filter(alt.datum.wrong > 0)
     step = alt.Step(_CELL_PIXELS * (2 if max(cells["row"].nunique(), cells["column"].nunique()) <= 12 else 1))
-    return (squares + crosses).properties(width=step, height=step)
+    return alt.LayerChart(layer=[squares, crosses], width=step, height=step)

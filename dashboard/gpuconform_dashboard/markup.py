@@ -4,20 +4,22 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 import streamlit as st
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 # Each tone has a sign, so that colour is never the only signal.
 SIGNS = {"bad": "✖", "known": "▲", "good": "✔", "neutral": "○"}
 
+_SHORT_CELL = 50
+
 
 def tag(name: str, *children: object, **attributes: str) -> Markup:
     """Children and attribute values are escaped, unless they are Markup. `class_` stands for `class`."""
-    written = Markup().join(Markup(' {}="{}"').format(k.rstrip("_"), v) for k, v in attributes.items())
-    return Markup("<{0}{1}>{2}</{0}>").format(name, written, joined(children, ""))
+    written = "".join(f' {key.rstrip("_")}="{escape(value)}"' for key, value in attributes.items() if value)
+    return Markup(f"<{name}{written}>{joined(children, '')}</{name}>")
 
 
 def joined(children: Iterable[object], separator: str = ", ") -> Markup:
-    return Markup.escape(separator).join(child for child in children if child is not None)
+    return Markup(separator.join(escape(child) for child in children if child is not None))
 
 
 def link(label: object, address: str, **attributes: str) -> Markup:
@@ -68,7 +70,9 @@ def table(
 
 
 def _cell(value: object) -> Markup:
-    return tag("td", f"{value:,}" if isinstance(value, int) else value)
+    content = joined([f"{value:,}" if isinstance(value, int) else value])
+    # Case ids and messages have to break anywhere, but a column of short words must not.
+    return tag("td", content, class_="long" if len(content.striptags()) > _SHORT_CELL else "")
 
 
 def facts(pairs: Iterable[tuple[str, object]]) -> None:

@@ -7,6 +7,7 @@ from streamlit.web import bootstrap
 
 from gpuconform.errors import BadInput, one_line
 from gpuconform.store.files import Store
+from gpuconform_dashboard.frame import preload
 
 APP = Path(__file__).with_name("app.py")
 
@@ -35,6 +36,7 @@ def serve(location: str, host: str, port: int) -> None:
         # Otherwise a web page could read the store through a name of its own that resolves to loopback.
         options["server.allowedHosts"] = list(_LOOPBACK)
     bootstrap.load_config_options(options)
+    preload(store)
     print(
         f"The dashboard of {store.name} is at http://{f'[{host}]' if ':' in host else host}:{port}",
         flush=True,

@@ -82,6 +82,25 @@ def test_a_finding_is_fixed_only_if_all_its_cases_ran_and_pass(store, second_cas
     assert fates(compared(store)) == {"Add-1": fate}
 
 
+@pytest.mark.parametrize(("poisoner", "fate"), [(SMALL, Change.FIXED), ("Cast/a", Change.NOT_RECHECKED)])
+def test_one_op_alone_rechecks_a_collision_unless_another_op_poisons_it(store, poisoner, fate):
+    failing = [verdict(WIDE), verdict(WIDE, "state_dependent", "paired")]
+    add_run(store, "a", failing, [collision(trigger=[poisoner, WIDE])], night=0)
+    add_run(store, "b", [verdict(SMALL), verdict(WIDE)], night=1, selection="op DequantizeLinear")
+    assert fates(compared(store)) == {"DequantizeLinear-1": fate}
+
+
+@pytest.mark.parametrize(
+    ("victims", "fate"), [([WIDE, "Add/broken"], Change.FIXED), (["Add/broken"], Change.NOT_RECHECKED)]
+)
+def test_a_victim_that_also_fails_cold_neither_shows_nor_hides_a_fix(store, victims, fate):
+    cold, own = [verdict(WIDE), verdict("Add/broken", "error")], finding("Add-1", "Add/broken")
+    hunted = [verdict(case, "state_dependent", "paired") for case in victims]
+    add_run(store, "a", cold + hunted, [collision(case_ids=victims), own], night=0)
+    add_run(store, "b", cold, [own], night=1)
+    assert fates(compared(store)) == {"DequantizeLinear-1": fate, "Add-1": Change.STILL_FAILING}
+
+
 def test_losing_the_shard_that_mixes_ops_fixes_nothing(store):
     alone = verdict("Add/a", mode="reordered")
     mixed = verdict("Add/a", "mismatch", "reordered", trial_id=modes.sampled(f"{MIXED} 0", []).id)

@@ -13,7 +13,7 @@ from store_helpers import add_fixed_collision, add_run, finding, verdict
 @pytest.fixture
 def diff(store, capsys):
     def run(before, after):
-        status = cli.main(["diff", before, after, "--store", store.location])
+        status = cli.main(["diff", before, after, "--store", store.name])
         return status, "".join(capsys.readouterr())
 
     return run
@@ -23,7 +23,7 @@ def test_a_fix_exits_0_and_its_reverse_1(store, diff):
     add_fixed_collision(store)
     status, text = diff("previous", "latest")
     assert status == 0
-    assert "| **fixed** | `DequantizeLinear` | `DequantizeLinear-1` |" in text
+    assert "| **fixed** (cases that pass: 1 of 1) | `DequantizeLinear` | `DequantizeLinear-1` |" in text
     assert diff("o", " LATEST:ort ") == (status, text)
     status, text = diff("new", "old")
     assert status == 1

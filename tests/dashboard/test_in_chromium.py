@@ -26,7 +26,7 @@ pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no Chromium on th
 @pytest.fixture
 def address(store, tmp_path):
     add_fixed_collision(store)
-    command = [sys.executable, "-m", "gpuconform", "dashboard", "--store", store.location, "--port", "0"]
+    command = [sys.executable, "-m", "gpuconform", "dashboard", "--store", store.name, "--port", "0"]
     with psutil.Popen(
         command, cwd=tmp_path, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True
     ) as server:
@@ -49,7 +49,9 @@ def page():
         sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET) as browser,
     ):
-        yield browser.new_page()
+        page = browser.new_page()
+        page.set_default_timeout(60_000)
+        yield page
 
 
 def test_from_the_overview_to_a_reproduction_and_through_the_matrix(address, page):
@@ -57,7 +59,7 @@ def test_from_the_overview_to_a_reproduction_and_through_the_matrix(address, pag
     page.on("request", lambda request: requested.append(request.url))
     page.goto(address)
     fixed = page.get_by_role("row").filter(has_text="✔ fixed")
-    fixed.get_by_role("link", name="DequantizeLinear-1").click(timeout=60_000)
+    fixed.get_by_role("link", name="DequantizeLinear-1").click()
     expect(page.locator("del")).to_contain_text("vec4<f32>")
     expect(page.locator("[data-testid=stVegaLiteChart] .mark-text.role-mark text")).to_have_count(6)
     with page.expect_download() as download:
@@ -70,9 +72,9 @@ def test_from_the_overview_to_a_reproduction_and_through_the_matrix(address, pag
     page.get_by_role("link", name="Matrix").click()
     page.get_by_role("combobox", name="Columns").click()
     page.get_by_role("option", name="version").click()
-    page.get_by_role("link", name="✖ 1 / 4").click()
+    page.get_by_role("link", name="✖ 1 of 4").click()
     expect(page.get_by_role("row").filter(has_text="state_dependent")).to_contain_text(WIDE)
     page.go_back()
-    expect(page.get_by_role("link", name="✖ 1 / 4")).to_be_visible()
+    expect(page.get_by_role("link", name="✖ 1 of 4")).to_be_visible()
 
     assert [url for url in requested if not url.startswith((address, "blob:", "data:"))] == []

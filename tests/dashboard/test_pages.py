@@ -18,7 +18,7 @@ from store_helpers import FIRST_NIGHT, SMALL, WIDE, add_fixed_collision, add_run
 
 @pytest.fixture
 def visit(store, monkeypatch):
-    monkeypatch.setattr(sys, "argv", [str(APP), store.location])
+    monkeypatch.setattr(sys, "argv", [str(APP), store.name])
 
     def open_page(address):
         app = AppTest.from_file(APP, default_timeout=60)
@@ -44,26 +44,26 @@ def links(app, page):
 @pytest.mark.parametrize("page", sorted(PAGES.keys() - {"finding"}))
 def test_an_empty_store_shows_the_command_that_fills_it(store, visit, page):
     command = page if page in ("coverage", "mutants") else "run"
-    assert visit(f"page={page}").code[0].value == f"gpuconform {command} --store {store.location}"
+    assert visit(f"page={page}").code[0].value == f"gpuconform {command} --store {store.name}"
 
 
 def test_the_overview_leads_to_a_fixed_finding(store, visit):
     add_fixed_collision(store)
     overview = visit("")
-    assert "✔ fixed DequantizeLinear-1" in text(overview)
+    assert "✔ fixed cases that pass: 1 of 1 DequantizeLinear-1" in text(overview)
     shown = text(visit(links(overview, "finding")[0]))
     assert f"Poisoned by {SMALL} Victim {WIDE}" in shown
     assert "First bad version 0.4.0" in shown
     assert "Fixed in ✔ 0.5.0" in shown
     assert "6 of 8 in output 0" in shown
     assert "2 − let x: vec4<f32> = load(); 2 + let x: f32 = load();" in shown
-    assert "✔ fixed DequantizeLinear-1" in text(visit(links(overview, "compare")[0]))
+    assert "✔ fixed cases that pass: 1 of 1 DequantizeLinear-1" in text(visit(links(overview, "compare")[0]))
 
 
 def test_a_cell_leads_to_its_cases(store, visit):
     add_fixed_collision(store)
     matrix = visit("page=matrix&run=old")
-    assert "Op cold paired DequantizeLinear ✔ 2 / 2 ✖ 1 / 2" in text(matrix)
+    assert "Op cold paired DequantizeLinear ✔ 2 of 2 ✖ 1 of 2" in text(matrix)
     shown = text(visit(links(matrix, "cases")[1]))
     assert f"✖ state_dependent unexpected {WIDE} paired" in shown
     assert "cold" not in shown
@@ -73,7 +73,7 @@ def test_the_url_follows_the_view(store, visit):
     add_fixed_collision(store)
     matrix = visit("page=matrix")
     matrix.selectbox("by").select("version").run()
-    assert "DequantizeLinear ✖ 1 / 4 ✔ 2 / 2" in text(matrix)
+    assert "DequantizeLinear ✖ 1 of 4 ✔ 2 of 2" in text(matrix)
     assert (matrix.query_params["run"], matrix.query_params["by"]) == ("new", "version")
     matrix.selectbox("run").select("old").run()
     assert matrix.query_params["target"] == "ort@0.4.0"
@@ -138,5 +138,5 @@ def test_a_heat_map_loses_no_element(shape):
 
 def test_a_port_that_is_taken_exits_2(store, capsys):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        assert cli.main(["dashboard", "--store", store.location, "--port", str(taken.getsockname()[1])]) == 2
+        assert cli.main(["dashboard", "--store", store.name, "--port", str(taken.getsockname()[1])]) == 2
     assert "cannot listen on 127.0.0.1" in capsys.readouterr().err

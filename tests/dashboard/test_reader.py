@@ -128,3 +128,20 @@ def test_the_grid_and_the_verdicts_behind_a_cell(store):
     assert len(queries.verdicts(reader, part, {}, text="'; drop", limit=9)) == 1
     assert queries.filter_values(reader, part)["op"] == ["Add", "Mul"]
     assert [(row["op"], row["steps"]) for row in queries.time_by_op(reader, part)] == [("Add", 3), ("Mul", 1)]
+
+
+def test_readers_that_share_what_they_keep_see_a_rewritten_file(store):
+    kept = {}
+    for finished in (False, True):
+        add_run(store, "r", [], [finding("Add-1", "Add/a")] * finished, night=0, finished=finished)
+        reader = Reader(store, kept)
+        assert (reader.parts[0].finished, len(reader.first_seen)) == (finished, finished)
+
+
+def test_a_file_from_before_a_column_was_added_opens(store):
+    add_run(store, "r", [verdict("Add/a")], night=0)
+    [path] = store.pieces("results")
+    pq.write_table(pq.read_table(path).drop_columns("message"), path)
+    assert Reader(store).results("r").select(["case_id", "message"]).to_pylist() == [
+        {"case_id": "Add/a", "message": None}
+    ]

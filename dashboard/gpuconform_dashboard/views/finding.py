@@ -91,7 +91,7 @@ def _history(reader: Reader, row: Row, part: Part, seen: list[Part]) -> list[tup
     versions, address = versions_of(reader, row["finding_id"]), row["link"] or ""
     return [
         (
-            "Listed",
+            "Status",
             badge("known", "known") + (row["reason"] or "")
             if row["expected"]
             else badge("bad", "unexpected"),
@@ -122,8 +122,16 @@ def _wrong_elements(row: Row) -> None:
             about = f"{np.count_nonzero(wrong):,} of {wrong.size:,} in output {number}, {output.actual.dtype}"
             markup.heading("Wrong elements", faint(f"{about} {list(wrong.shape)}. ✖ marks where they lie."))
             places = [np.unravel_index(flat, wrong.shape) for flat in np.flatnonzero(wrong)[:_ELEMENTS]]
-            values = (output.expected, output.actual, np.broadcast_to(output.bound, wrong.shape))
-            rows = ([str(list(map(int, at))), *(str(x[at]) for x in values)] for at in places)
+            bound = np.broadcast_to(output.bound, wrong.shape)
+            rows = (
+                [
+                    str(list(map(int, at))),
+                    str(output.expected[at]),
+                    str(output.actual[at]),
+                    f"{bound[at]:.3g}",
+                ]
+                for at in places
+            )
             with st.container(horizontal=True, gap="large"):
                 st.altair_chart(heat_map.chart(wrong), width="content")
                 with st.container(width=440):

@@ -79,4 +79,4 @@ def _peers(reader: Reader, part: Part, across: str) -> dict[str, Part]:
 def _summary(row: Row) -> Markup:
     tones = {"bad": row["unexpected"], "known": row["failures"], "good": row["passes"]}
     tone = next((tone for tone, count in tones.items() if count), "neutral")
-    return badge(tone, f"{tones.get(tone, 0):,} / {row['verdicts']:,}")
+    return badge(tone, f"{tones.get(tone, 0):,} of {row['verdicts']:,}")

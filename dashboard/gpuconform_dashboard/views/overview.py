@@ -37,7 +37,7 @@ def show(reader: Reader) -> None:
         ("good", count(Change.FIXED), "fixed"),
         ("known", count(Change.STILL_FAILING), "still failing"),
         ("neutral", count(Change.FIRST_FAILURE, Change.NOT_RECHECKED), "first seen, or not rechecked"),
-        ("known", len(short_nights), "nights missing or unfinished"),
+        ("known", len(short_nights), "nights missing or partial"),
     )
     markup.heading("Changes since the previous comparable run")
     changes = (Change.BROKE, Change.FIXED, Change.UNSUPPORTED, Change.NOT_RECHECKED)

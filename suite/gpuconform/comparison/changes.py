@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from gpuconform.comparison.checks import Change, Check, Checks
+from gpuconform.status import Mode
 from gpuconform.store.files import Row
 from gpuconform.store.parts import Part
 from gpuconform.store.reader import Reader
@@ -53,14 +54,16 @@ class Comparison:
     def __init__(self, reader: Reader, before: Part, after: Part) -> None:
         self._reader, self.before, self.after = reader, before, after
         self._had, self._has = reader.findings(before), reader.findings(after)
+        self._every_check: Checks | None = None
 
     @property
     def is_migration(self) -> bool:
         return self.before.kind != self.after.kind
 
-    @functools.cached_property
+    @property
     def _checks(self) -> Checks:
-        return Checks(self._reader, self.before, self.after)
+        self._every_check = self._every_check or Checks(self._reader, self.before, self.after)
+        return self._every_check
 
     @property
     def cases_in_common(self) -> int:
@@ -94,7 +97,7 @@ class Comparison:
         came = [row for id_, row in self._has.items() if id_ not in self._had]
         went = [row for id_, row in self._had.items() if id_ not in self._has]
         cases = {case for row in came + went for case in row["case_ids"]}
-        checks = _by_case(Checks(self._reader, self.before, self.after, cases).of_note if cases else [])
+        checks = _by_case(self._checks_covering(cases))
         found = [
             *(
                 FindingChange(Change.STILL_FAILING, r, self.after)
@@ -105,6 +108,11 @@ class Comparison:
             *filter(None, (self._departure(row, checks) for row in went)),
         ]
         return sorted(found, key=lambda f: (f.change.value, f.row["expected"], f.row["finding_id"]))
+
+    def _checks_covering(self, cases: set[str]) -> list[Check]:
+        if self._every_check:
+            return self._every_check.of_note
+        return Checks(self._reader, self.before, self.after, cases).of_note if cases else []
 
     def _arrival(self, row: Row, checks: dict[str, list[Check]]) -> FindingChange:
         changes = {
@@ -121,14 +129,20 @@ class Comparison:
 
     def _departure(self, row: Row, checks: dict[str, list[Check]]) -> FindingChange | None:
         """None if a finding of the later part has merely taken its place."""
+        cases = [checks[case] for case in row["case_ids"]]
+        # A collision's victim may have a fault of its own, which outlives the collision.
+        can_tell = row["kind"] == "collision" and not (self.after.gaps or self.is_migration)
         fates = [
-            {c.change for c in checks[case] if c.before and set(c.before.statuses) & set(row["statuses"])}
-            for case in row["case_ids"]
+            {c.change for c in case if c.before and set(c.before.statuses) & set(row["statuses"])}
+            for case in cases
+            if not (can_tell and _fails_only_as_when_cold(case))
         ]
         passing = sum(bool(fate) and fate <= _NOW_PASSES for fate in fates)
+        note = f"cases that pass: {passing} of {len(cases)}"
+        note += f"; that fail even cold, as before: {len(cases) - len(fates)}" * (len(fates) < len(cases))
         if passing and passing == len(fates):
-            return FindingChange(Change.FIXED, row, self.before)
-        changes, note = set().union(*fates), f"{passing} of its {len(fates)} cases ran again and pass"
+            return FindingChange(Change.FIXED, row, self.before, note)
+        changes = set().union(*fates)
         if changes & {Change.BROKE, Change.STILL_FAILING}:
             taken_over = any(set(row["case_ids"]) & set(other["case_ids"]) for other in self._has.values())
             if taken_over and not passing:
@@ -145,6 +159,16 @@ class Comparison:
             yield f"The runs select different cases: {self.before.scope}, against {self.after.scope}."
         if self.before.environment != self.after.environment:
             yield f"The environment differs: it was {self.before.environment}."
+
+
+def _fails_only_as_when_cold(case: list[Check]) -> bool:
+    cold = {
+        status
+        for check in case
+        if check.mode == Mode.COLD and check.change is Change.STILL_FAILING and check.after
+        for status in check.after.statuses
+    }
+    return bool(cold) and all(check.after and set(check.after.statuses) <= cold for check in case)
 
 
 def _all_expected(checks: Iterable[Check]) -> bool:

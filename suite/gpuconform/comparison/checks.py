@@ -8,6 +8,7 @@ from enum import Enum, auto
 import pyarrow as pa
 
 from gpuconform.status import Mode, Status
+from gpuconform.store.files import Row
 from gpuconform.store.parts import Part
 from gpuconform.store.reader import Reader
 from gpuconform.store.sql import query
@@ -39,6 +40,7 @@ class Seen:
     status: str
     """A failure if there is one, and else a pass if there is one."""
     statuses: list[str]
+    """Of the steps that do not pass."""
     passes: int
     judged: int
     steps: int
@@ -64,15 +66,15 @@ class Check:
 
 # Trials that mix ops are a batch of their own, which another shard runs, so they count as a mode.
 _CHECKS = """
-    SELECT case_id, min(op) AS op, if(starts_with(trial_id, 'mixed '), 'mixed', mode) AS mode, toggle, {
-        status: arg_min(status, (rank, status)),
-        statuses: list(DISTINCT status),
+    SELECT case_id, op, if(starts_with(trial_id, 'mixed '), 'mixed', mode) AS mode, toggle, {
+        status: coalesce(min(status) FILTER (rank = 0), min(status) FILTER (rank = 1), max(status)),
+        statuses: coalesce(list(status) FILTER (rank <> 1), []),
         passes: count(*) FILTER (status = 'pass'),
         judged: count(*) FILTER (rank < 2),
         steps: count(*),
         expected: bool_and(expected),
         error_ratio: coalesce(max(error_ratio), 0),
-        message: coalesce(arg_min(message, (rank, status, step)), '')
+        message: coalesce(min(message) FILTER (rank = 0), max(message) FILTER (rank = 2), '')
     } AS seen
     FROM (
         SELECT *, CASE WHEN status = 'pass' THEN 1 WHEN status IN $unjudged THEN 2 ELSE 0 END AS rank
@@ -80,7 +82,7 @@ _CHECKS = """
         WHERE target = $target AND environment = $environment
             AND ($cases::TEXT[] IS NULL OR case_id IN (SELECT unnest($cases::TEXT[])))
     )
-    GROUP BY 1, 3, 4
+    GROUP BY 1, 2, 3, 4
 """
 
 # The hunt pairs cases only while they collide. Where it ran and did not, their cold verdicts stand in.
@@ -150,8 +152,13 @@ class Checks:
         checks = query(_CHECKS, parameters, results=self._reader.results(part.run_id))
         if part.lost_shards or not self._ran_out(part) or _apart_from_ops(part) != _apart_from_ops(other):
             return checks
-        collisions = [row for row in self._reader.findings(other).values() if row["kind"] == "collision"]
-        colliding = [case for row in collisions for case in row["case_ids"]]
+        colliding = [
+            case
+            for row in self._reader.findings(other).values()
+            # Another choice of ops may leave out a poisoner that is of another op than its victim.
+            if row["kind"] == "collision" and (part.scope == other.scope or _is_within_one_op(row))
+            for case in row["case_ids"]
+        ]
         return query(_WITH_STAND_INS, {"colliding": colliding}, checks=checks)
 
     def _ran_out(self, part: Part) -> bool:
@@ -184,6 +191,10 @@ class Checks:
         """A known fault that now fails in a way that nobody expects, as by a crash."""
         is_new_way = was.expected and not now.expected and not set(now.statuses) <= set(was.statuses)
         return is_new_way and self._before.kind == self._after.kind
+
+
+def _is_within_one_op(finding: Row) -> bool:
+    return all(step.startswith(f"{finding['op']}/") for step in finding["trigger"])
 
 
 def _apart_from_ops(part: Part) -> str:

@@ -80,16 +80,18 @@ def time_by_op(reader: Reader, part: Part) -> list[Row]:
 
 
 def coverage(reader: Reader) -> list[Row]:
-    """Each op of each target, as last measured."""
+    """Each op of each target, as measured on its latest run."""
     sql = """
         SELECT run_id, target, domain, op, sum(cases)::BIGINT AS cases,
             list_sort(list_distinct(flatten(list(types)))) AS types,
             list_sort(list_distinct(flatten(list(exercised_types)))) AS exercised_types
         FROM coverage GROUP BY 1, 2, 3, 4
-        QUALIFY run_id = max(run_id) OVER (PARTITION BY target)
+        QUALIFY run_id = first(run_id) OVER (
+            PARTITION BY target ORDER BY list_position($runs::TEXT[], run_id) DESC NULLS LAST, run_id
+        )
         ORDER BY target, domain, op
     """
-    return _rows(query(sql, coverage=reader.scanner.read("coverage")))
+    return _rows(query(sql, {"runs": list(reader.runs)}, coverage=reader.scanner.read("coverage")))
 
 
 def mutants(reader: Reader) -> list[Row]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from gpuconform.errors import BadInput, one_line
 from gpuconform.store.files import Row, Store
 from gpuconform.store.parts import Part, join_shards
-from gpuconform.store.scan import Scanner
+from gpuconform.store.scan import Kept, Scanner
 from gpuconform.store.schema import SCHEMAS
 from gpuconform.store.sql import query
 
@@ -23,8 +23,9 @@ _FINDING_COLUMNS = [column for column in SCHEMAS["findings"].names if column not
 class Reader:
     """It keeps what it has read, so make a new one to see later writes."""
 
-    def __init__(self, store: Store) -> None:
-        self.store = store
+    def __init__(self, store: Store, kept: Kept | None = None) -> None:
+        """Readers that share `kept` open each run's small files once, which saves seconds on a year's."""
+        self.store, self._kept = store, {} if kept is None else kept
         self.scanner = Scanner(store)
         self._results = functools.lru_cache(maxsize=2)(self._read_results)
         self._findings = functools.lru_cache(maxsize=32)(self._read_findings)
@@ -37,7 +38,7 @@ class Reader:
     @functools.cached_property
     def parts(self) -> list[Part]:
         """Of every run, oldest first."""
-        return join_shards(self.scanner.read("runs").to_pylist())
+        return join_shards(self.scanner.read_changed("runs", None, self._kept).to_pylist())
 
     @functools.cached_property
     def runs(self) -> dict[str, list[Part]]:
@@ -102,7 +103,7 @@ class Reader:
 
     @functools.cached_property
     def _finding_index(self) -> pa.Table:
-        return self.scanner.read("findings", columns=(*_ORIGIN, "finding_id"))
+        return self.scanner.read_changed("findings", (*_ORIGIN, "finding_id"), self._kept)
 
     def _read_results(self, run_id: str) -> pa.Table:
         return self.scanner.read("results", run_id, _RESULT_COLUMNS)

@@ -1,17 +1,25 @@
 """Reads a dataset's pieces into one table, leaving out and naming those that cannot be read."""
 
-from collections.abc import Mapping, Sequence
+import functools
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+from pyarrow import fs
 
 from gpuconform.errors import BadInput, one_line
 from gpuconform.store.files import Store
 from gpuconform.store.schema import SCHEMAS
 
+Kept = dict[str, tuple[object, pa.Table]]
+"""Small pieces by their paths, each with the size and time that its file had."""
+
 _LISTINGS_TRIED = 5
-_UNREADABLE = (OSError, ValueError, pa.ArrowException)
+# An object store answers slowly, but many at once.
+_REMOTE_THREADS, _LOCAL_THREADS = 32, 2
 
 
 class Scanner:
@@ -27,37 +35,71 @@ class Scanner:
         columns: Sequence[str] | None = None,
         where: Mapping[str, object] | None = None,
     ) -> pa.Table:
-        """`columns` has to hold `run_id`. `where` gives the values that columns must have."""
-        condition = pc.scalar(True)
-        for column, value in (where or {}).items():
-            condition &= pc.field(column) == value
-        for _ in range(_LISTINGS_TRIED):
+        """`where` gives the values that columns must have."""
+        schema = _schema(dataset, columns)
+        return self._join(dataset, run_id, schema, lambda path: self._piece(path, schema, where or {}))
+
+    def read_changed(self, dataset: str, columns: Sequence[str] | None, kept: Kept) -> pa.Table:
+        """The whole dataset, opening only the files that `kept` does not have as they now are."""
+        schema = _schema(dataset, columns)
+        selector = fs.FileSelector(self._store.path(dataset), allow_not_found=True, recursive=True)
+        with self._store._failing_to("read"):
+            stamps = {f.path: (f.size, f.mtime_ns) for f in self._store.filesystem.get_file_info(selector)}
+
+        def piece(path: str) -> pa.Table:
+            if path not in kept or kept[path][0] != stamps.get(path, ()):
+                kept[path] = stamps.get(path), self._piece(path, schema, {})
+            return kept[path][1]
+
+        return self._join(dataset, None, schema, piece).combine_chunks()
+
+    def _join(
+        self, dataset: str, run_id: str | None, schema: pa.Schema, piece: Callable[[str], pa.Table]
+    ) -> pa.Table:
+        def if_sound(path: str) -> pa.Table:
             try:
-                return self._sound_pieces(dataset, self._store.pieces(dataset, run_id), columns, condition)
+                return piece(path)
             except FileNotFoundError:
-                # Compaction moved its rows to a piece that the listing may have been too early for.
-                continue
-            except OSError as error:
-                raise BadInput(f"cannot read the store {self._store.name}: {one_line(error)}") from None
+                raise
+            except (OSError, ValueError, pa.ArrowException) as error:
+                self.damaged[path.removeprefix(self._store.root).lstrip("/")] = one_line(error, 200)
+                return schema.empty_table()
+
+        for _ in range(_LISTINGS_TRIED):
+            with (
+                self._store._failing_to("read"),
+                ThreadPoolExecutor(_LOCAL_THREADS if self._store.is_local else _REMOTE_THREADS) as pool,
+            ):
+                try:
+                    pieces = pool.map(if_sound, self._store.pieces(dataset, run_id))
+                    return pa.concat_tables([schema.empty_table(), *pieces])
+                except FileNotFoundError:
+                    # Compaction moved its rows to a piece that the listing may have been too early for.
+                    continue
         raise BadInput(f"files of {dataset} in {self._store.name} keep vanishing; try again")
 
-    def _sound_pieces(
-        self, dataset: str, paths: list[str], columns: Sequence[str] | None, condition: pc.Expression
-    ) -> pa.Table:
-        """All at once, which is quick. On an error each half, until the piece at fault stands alone."""
-        try:
-            pieces = ds.dataset(paths, SCHEMAS[dataset], "parquet", self._store.filesystem)
-            table = pieces.to_table(columns and list(columns), condition)
-            table.validate(full=True)
-            if table["run_id"].null_count:
-                raise ValueError(f"it does not hold {dataset}")
-        except FileNotFoundError:
-            raise
-        except _UNREADABLE as error:
-            if len(paths) > 1:
-                halves = paths[: len(paths) // 2], paths[len(paths) // 2 :]
-                return pa.concat_tables(self._sound_pieces(dataset, h, columns, condition) for h in halves)
-            reason = one_line(str(error).rpartition(f"{paths[0]}': ")[2], 200)
-            self.damaged[paths[0].removeprefix(self._store.root).lstrip("/")] = reason
-            return self._sound_pieces(dataset, [], columns, condition)
-        return table
+    def _piece(self, path: str, schema: pa.Schema, where: Mapping[str, object]) -> pa.Table:
+        wanted = (
+            functools.reduce(operator.and_, (pc.field(k) == v for k, v in where.items())) if where else None
+        )
+        with self._store.filesystem.open_input_file(path) as source:
+            file = pq.ParquetFile(
+                source, pre_buffer=not self._store.is_local, page_checksum_verification=True
+            )
+            # The other columns may be large, as evidence is.
+            if where and not file.read(list(where), use_threads=False).filter(wanted).num_rows:
+                return schema.empty_table()
+            table = file.read(schema.names, use_threads=False)
+        if "run_id" not in table.column_names:
+            raise ValueError("it is not a file of this store")
+        table.validate(full=True)
+        if table.schema != schema:
+            # An older file lacks the columns that came later.
+            table = pa.concat_tables([schema.empty_table(), table], promote_options="permissive").cast(schema)
+        return table.filter(wanted) if where else table
+
+
+def _schema(dataset: str, columns: Sequence[str] | None) -> pa.Schema:
+    return pa.schema(
+        map(SCHEMAS[dataset].field, dict.fromkeys(["run_id", *(columns or SCHEMAS[dataset].names)]))
+    )
