@@ -44,6 +44,7 @@ class Judge:
         self._oracle = oracle
         self._cold: dict[Step, Observation] = {}
         self._repeated: set[Step] = set()
+        self._reported: set[Case] = set()
 
     def truth(self, step: Step) -> Truth:
         return self._oracle.truth(step.cases[0], step.draw)
@@ -52,6 +53,7 @@ class Judge:
         if trial.mode is Mode.COLD:
             [step] = trial.steps
             cold = self.cold(step)
+            self._reported.add(step.cases[0])
             return [Result(trial, 0, step.cases[0], cold.outcome, cold.verdict)]
         places = [
             n for n, step in enumerate(trial.steps) if not trial.against_cold or self._worth_running(step)
@@ -62,7 +64,7 @@ class Judge:
             for case in step.cases:
                 if index in outcomes:
                     seen = self._after_other_work(step, case, outcomes[index], trial.against_cold)
-                elif (seen := self.cold(Step.of(case))).verdict.status is not Status.UNSUPPORTED:
+                elif not self._stands_in(case, seen := self.cold(Step.of(case))):
                     continue
                 results.append(Result(trial, index, case, seen.outcome, seen.verdict))
         return results
@@ -73,6 +75,13 @@ class Judge:
         if len(colds) > 1:
             return all(cold.outputs is not None for cold in colds)
         return colds[0].failure in (None, Status.ERROR)
+
+    def _stands_in(self, case: Case, cold: Observation) -> bool:
+        """Whether the cold result takes the place of a step that was left out."""
+        if cold.verdict.status.kills_worker and case not in self._reported:
+            self._reported.add(case)
+            return True
+        return cold.verdict.status is Status.UNSUPPORTED
 
     def cold(self, step: Step) -> Observation:
         """One case alone. It runs once, and again only after a disagreement."""

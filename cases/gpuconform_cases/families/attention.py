@@ -222,6 +222,22 @@ def projected(
     )
 
 
+@family(
+    "Attention", biased=[True, False], mask=["none", "keys"], penalty=[None, -3.0], bases=[{"mask": "keys"}]
+)
+def sparing(g: Graph, biased: bool, mask: str, penalty: float | None) -> Value:
+    """Without the projections' bias, or with a penalty so mild that masked keys still count."""
+    return g.node(
+        MS + "Attention",
+        logit_factor(g, "f32", (2, 5, 8), 2),
+        logit_factor(g, "f32", (8, 48), 8**-0.5),
+        logit_factor(g, "f32", [48], 0.5) if biased else None,
+        _mask(g, mask, 2, 5, 5),
+        num_heads=2,
+        mask_filter_value=penalty,
+    )
+
+
 @defines(MS + "MultiHeadAttention")
 def _multi_head(
     query: Array,

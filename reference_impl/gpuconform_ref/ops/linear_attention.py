@@ -10,6 +10,15 @@ from gpuconform_ref.kernels.matmul import matmul
 from gpuconform_ref.registry import MICROSOFT, Node, Results, op, op_in
 from gpuconform_ref.tensor import Tensor
 
+# onnxruntime's optimiser writes these out, with their defaults.
+_CUDA_ONLY_DEFAULTS = {
+    "input_channel_offset": 0,
+    "input_channels": 0,
+    "state_channels_last": -1,
+    "state_length": 0,
+    "state_update_capacity": 0,
+}
+
 
 @op
 @op_in(MICROSOFT)
@@ -80,10 +89,10 @@ def CausalConvWithState(
     dilation: int = 1,
     ndim: int = 1,
     state_window: int = 0,
-    input_channel_offset: int = 0,
+    **others: int,
 ) -> Results:
-    if input_channel_offset:
-        raise Unsupported("an offset into the input's channels is not implemented")
+    if changed := [name for name, value in others.items() if value != _CUDA_ONLY_DEFAULTS.get(name)]:
+        raise Unsupported(f"attribute {changed[0]} is not implemented")
     if activation not in ("none", "silu", "swish") or ndim != 1:
         raise Unsupported(f"activation {activation!r} over {ndim} axes is not implemented")
     require(x.rank == 3 or (channels_last and x.rank > 3), f"the input has rank {x.rank}")

@@ -1,0 +1,68 @@
+import contextlib
+
+import pytest
+
+from gpuconform import coverage, targets
+from gpuconform.rig import Workers
+from gpuconform.targets.base import Toggle
+from gpuconform_cases import catalogue
+from suite_helpers import dataset, run_in_process
+
+MS = "com.microsoft"
+
+NEVER_VARIED = {
+    # It concerns 8-bit floats, which WebGPU lacks.
+    ("", "Cast"): {"saturate"},
+    # The schema does not give the rotation's frequencies, and shared buffers need inputs bound to outputs.
+    (MS, "Attention"): {
+        "do_rotary",
+        "rotary_embedding_dim",
+        "past_present_share_buffer",
+        "input past_sequence_length",
+    },
+    (MS, "MultiHeadAttention"): {"input past_sequence_length", "input cache_indirection", "output qk"},
+    # Every case asks for the present state, and the simplified norm has no mean.
+    (MS, "GroupQueryAttention"): {"output present_key", "output present_value"},
+    (MS, "SkipSimplifiedLayerNormalization"): {"output mean"},
+    # Layouts, formats and modes that have no case yet.
+    (MS, "CausalConvWithState"): {
+        *("input_channel_offset", "input_channels", "ndim", "state_channels_last", "state_length"),
+        *("state_update_capacity", "output state_update"),
+    },
+    (MS, "MatMulNBits"): {"weight_prepacked"},
+    (MS, "MoE"): {"swiglu_limit_after_activation", "use_sparse_mixer"},
+    (MS, "QMoE"): {
+        *("accuracy_level", "fc1_expert_weight_bits", "fc3_expert_weight_bits", "quant_type"),
+        *("swiglu_limit_after_activation", "use_sparse_mixer", "weights_prepacked"),
+        *(
+            f"input fc{n}_{name}"
+            for n in (1, 2)
+            for name in ("scales", "global_scale", "act_scale", "act_block_scale")
+        ),
+    },
+}
+
+
+@pytest.fixture(scope="module")
+def providers_ops():
+    with contextlib.closing(Workers(120)) as workers:
+        return workers.of(targets.resolve("ort"), Toggle()).call("kernels", timeout=120)
+
+
+def test_every_attribute_and_optional_input_of_the_providers_ops_is_varied(providers_ops):
+    names = {name for _, name in providers_ops}
+    families = [family for family in catalogue.all_families().values() if family.op in names]
+    gaps = coverage.unvaried(case for family in families for case in family.cases if case.elements < 50_000)
+    new = {
+        op: set(missing) - NEVER_VARIED.get(op, set()) for op, missing in gaps.items() if op in providers_ops
+    }
+    assert not any(new.values()), new
+
+
+def test_coverage_names_what_was_not_exercised(tmp_path):
+    run = run_in_process(tmp_path, targets=("ort",), replay=("Add/broadcast",))
+    text = "\n".join(coverage.record(run.store, run.store.run_rows(None)))
+    stored = dataset(tmp_path, "coverage").query("cases > 0")
+    assert [(row.op, list(row.exercised_types)) for row in stored.itertuples()] == [("Add", ["float"])]
+    assert "untested types of Add: float16" in text
+    assert ", Conv, " in text
