@@ -99,7 +99,9 @@ def _quantized_experts(run: Run) -> Allowance:
         rounded = shifted(x, rng.choice([-1.0, 1.0], x.shape) * _int8_rounding(run.wide(0)))
         moved = np.maximum(moved, distance(np.asarray(run.node([rounded, *run.inputs[1:]])[0]), run.result))
     # The hidden layer is rounded too, and more coarsely: its peak stands far above its typical value.
-    return np.asarray(sensitivity(run)[0] + _HIDDEN_GAIN * np.maximum(moved, typical(moved)))
+    # A gated layer is a product of two, whose peak stands about twice as far out.
+    gain = _HIDDEN_GAIN * (2 if run.attribute("activation_type") == "swiglu" else 1)
+    return np.asarray(sensitivity(run)[0] + gain * np.maximum(moved, typical(moved)))
 
 
 def _int8_rounding(a: Array) -> Array:
