@@ -1,14 +1,19 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+TOOLS := $(abspath $(VENV))/tools
 
 export ORT_DISABLE_TELEMETRY := 1
+export PATH := $(PATH):$(TOOLS)/bin
 
-.PHONY: suite test lint install
+.PHONY: suite nightly test lint lint-workflows install tools
 
 ## The main job. Pass its options in ARGS, as in: make suite ARGS="--target ort"
 suite: install
 	$(BIN)/pytest suite/ -q $(ARGS)
+
+nightly: install
+	$(BIN)/gpuconform nightly $(ARGS)
 
 test: install
 	$(BIN)/pytest tests -q -n auto --dist loadfile $(ARGS)
@@ -17,6 +22,17 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+lint-workflows: tools
+	$(TOOLS)/bin/actionlint .github/workflows/*.yml
+	$(TOOLS)/bin/shellcheck .ci/run
+
+## From conda-forge, on Linux: the workflows' linters, and the S3 server without which `make test` skips its tests.
+tools: $(TOOLS)/.installed
+
+$(TOOLS)/.installed: .ci/install_tools.py | install
+	$(BIN)/python .ci/install_tools.py $(TOOLS)
+	touch $@
 
 install: $(VENV)/.installed
 

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import platform
 import secrets
 import time
 from collections import Counter
@@ -23,7 +24,14 @@ from gpuconform.targets import native
 from gpuconform.targets.base import DEFAULT
 from gpuconform_cases.case import Case
 
+JOIN = 0
+"""In place of a shard's number, for the work that is left when all shards have finished."""
+
 _SECONDS_BETWEEN_SAVES = 5
+
+
+def new_run_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(3)}"
 
 
 class Run:
@@ -31,7 +39,8 @@ class Run:
         """Checks everything that the user gave before it writes anything."""
         self._started_at, self._saved = datetime.now(UTC), time.monotonic()
         self.plan = Plan(settings, cases)
-        self.batches = self.plan.batches()
+        self._is_join = settings.shard[0] == JOIN
+        self.batches = [] if self._is_join else self.plan.batches()
         self.store = Store(settings.store)
         if settings.subgroup_size:
             os.environ.update(native.subgroup_environment(settings.subgroup_size))
@@ -40,8 +49,7 @@ class Run:
         for name, description in found.items():
             if settings.subgroup_size not in (None, description.subgroup_size):
                 raise BadInput(f"--subgroup-size cannot be set for {name} on {description.adapter}")
-        run_id = settings.run_id or f"{self._started_at:%Y%m%dT%H%M%SZ}-{secrets.token_hex(3)}"
-        self.identity = Identity(settings, run_id, found)
+        self.identity = Identity(settings, settings.run_id or new_run_id(), found)
         self.runner = Runner(self.plan, self.identity, workers)
         for known in self.runner.known.values():
             check_witnesses(known)
@@ -57,8 +65,11 @@ class Run:
             piece = self.identity.piece(target)
             if self.store.path("runs", run_id, f"{piece}.parquet") in self.store.pieces("runs", run_id):
                 raise BadInput(f"run {run_id} already has this shard of {target}; choose another --run-id")
+            here = self.identity.found[target].environment
+            if self._is_join and not self.store.rows("runs", run_id, target=target, environment=here):
+                raise BadInput(f"no shard of {target} ran in this machine's environment, {here}")
             # An empty piece, so that the dataset opens even if no trial ever finishes.
-            self.store.write("results", run_id, piece, [])
+            self.store.write("results", run_id, f"{piece}/empty", [])
         self._save()
 
     def default_jobs(self) -> int:
@@ -94,7 +105,7 @@ class Run:
     def finish(self) -> None:
         try:
             settings = self.plan.settings
-            if not self._batches_left and self.plan.hunts and settings.shard == (1, 1):
+            if not self._batches_left and self.plan.hunts and (self._is_join or settings.shard == (1, 1)):
                 self.hunt_across_ops()
             self.finished = not self._batches_left
         finally:
@@ -151,7 +162,7 @@ class Run:
             "seconds": (datetime.now(UTC) - self._started_at).total_seconds(),
             "finished": self.finished,
             "version": found.version,
-            "versions": json.dumps(versions | dict(found.versions)),
+            "versions": json.dumps(versions | dict(found.versions) | {"system": platform.system()}),
             "adapter": found.adapter,
             "driver": found.driver,
             "subgroup_size": found.subgroup_size,

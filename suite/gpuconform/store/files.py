@@ -1,9 +1,11 @@
 """Where a store is, and how its files are written so that a reader never sees half of one."""
 
+import contextlib
+import hashlib
 import json
 import posixpath
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +14,46 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from gpuconform.errors import BadInput, one_line, one_of
+from gpuconform.store import urls
 from gpuconform.store.schema import FORMAT, SCHEMAS
 
 Row = dict[str, Any]
 
+ORIGIN = ("run_id", "target", "environment", "shard")
+MERGED = "merged.parquet"
+"""Holds all the results of a shard, and so supersedes any other file in its folder."""
+
 _MARKER = "gpuconform-store.json"
+
+
+def origin_name(row: Row) -> str:
+    """Names a shard's files: one in `runs`, one in `findings`, and a folder in `results`."""
+    origin = {column: row[column] for column in ORIGIN}
+    return hashlib.blake2b(repr(origin).encode(), digest_size=6).hexdigest()
+
+
+def encoded(table: pa.Table) -> pa.Buffer:
+    sink, marked = pa.BufferOutputStream(), table.replace_schema_metadata({"gpuconform_format": str(FORMAT)})
+    pq.write_table(marked, sink, compression="zstd", write_page_checksum=True)
+    return sink.getvalue()
+
+
+def _merged_beside(path: str) -> str:
+    return posixpath.join(posixpath.dirname(path), MERGED)
+
+
+def _merged(paths: Sequence[str]) -> set[str]:
+    return {path for path in paths if posixpath.basename(path) == MERGED}
 
 
 class Store:
     def __init__(self, location: str | Path) -> None:
         """`location` is a folder, or a URL that pyarrow has a filesystem for."""
         self.location = str(location)
-        try:
-            if "://" in self.location:
+        self.name = urls.public_name(self.location)
+        with self.failing_to("open", ValueError, KeyError, TypeError):
+            if urls.is_url(self.location):
+                urls.check(self.location)
                 self.filesystem, self.root = fs.FileSystem.from_uri(self.location)
             else:
                 self.filesystem, self.root = (
@@ -33,17 +62,18 @@ class Store:
                 )
             self.exists = self.filesystem.get_file_info(self.path(_MARKER)).is_file
             found = json.loads(self.read_bytes(self.path(_MARKER)))["format"] if self.exists else FORMAT
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise BadInput(f"cannot open the store {self.name}: {one_line(error)}") from None
         if found != FORMAT:
             raise BadInput(
                 f"the store {self.name} has format {found}; upgrade gpuconform, which reads {FORMAT}"
             )
 
-    @property
-    def name(self) -> str:
-        """For messages: a URL may hold credentials."""
-        return self.root if "://" in self.location else self.location
+    @contextlib.contextmanager
+    def failing_to(self, verb: str, *others: type[Exception]) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, pa.ArrowException, *others) as error:
+            reason = one_line(urls.without_secrets(str(error), self.location))
+            raise BadInput(f"cannot {verb} the store {self.name}: {reason}") from None
 
     @property
     def is_local(self) -> bool:
@@ -54,10 +84,7 @@ class Store:
 
     def create(self) -> None:
         if not self.exists:
-            try:
-                self.write_bytes(self.path(_MARKER), json.dumps({"format": FORMAT}).encode())
-            except OSError as error:
-                raise BadInput(f"cannot write to the store {self.name}: {one_line(error)}") from None
+            self.write_bytes(self.path(_MARKER), json.dumps({"format": FORMAT}).encode())
             self.exists = True
 
     def read_bytes(self, path: str) -> bytes:
@@ -68,41 +95,50 @@ class Store:
         """An object appears whole by itself. A local file is dot-prefixed until it is, which readers skip."""
         folder, name = posixpath.split(path)
         staged = posixpath.join(folder, f".{name}.{uuid.uuid4().hex}") if self.is_local else path
-        if self.is_local:
-            self.filesystem.create_dir(folder)
-        with self.filesystem.open_output_stream(staged) as file:
-            file.write(data)
-        if self.is_local:
-            self.filesystem.move(staged, path)
+        with self.failing_to("write to"):
+            if self.is_local:
+                self.filesystem.create_dir(folder)
+            with self.filesystem.open_output_stream(staged) as file:
+                file.write(data)
+            if self.is_local:
+                self.filesystem.move(staged, path)
+
+    def delete(self, path: str) -> None:
+        with self.failing_to("delete from"), contextlib.suppress(FileNotFoundError):
+            self.filesystem.delete_file(path)
 
     def write(
         self, dataset: str, run_id: str, piece: str, rows: Sequence[Mapping[str, Any]] | pa.Table
     ) -> None:
         """Write one piece of a dataset, or replace it."""
         table = rows if isinstance(rows, pa.Table) else pa.Table.from_pylist(rows, SCHEMAS[dataset])
-        sink = pa.BufferOutputStream()
-        pq.write_table(
-            table.replace_schema_metadata({"gpuconform_format": str(FORMAT)}), sink, compression="zstd"
-        )
-        self.write_bytes(self.path(dataset, run_id, f"{piece}.parquet"), sink.getvalue())
+        self.write_bytes(self.path(dataset, run_id, f"{piece}.parquet"), encoded(table))
 
-    def pieces(self, dataset: str, run_id: str | None = None) -> list[str]:
-        selector = fs.FileSelector(
-            self.path(dataset, *filter(None, [run_id])), allow_not_found=True, recursive=True
-        )
-        found = self.filesystem.get_file_info(selector)
+    def parquet_files(self, folder: str) -> list[str]:
+        found = self.filesystem.get_file_info(fs.FileSelector(folder, allow_not_found=True, recursive=True))
         return sorted(
             f.path for f in found if f.is_file and f.extension == "parquet" and f.base_name[0] != "."
         )
+
+    def pieces(self, dataset: str, run_id: str | None = None) -> list[str]:
+        """The files that between them hold each row once, even halfway through a compaction."""
+        folder = self.path(dataset, *filter(None, [run_id]))
+        found = self.parquet_files(folder)
+        # A listing that a compaction overtakes may miss both the old files and the new. The next one tells.
+        while dataset == "results" and _merged(again := self.parquet_files(folder)) != _merged(found):
+            found = again
+        merged = _merged(found)
+        return [path for path in found if path in merged or _merged_beside(path) not in merged]
 
     def rows(
         self, dataset: str, run_id: str | None = None, columns: Sequence[str] | None = None, **equal: object
     ) -> list[Row]:
         """A plain read, for the few rows that a run needs of itself. `Reader` is for everything else."""
-        if not (pieces := self.pieces(dataset, run_id)):
-            return []
-        filters = [(column, "=", value) for column, value in equal.items()]
-        table = pq.read_table(pieces, filesystem=self.filesystem, columns=columns, filters=filters or None)
+        filters = [(column, "=", value) for column, value in equal.items()] or None
+        with self.failing_to("read"):
+            if not (pieces := self.pieces(dataset, run_id)):
+                return []
+            table = pq.read_table(pieces, filesystem=self.filesystem, columns=columns, filters=filters)
         return list(table.to_pylist())
 
     def run_rows(self, run_id: str | None) -> list[Row]:

@@ -17,13 +17,13 @@ _REMOTE_TIME_SHARE = 0.05
 class ResultsWriter:
     """Rewrites its current piece after each trial. Its pieces are its own, so it needs no lock."""
 
-    def __init__(self, store: Store, run_id: str, prefix: str) -> None:
-        self._store, self._run_id, self._prefix = store, run_id, prefix
+    def __init__(self, store: Store, run_id: str, folder: str) -> None:
+        self._store, self._run_id, self._folder = store, run_id, folder
         self._next_write = 0.0
         self._begin_piece()
 
     def _begin_piece(self) -> None:
-        self._piece = f"{self._prefix}-{uuid.uuid4().hex[:12]}"
+        self._piece = f"{self._folder}/{uuid.uuid4().hex[:12]}"
         self._table = SCHEMAS["results"].empty_table()
         self._waiting: list[Row] = []
 
