@@ -103,7 +103,7 @@ def add_scores(store, name="Add"):
 
 def test_coverage_and_mutation_score(store, visit):
     add_scores(store)
-    assert "1 of 2 ✔ ops exercised 1 of 3 ✔ pairs" in text(visit("page=coverage"))
+    assert "1 of 2 ○ ops exercised 1 of 3 ○ pairs" in text(visit("page=coverage"))
     assert "3 of 4 (75%) ✔ caught by the suite 0 of 4 (0%)" in text(visit("page=mutants"))
 
 

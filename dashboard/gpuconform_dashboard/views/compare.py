@@ -48,7 +48,12 @@ def _comparison(comparison: Comparison, *, is_alone: bool) -> None:
     for sentence in comparison.caveats():
         markup.warning(sentence)
     headings = wording.headings(comparison)
-    markup.tiles(*((labels.tone(c), len(comparison.cases[c]), name.lower()) for c, name in headings.items()))
+    markup.tiles(
+        *(
+            (labels.tone(c), wording.counted(len(comparison.cases[c]), "case"), name.lower())
+            for c, name in headings.items()
+        )
+    )
     if not headings:
         markup.text("No case changed.")
     findings = [

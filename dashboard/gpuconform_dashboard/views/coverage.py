@@ -19,11 +19,11 @@ def show(reader: Reader) -> None:
     ops = [row for row in every if row["target"] == target]
     types, missed = sum(len(row["types"]) for row in ops), sum(len(_missed(row)) for row in ops)
     markup.tiles(
-        ("good", f"{sum(bool(row['cases']) for row in ops)} of {len(ops)}", "ops exercised"),
-        ("good", f"{types - missed} of {types}", "pairs of op and type exercised"),
-        ("bad", sum(not row["cases"] for row in ops), "ops without a case"),
+        ("neutral", f"{sum(bool(row['cases']) for row in ops)} of {len(ops)}", "ops exercised"),
+        ("neutral", f"{types - missed} of {types}", "pairs of op and type exercised"),
+        ("bad", sum(not row["cases"] for row in ops), "ops not exercised"),
     )
-    markup.text(faint(f"As measured in {ops[0]['run_id']}."))
+    markup.text(faint(f"In run {ops[0]['run_id']}."))
     ops.sort(key=lambda row: (bool(row["cases"]), not _missed(row)))
     rows = (
         (
@@ -45,5 +45,5 @@ def _missed(row: Row) -> list[str]:
 
 def _state(row: Row) -> Markup:
     if not row["cases"]:
-        return badge("bad", "no case")
+        return badge("bad", "not exercised")
     return badge("known", "some types") if _missed(row) else badge("good", "every type")

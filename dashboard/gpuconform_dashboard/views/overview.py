@@ -74,7 +74,10 @@ def _list(reader: Reader, grouped: Grouped, changes: tuple[Change, ...], otherwi
     ):
         founds, parts = zip(*grouped[change, finding_id], strict=True)
         sizes = sorted({part.subgroup_size for part in parts if part.subgroup_size})
-        places = faint(joined(sorted({p.adapter for p in parts})), "; subgroup " * bool(sizes), joined(sizes))
+        places = faint(
+            joined(sorted({p.adapter for p in parts})),
+            f", subgroup {'/'.join(map(str, sizes))}" * bool(sizes),
+        )
         since = reader.first_seen.get(finding_id, founds[0].part.started_at)
         rows.append(
             (

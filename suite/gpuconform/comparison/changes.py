@@ -93,7 +93,7 @@ class Comparison:
 
     @functools.cached_property
     def findings(self) -> list[FindingChange]:
-        """In the order of `Change`. It reads no verdict while both parts have the same findings."""
+        """It reads no verdict while both parts have the same findings."""
         came = [row for id_, row in self._has.items() if id_ not in self._had]
         went = [row for id_, row in self._had.items() if id_ not in self._has]
         cases = {case for row in came + went for case in row["case_ids"]}
@@ -107,7 +107,7 @@ class Comparison:
             *(self._arrival(row, checks) for row in came),
             *filter(None, (self._departure(row, checks) for row in went)),
         ]
-        return sorted(found, key=lambda f: (f.change.value, f.row["expected"], f.row["finding_id"]))
+        return sorted(found, key=_news_first)
 
     def _checks_covering(self, cases: set[str]) -> list[Check]:
         if self._every_check:
@@ -139,7 +139,7 @@ class Comparison:
         ]
         passing = sum(bool(fate) and fate <= _NOW_PASSES for fate in fates)
         note = f"cases that pass: {passing} of {len(cases)}"
-        note += f"; that fail even cold, as before: {len(cases) - len(fates)}" * (len(fates) < len(cases))
+        note += f"; failing even cold: {len(cases) - len(fates)}" * (len(fates) < len(cases))
         if passing and passing == len(fates):
             return FindingChange(Change.FIXED, row, self.before, note)
         changes = set().union(*fates)
@@ -159,6 +159,15 @@ class Comparison:
             yield f"The runs select different cases: {self.before.scope}, against {self.after.scope}."
         if self.before.environment != self.after.environment:
             yield f"The environment differs: it was {self.before.environment}."
+
+
+def _news_first(found: FindingChange) -> tuple[object, ...]:
+    return (
+        found.change is Change.STILL_FAILING,
+        found.change.value,
+        found.row["expected"],
+        found.row["finding_id"],
+    )
 
 
 def _fails_only_as_when_cold(case: list[Check]) -> bool:

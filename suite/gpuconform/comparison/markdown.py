@@ -70,16 +70,17 @@ def _comparison(comparison: Comparison, rows: int) -> Iterator[str]:
 
 
 def _findings(comparison: Comparison, rows: int) -> Iterator[str]:
-    changed_first = sorted(comparison.findings, key=lambda found: found.change is Change.STILL_FAILING)
     cells = [
         (
             f"**{wording.OF_FINDING[found.change]}**" + (f" ({found.note})" if found.note else ""),
             *(code(found.row[column]) for column in ("op", "finding_id", "kind", "summary")),
             "yes" if found.row["expected"] else "no",
         )
-        for found in changed_first[:rows]
+        for found in comparison.findings[:rows]
     ]
-    yield from _table(("Change", "Op", "Finding", "Kind", "Summary", "Known"), cells, len(changed_first))
+    yield from _table(
+        ("Change", "Op", "Finding", "Kind", "Summary", "Known"), cells, len(comparison.findings)
+    )
     if any(found.change is Change.BROKE for found in comparison.findings):
         yield "`gpuconform repro FINDING --out DIR` writes a standalone reproduction."
 

@@ -43,7 +43,7 @@ class Scanner:
         """The whole dataset, opening only the files that `kept` does not have as they now are."""
         schema = _schema(dataset, columns)
         selector = fs.FileSelector(self._store.path(dataset), allow_not_found=True, recursive=True)
-        with self._store._failing_to("read"):
+        with self._store.failing_to("read"):
             stamps = {f.path: (f.size, f.mtime_ns) for f in self._store.filesystem.get_file_info(selector)}
 
         def piece(path: str) -> pa.Table:
@@ -67,7 +67,7 @@ class Scanner:
 
         for _ in range(_LISTINGS_TRIED):
             with (
-                self._store._failing_to("read"),
+                self._store.failing_to("read"),
                 ThreadPoolExecutor(_LOCAL_THREADS if self._store.is_local else _REMOTE_THREADS) as pool,
             ):
                 try:
