@@ -42,7 +42,7 @@ def read_model(path: Path) -> onnx.ModelProto:
         raise BadCase(f"{path} is truncated, or not an ONNX model: {error}") from None
     if not model.graph.output or not model.opset_import:
         raise BadCase(f"{path} is truncated, or not an ONNX model: it lacks outputs or an opset")
-    for tensor in external_tensors(model.graph):
+    for tensor in external_tensors(model.graph, model.functions):
         _check_external(tensor, path)
     return model
 
@@ -50,7 +50,7 @@ def read_model(path: Path) -> onnx.ModelProto:
 def load_with_data(path: Path) -> onnx.ModelProto:
     """ONNX's own loader refuses data behind a link, which is how the Hugging Face cache keeps it."""
     model = read_model(path)
-    for tensor in external_tensors(model.graph):
+    for tensor in external_tensors(model.graph, model.functions):
         entries = {entry.key: entry.value for entry in tensor.external_data}
         with (path.parent / entries["location"]).open("rb") as data:
             data.seek(int(entries.get("offset", 0)))
@@ -60,12 +60,19 @@ def load_with_data(path: Path) -> onnx.ModelProto:
     return model
 
 
-def external_tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
-    attributes = [attribute for node in graph.node for attribute in node.attribute]
-    yield from filter(uses_external_data, [*graph.initializer, *(a.t for a in attributes)])
-    for attribute in attributes:
+def external_tensors(
+    graph: onnx.GraphProto, functions: Iterable[onnx.FunctionProto] = ()
+) -> Iterator[onnx.TensorProto]:
+    nodes = [*graph.node, *(node for function in functions for node in function.node)]
+    return filter(uses_external_data, [*graph.initializer, *_tensors_in(nodes)])
+
+
+def _tensors_in(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.TensorProto]:
+    for attribute in (attribute for node in nodes for attribute in node.attribute):
+        if attribute.HasField("t"):
+            yield attribute.t
         if attribute.HasField("g"):
-            yield from external_tensors(attribute.g)
+            yield from (*attribute.g.initializer, *_tensors_in(attribute.g.node))
 
 
 def _check_external(tensor: onnx.TensorProto, model_path: Path) -> None:
@@ -131,7 +138,7 @@ class FileCase(Case):
         self.file = file.absolute()
         self.id = self.family = as_id(case_id)
         model = read_model(self.file)
-        self.path = self.file if any(external_tensors(model.graph)) else None
+        self.path = self.file if any(external_tensors(model.graph, model.functions)) else None
         self.op = op_label(model.graph.node)
 
     def model(self) -> onnx.ModelProto:

@@ -70,10 +70,9 @@ class Diagnosis:
         return result.status.fails or any(largest_gap([got], [due]) > _visible(due) for got, due in pairs)
 
     def _overview(self, doubtful: int) -> str:
-        return (
-            f"{doubtful} of {len(self._cold)} input set(s) fail or differ visibly when cold; "
-            f"the largest difference from the oracle is {max(map(self._gap, self._cold)):.3g}"
-        )
+        gap = max(map(self._gap, self._cold))
+        size = f"; the largest difference from the oracle is {gap:.3g}" * bool(gap)
+        return f"{doubtful} of {len(self._cold)} input set(s) fail or differ visibly when cold{size}"
 
     def _traced(self, step: Step) -> Trace:
         name = step.cases[0].id + f"@{step.draw}" * bool(step.draw)

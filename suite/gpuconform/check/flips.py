@@ -45,7 +45,7 @@ def _nearness(node: onnx.NodeProto, trace: Trace, seen: Mapping[str, Array], gap
     due, got = (_unrounded(node, values) for values in (trace, on_target))
     if due is None or got is None or not due.shape == got.shape == gap.shape:
         return ""
-    shifted = due - _JUMPS_AT.get(node.op_type, 0.5)
+    shifted = due.astype(np.float64) - _JUMPS_AT.get(node.op_type, 0.5)
     margin = np.where(gap > 0, np.abs(shifted - np.round(shifted)), np.inf)
     at = np.unravel_index(np.argmin(margin), gap.shape)
     target_side = f" and the target {got[at]:.9g}" * (node.input[0] in seen)
@@ -56,10 +56,11 @@ def _nearness(node: onnx.NodeProto, trace: Trace, seen: Mapping[str, Array], gap
 
 
 def _unrounded(node: onnx.NodeProto, trace: Trace) -> Array | None:
-    x = trace[node.input[0]].astype(np.float64)
+    """In f32, since the quotient's own rounding can be what lands it on the tie."""
+    x = trace[node.input[0]].astype(np.float32)
     if node.op_type not in _QUANTIZE:
         return x if node.op_type in _JUMPS_AT else None
-    scale = trace[node.input[1] if len(node.input) > 1 else node.output[1]].astype(np.float64)
+    scale = trace[node.input[1] if len(node.input) > 1 else node.output[1]].astype(np.float32)
     if scale.size == 1:
         return np.asarray(x / scale.item())
     attributes = {attribute.name: attribute.i for attribute in node.attribute}

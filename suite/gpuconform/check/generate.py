@@ -106,7 +106,7 @@ class Generator:
     def _shape_of(self, name: str, shapes: Mapping[str, values.Shape]) -> Sequence[int]:
         for node in reversed(self._graph.node):
             if name in node.output and node.op_type == "Constant" and node.attribute:
-                return node.attribute[0].t.dims
+                return list(node.attribute[0].t.dims)
             if name in node.output and node.op_type in _KEEP_SHAPE and node.input:
                 name = node.input[0]
         return next((x.dims for x in self._graph.initializer if x.name == name), shapes.get(name, ()))

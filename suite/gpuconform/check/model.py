@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 from gpuconform.check.generate import MAX_EXTENT, Generator
 from gpuconform.check.inspector import MAX_TENSOR_BYTES, Inspector
@@ -19,6 +20,7 @@ MAX_INPUT_SETS = 100
 _USUAL_INPUT_SETS = 3
 # Workers read a larger model from its file, and a finding's evidence is then cut out of it.
 _SMALL_MODEL_BYTES = 1 << 20
+_RANDOM_OPS = ("RandomNormal", "RandomUniform", "Bernoulli", "Multinomial")
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,8 @@ class Request:
     def options(self) -> list[str]:
         """As the command line spells them."""
         given = [("inputs", self.inputs), ("input-sets", self.input_sets), ("seed", self.seed)]
-        given += [("dim", dim) for dim in self.dims]
-        return [f"--{name}={value}" for name, value in given if value is not None]
+        dims = [f"--dim={dim}" for dim in self.dims]
+        return [f"--{name}={value}" for name, value in given if value is not None] + dims
 
 
 class ModelCase(FileCase):
@@ -50,16 +52,18 @@ class ModelCase(FileCase):
         super().__init__(self._folder.file if self._folder else path, path.name)
         if self.file.stat().st_size > _SMALL_MODEL_BYTES:
             self.path = self.file
+        model = self.model()
+        _check_comparable(model, self.file)
         if self._folder:
             self._sets = [self._folder.feeds(draw) for draw in range(self._folder.draws)]
         elif request.inputs:
             self._sets = [_read_arrays(request.inputs)]
-            check_feeds(self.model(), self._sets[0], request.inputs)
+            check_feeds(model, self._sets[0], request.inputs)
         else:
             count = _USUAL_INPUT_SETS if request.input_sets is None else request.input_sets
             if not 1 <= count <= MAX_INPUT_SETS:
                 raise BadInput(f"--input-sets takes a number from 1 to {MAX_INPUT_SETS}")
-            self._generator = Generator(self.model(), _extents(request.dims), request.seed or 0)
+            self._generator = Generator(model, _extents(request.dims), request.seed or 0)
             # The warm trial takes the sets in order, and so one loaded model through shapes A, B, A.
             self._sets = [self._generator.feeds(0)]
             if count * sum(x.nbytes for x in self._sets[0].values()) > MAX_TENSOR_BYTES:
@@ -85,6 +89,15 @@ class ModelCase(FileCase):
                 raise BadInput(f"{self.file} {problem}{hint}")
 
 
+def _check_comparable(model: onnx.ModelProto, file: Path) -> None:
+    for node in model.graph.node:
+        if node.op_type.startswith(_RANDOM_OPS):
+            raise BadInput(f"{file} has no one right result: its {node.op_type} draws random numbers")
+    for value in model.graph.output:
+        if value.type.WhichOneof("value") not in (None, "tensor_type"):
+            raise BadInput(f"{file} cannot be judged: its output {value.name!r} is not a tensor")
+
+
 def _extents(texts: Iterable[str]) -> dict[str, int]:
     extents: dict[str, int] = {}
     for text in texts:
@@ -103,5 +116,13 @@ def _read_arrays(path: Path) -> Feeds:
                 raise ValueError(f"it unpacks to more than the limit of {MAX_TENSOR_BYTES >> 30} GiB")
         with np.load(path, allow_pickle=False) as arrays:
             return {name: np.asarray(arrays[name], order="C") for name in arrays}
-    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+    except (
+        OSError,
+        ValueError,
+        EOFError,
+        MemoryError,
+        RuntimeError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
         raise BadInput(f"{path} is not an .npz file of plain arrays: {error}") from None
