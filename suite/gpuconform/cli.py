@@ -9,12 +9,15 @@ from typing import NoReturn
 
 from gpuconform import commands
 from gpuconform.errors import USER_ERRORS, BadInput, one_line
+from gpuconform.store import urls
 
 _INTERRUPTED = 130
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        # argparse quotes stray arguments, and a URL among them may hold credentials.
+        message = " ".join(map(urls.public_name, message.split()))
         raise BadInput(f"{message} (see `{self.prog} --help`)")
 
 

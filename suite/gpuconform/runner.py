@@ -12,9 +12,9 @@ from gpuconform.plan import Batch, Plan
 from gpuconform.rig import Rig, Workers
 from gpuconform.settings import Settings
 from gpuconform.status import Mode, Status
-from gpuconform.store.files import Row, Store
+from gpuconform.store.files import Row, Store, origin_name
 from gpuconform.store.writer import ResultsWriter
-from gpuconform.targets.base import DEFAULT, Description, Outcome, Toggle, short_hash
+from gpuconform.targets.base import DEFAULT, Description, Outcome, Toggle
 from gpuconform.trial import Trial
 from gpuconform.verdicts.compare import Verdict
 from gpuconform_cases.case import Case
@@ -38,8 +38,8 @@ class Identity:
         }
 
     def piece(self, target: str) -> str:
-        """The start of the name of every file that holds this origin's rows."""
-        return short_hash(repr(self.origin(target)))
+        """The name of this origin's files."""
+        return origin_name(self.origin(target))
 
 
 @dataclass
@@ -114,6 +114,13 @@ class Runner:
         suspects = hunt.suspects(hunt.sightings_in(cold)) if self._plan.hunts else {}
         results += self._confirm(batch, report, suspects, {trial.id for trial in trials})
         self._conclude(batch, report, results)
+        return report
+
+    def report(self, batch: Batch, results: list[Result], smallest: Iterable[Result]) -> Report:
+        """Record results that were judged elsewhere. Only the failures among `smallest` become findings."""
+        report = Report(batch.target)
+        self._record(batch, report, results, {})
+        self._conclude(batch, report, smallest)
         return report
 
     def run_suspects(self, batch: Batch, suspects: Mapping[str, Sequence[tuple[Case, Case]]]) -> Report:

@@ -25,7 +25,8 @@ class Settings:
     shard: tuple[int, int] = (1, 1)
     jobs: int | None = None
     options: tuple[tuple[str, str], ...] = ()
-    store: str = DEFAULT_STORE
+    # A URL may hold credentials, and pytest's tracebacks print arguments.
+    store: str = dataclasses.field(default=DEFAULT_STORE, repr=False)
     modes: tuple[str, ...] = ()
     toggles: tuple[str, ...] = ()
     replay: tuple[str, ...] = ()
