@@ -164,6 +164,12 @@ def vocabulary(g: Graph, bits: int, size: tuple[int, int], m: int) -> Value:
     return _nbits(g, g.input("f32", (m, size[0])), "f32", size, bits, 32)
 
 
+@family("MatMulNBits", bits=[4, 8], dtype=sweeps.FLOATS, values=["integers"], const=[True])
+def prompt(g: Graph, bits: int, dtype: str) -> Value:
+    """Many tokens at once, which fill several tiles of rows."""
+    return _nbits(g, g.input(dtype, (70, 64)), dtype, (64, 20), bits, 32)
+
+
 @family(
     "MatMulNBits",
     weights=[(0, 2, 16), (4, 0, 16), (4, 2, 0)],

@@ -22,7 +22,7 @@ def columns(g: Graph, dtype: str, shape: Shape, count: int) -> Value:
 @family(
     "TfIdfVectorizer",
     mode=["TF", "IDF", "TFIDF"],
-    shape=[(2, 20), (20,), (3, 1)],
+    shape=[(2, 20), (20,), (3, 1), (40, 20)],
     lengths=[(1, 3), (2, 2), (1, 1)],
     skips=[0, 2],
     dtype=["i64", "i32"],
@@ -46,18 +46,20 @@ def ngrams(g: Graph, mode: str, shape: Shape, lengths: tuple[int, int], skips: i
     "TreeEnsemble",
     aggregate={"sum": 1, "average": 0, "min": 2, "max": 3},
     mode={"leq": 0, "lt": 1, "gte": 2, "gt": 3, "eq": 4, "neq": 5},
+    rows=[17, 150],
+    targets=[2, 3],
     values=["ties", "normal"],
 )
-def forest(g: Graph, aggregate: int, mode: int) -> Value:
-    """A tree of two nodes and a stump, whose five leaves feed two targets.
+def forest(g: Graph, aggregate: int, mode: int, rows: int, targets: int) -> Value:
+    """A tree of two nodes and a stump, whose five leaves feed the targets.
 
     No oracle can judge post_transform: the CPU provider swaps softmax and logistic, and onnx.reference
     ignores both.
     """
     return g.node(
         _ML + g.op,
-        g.input("f32", (17, 3)),
-        n_targets=2,
+        g.input("f32", (rows, 3)),
+        n_targets=targets,
         aggregate_function=aggregate,
         tree_roots=[0, 2],
         nodes_featureids=[0, 2, 1],
@@ -67,6 +69,6 @@ def forest(g: Graph, aggregate: int, mode: int) -> Value:
         nodes_trueleafs=[0, 1, 1],
         nodes_falsenodeids=[2, 1, 4],
         nodes_falseleafs=[1, 1, 1],
-        leaf_targetids=[0, 1, 0, 0, 1],
+        leaf_targetids=[0, 1, 0, 0, targets - 1],
         leaf_weights=np.array([1.5, -2, 0.25, 3, -0.5], np.float32),
     )

@@ -57,6 +57,12 @@ def extents(g: Graph, mode: str, dtype: str, image: Shape, points: Shape) -> Val
     return _grid_sample(g, dtype, image, points, _GRIDS["around"], mode=mode)
 
 
+@family("GridSample", mode=["linear", "nearest", "cubic"], values=["normal"], const=[False])
+def magnified(g: Graph, mode: str) -> Value:
+    """Far more points than pixels."""
+    return _grid_sample(g, "f32", (2, 3, 3, 4), (19, 21), _GRIDS["inside"], mode=mode)
+
+
 @family(
     "GridSample",
     bases=[

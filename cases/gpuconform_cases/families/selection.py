@@ -50,6 +50,12 @@ def half(g: Graph, length: int, reverse: int | None) -> Value:
     return g.node("CumSum", g.input("f16", (3, length)), g.constant(1), reverse=reverse)
 
 
+@family("CumSum", shape=[(150, 3), (3, 5, 70)], axis=[1, 0], values=["integers"], const=[False])
+def lines(g: Graph, shape: Shape, axis: int) -> Value:
+    """Many short lines, where the other families have few."""
+    return g.node("CumSum", g.input("f32", shape), g.constant(axis))
+
+
 @family(
     "CumProd",
     dtype=["f32", "i32", "i64"],
@@ -159,7 +165,7 @@ def compress(g: Graph, dtype: str, shape: Shape, axis: int | None, left_out: int
 
 @family(
     "NonMaxSuppression",
-    groups=[(1, 1), (2, 3)],
+    groups=[(1, 1), (2, 3), (9, 16)],
     boxes=[12, 1, 150],
     limit=[100, 2, 0],
     overlap=[0.3137, None, 1.0],

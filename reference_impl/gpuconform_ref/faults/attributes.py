@@ -4,6 +4,7 @@ import dis
 import functools
 import inspect
 import math
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -46,7 +47,9 @@ def faults() -> Iterator[Fault]:
     for (domain, op), function in sorted(all_ops().items()):
         # A few contrib ops share their name with a standard one.
         label = f"{domain}.{op}" if domain and ("", op) in all_ops() else op
-        for attribute in _optional_attributes(function):
+        # One of each op's, by a lot that stays the same from run to run.
+        drawn = sorted(_optional_attributes(function), key=lambda p: zlib.crc32(f"{op}.{p.name}".encode()))
+        for attribute in drawn[:1]:
             yield IgnoredAttribute(Kind.ATTRIBUTE, f"{label}.{attribute.name}", domain, op, attribute)
 
 

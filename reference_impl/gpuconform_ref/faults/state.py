@@ -14,10 +14,11 @@ from gpuconform_ref.faults.base import Fault, Kind, Launch, Remembering, kernel_
 from gpuconform_ref.kernels.elementwise import Map
 from gpuconform_ref.runtime.parts import Parts
 from gpuconform_ref.runtime.pool import Buffer, BufferPool
-from gpuconform_ref.runtime.render import read_template
+from gpuconform_ref.runtime.render import read_template, render
 from gpuconform_ref.runtime.spec import Kernel, ShaderSpec
 from gpuconform_ref.runtime.uniforms import Uniform, pack
 
+_UNIFORM = re.compile(r"\bu\.(\w+)")
 # A key that still holds one of these has not really forgotten the field.
 _GIVEN_AWAY_BY = {
     "width": {"Operand.width", "Matrix.vectors_along"},
@@ -68,7 +69,7 @@ class FrozenUniform(Remembering):
         return Parts(pack_uniforms=pack_stale)
 
     def reaches(self, launch: Launch) -> bool:
-        return isinstance(launch.spec.kernel, self.kernel) and self.uniform in launch.uniforms
+        return isinstance(launch.spec.kernel, self.kernel) and self.uniform in _uniforms_read(launch.spec)
 
     def entry(self, launch: Launch) -> tuple[Hashable, Hashable]:
         return launch.spec, launch.uniforms[self.uniform]
@@ -101,7 +102,12 @@ def faults() -> Iterator[Fault]:
 def _uniforms_of(kernel: type[Kernel]) -> list[str]:
     """Those that its own template names, in the order of their first use."""
     text = read_template(f"kernels/{kernel.template}") if "template" in vars(kernel) else ""
-    return list(dict.fromkeys(re.findall(r"\bu\.(\w+)", text)))
+    return list(dict.fromkeys(_UNIFORM.findall(text)))
+
+
+@functools.cache
+def _uniforms_read(spec: ShaderSpec) -> set[str]:
+    return set(_UNIFORM.findall(render(spec)))
 
 
 @functools.cache

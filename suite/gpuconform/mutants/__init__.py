@@ -1,0 +1,1 @@
+"""Injects each fault into the reference, and measures how many of them the suite catches."""
