@@ -34,6 +34,8 @@ _FLAGS = [
     "--disable-quic",
     # The suite has its own limit on a step, which the user can set.
     "--disable-gpu-watchdog",
+    # Optimising the runtime's huge WebAssembly functions costs more than all the tests that they would speed up.
+    "--js-flags=--liftoff-only",
 ]
 _LINUX_GPU_FLAGS = [
     "--enable-gpu",

@@ -27,7 +27,8 @@ _ERROR_PREFIX = re.compile(
     r"|Non-zero status code returned while running |/\S*/"
 )
 _DECLINED = re.compile(
-    r"Could not find an implementation|not (yet |currently )?(supported|implemented)|does not support"
+    r"Could not find an implementation|Provider type for .* is not set"
+    r"|not (yet |currently )?(supported|implemented)|does not support"
     r"|unsupported|only supports?|only .{1,40} supported|only \*guarantees\* support",
     re.I,
 )

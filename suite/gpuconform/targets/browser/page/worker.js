@@ -1,7 +1,8 @@
 // Holds one runtime, and takes it from trial to trial for as long as it can be shown to start each one cold.
 
+import { destroyBuffers, lost, shareDevices, validationError } from "./devices.js";
 import { endSessionCreation, jsepBackend, useCompiled } from "./module.js";
-import { destroyDevices, startRecording, takeRecord } from "./recorder.js";
+import { forgetShaders, recordDevice, startRecording, takeRecord } from "./recorder.js";
 import { decodeTensors, restrictWebGpu, sessionOptions } from "./setup.js";
 
 const VERBOSE = 0;
@@ -31,11 +32,13 @@ async function recorded(action) {
   } catch (error) {
     thrown = error;
   }
-  const { invalid, lost, ...record } = await takeRecord();
+  const invalid = await validationError();
+  const record = takeRecord();
   if (lost) throw new Error(lost);
   const fatal = thrown instanceof WebAssembly.RuntimeError;
   const error = invalid ?? (thrown === undefined ? "" : describe(thrown, record.log));
-  hasFailed ||= Boolean(error);
+  // These unwind the runtime's stack without its knowledge.
+  hasFailed ||= fatal || (thrown !== undefined && !(thrown instanceof Error));
   return { ...answer, ...record, fatal, error };
 }
 
@@ -43,6 +46,7 @@ const methods = {
   async start({ bundle, module, compiled, setup: chosen }) {
     setup = chosen;
     restrictWebGpu(setup);
+    shareDevices(recordDevice);
     startRecording();
     ort = await import(`./${bundle}`);
     useCompiled(ort, module, compiled);
@@ -54,13 +58,14 @@ const methods = {
     return {};
   },
 
-  /** Every pipeline and buffer belongs to a device, so with no device left, nothing cached can be used. */
+  /** The native provider drops its caches with its last session, and JSEP when it is initialised. */
   async coolDown(next) {
     if (hasFailed) return { isCold: false };
     const { error } = await recorded(async () => {
       for (const session of sessions.values()) await session.release();
       sessions.clear();
-      destroyDevices();
+      destroyBuffers();
+      forgetShaders();
       Object.assign(setup, next);
       options = await sessionOptions(setup);
       if (jsepBackend) {
