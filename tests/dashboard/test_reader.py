@@ -138,6 +138,14 @@ def test_readers_that_share_what_they_keep_see_a_rewritten_file(store):
         assert (reader.parts[0].finished, len(reader.first_seen)) == (finished, finished)
 
 
+def test_each_reader_names_a_damaged_file_although_they_share(store):
+    kept = {}
+    add_run(store, "r", [], night=0)
+    Path(store.path("runs", "r", "half.parquet")).write_bytes(b"PAR1")
+    for reader in (Reader(store, kept), Reader(store, kept)):
+        assert (list(reader.runs), list(reader.damaged)) == (["r"], ["runs/r/half.parquet"])
+
+
 def test_a_file_from_before_a_column_was_added_opens(store):
     add_run(store, "r", [verdict("Add/a")], night=0)
     [path] = store.pieces("results")

@@ -15,7 +15,7 @@ from gpuconform.store.files import Store
 from gpuconform.store.schema import SCHEMAS
 
 Kept = dict[str, tuple[object, pa.Table]]
-"""Small pieces by their paths, each with the size and time that its file had."""
+"""Small pieces, and the datasets made of them, by path, each with the sizes and times that its files had."""
 
 _LISTINGS_TRIED = 5
 # An object store answers slowly, but many at once.
@@ -42,7 +42,8 @@ class Scanner:
     def read_changed(self, dataset: str, columns: Sequence[str] | None, kept: Kept) -> pa.Table:
         """The whole dataset, opening only the files that `kept` does not have as they now are."""
         schema = _schema(dataset, columns)
-        selector = fs.FileSelector(self._store.path(dataset), allow_not_found=True, recursive=True)
+        whole = self._store.path(dataset)
+        selector = fs.FileSelector(whole, allow_not_found=True, recursive=True)
         with self._store.failing_to("read"):
             stamps = {f.path: (f.size, f.mtime_ns) for f in self._store.filesystem.get_file_info(selector)}
 
@@ -51,7 +52,13 @@ class Scanner:
                 kept[path] = stamps.get(path), self._piece(path, schema, {})
             return kept[path][1]
 
-        return self._join(dataset, None, schema, piece).combine_chunks()
+        if whole in kept and kept[whole][0] == stamps:
+            return kept[whole][1]
+        table = self._join(dataset, None, schema, piece).combine_chunks()
+        # With damage it is joined anew for each reader, which has to name the damaged files.
+        if not any(path.startswith(f"{dataset}/") for path in self.damaged):
+            kept[whole] = stamps, table
+        return table
 
     def _join(
         self, dataset: str, run_id: str | None, schema: pa.Schema, piece: Callable[[str], pa.Table]
