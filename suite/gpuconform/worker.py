@@ -39,7 +39,7 @@ class Worker:
     def start(self) -> None:
         """Begin to start up, without waiting."""
         if self._child is None:
-            log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
+            log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
             process = subprocess.Popen(
                 # -P keeps a user's own `onnx.py`, say, in the working folder off the path.
                 [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({os.getpid()})"],
@@ -73,7 +73,8 @@ class Worker:
             process.kill()
 
         watchdog = threading.Timer(timeout, expire)
-        log.truncate(0)
+        # The child shares this offset, so its next words start the file afresh.
+        log.truncate(log.seek(0))
         watchdog.start()
         try:
             _send(request, process.stdin)

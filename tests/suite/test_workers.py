@@ -1,5 +1,6 @@
 """Crashes, hangs and flakes, on a copy of the reference that is made to misbehave."""
 
+import contextlib
 import itertools
 import os
 import signal
@@ -12,6 +13,7 @@ import pytest
 from gpuconform import targets
 from gpuconform.targets.reference import Reference
 from gpuconform.targets.reference_runtime import ReferenceRuntime
+from gpuconform.worker import Worker
 from reference_helpers import parse_model
 from suite_helpers import dataset, run_in_process, write_case
 
@@ -60,3 +62,15 @@ def test_a_crash_or_a_hang_is_one_row_and_the_run_goes_on(results):
     assert set(statuses["flakes"]) == {"flaky"}
     assert set(statuses["works"]) == {"pass"}
     assert "SIGSEGV" in results[results.status == "crash"].message.item()
+
+
+class Chatty:
+    def log_size_after_writing(self, size):
+        os.write(2, b"x" * size)
+        return os.fstat(2).st_size
+
+
+def test_a_workers_log_does_not_grow_from_call_to_call(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, Path(__file__).parents[:2])))
+    with contextlib.closing(Worker("test_workers:Chatty")) as worker:
+        assert [worker.call("log_size_after_writing", 100, timeout=60) for _ in range(3)] == [100] * 3

@@ -20,7 +20,7 @@ PROVIDER = "WebGpuExecutionProvider"
 
 _VERBOSE, _INFO = 0, 1
 _DUMPED = re.compile(
-    r'^=== WebGPU Shader code \[([^\n]*?), Key="(.*?)"\] Start ===\n(.*?)\n=== WebGPU Shader', re.M | re.S
+    r'=== WebGPU Shader code \[([^\n]*?), Key="(.*?)"\] Start ===\n(.*?)\n=== WebGPU Shader', re.S
 )
 _DISPATCHED = re.compile(r'Starting program "(.*?)" \(\d+, \d+, \d+\)', re.S)
 _ERROR_PREFIX = re.compile(
