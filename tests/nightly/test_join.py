@@ -97,6 +97,7 @@ def test_an_optional_job_shows_but_does_not_decide(store):
     status, summary = joined(matrix=f"{MATRIX}{MATRIX}platforms = 'windows'\noptional = true")
     assert status == 0
     assert "(optional) | ⚠️ **lost**" in summary
+    assert len(store.pieces("results")) == 2
     assert sorted(part.adapter for part in Reader(store).parts) == ["Linux", "unknown (windows)"]
 
 

@@ -83,12 +83,12 @@ def url(endpoint, path="bucket/history", secret=SECRET):
 
 
 def test_a_night_on_an_object_store(endpoint, tmp_path, capsys):
-    entries = "[[entry]]\ntarget = 'reference'\nshards = 2\n[[entry]]\ntarget = 'ort@./no-build'\n"
+    entries = "[[entry]]\ntarget = 'reference'\n[[entry]]\ntarget = 'ort@./no-build'\n"
     (tmp_path / "nightly.toml").write_text(f"ops = ['Not']\n{entries}")
     done = gpuconform("nightly", "--store", url(endpoint), "-j", "1", cwd=tmp_path)
     assert done.returncode == 2, done.stdout + done.stderr
     reports = {path.name: path.read_text("utf-8") for path in (tmp_path / "nightly-reports").iterdir()}
-    assert set(reports) == {"summary.md", "reference-linux-1of2.xml", "reference-linux-2of2.xml"}
+    assert set(reports) == {"summary.md", "reference-linux-1of1.xml"}
     assert "`reference-linux` | whole" in reports["summary.md"]
     assert "**lost**" in reports["summary.md"]
     assert "holds 0 WebGPU provider libraries" in reports["summary.md"]
@@ -103,7 +103,7 @@ def test_a_night_on_an_object_store(endpoint, tmp_path, capsys):
         for name in ("runs", "results", "findings", "coverage")
     }
     assert len(tables["results"]) == parts["reference"].counts.total() > 0
-    assert [Path(path).name for path in store.parquet_files(store.path("results"))] == [MERGED] * 3
+    assert [Path(path).name for path in store.parquet_files(store.path("results"))] == [MERGED]
     shown = [done.stdout, done.stderr, *capsys.readouterr(), *reports.values()]
     assert "dummy" not in os.linesep.join([*shown, *(table.to_csv() for table in tables.values())])
 

@@ -1,5 +1,3 @@
-import pytest
-
 from gpuconform.nightly.join import Night
 from gpuconform.nightly.matrix import THIS_PLATFORM, Job
 from gpuconform.run import Run
@@ -10,8 +8,8 @@ from gpuconform.store.reader import Reader
 VERDICT = ["trial_id", "step", "case_id", "mode", "toggle", "status", "expected"]
 
 
-def night_of(place, target, ops, shards):
-    settings = Settings(store=str(place), run_id="night", seed=20250301, shipped_expectations=False)
+def night_of(place, target, ops, shards, **more):
+    settings = Settings(store=str(place), run_id="night", seed=20250301, shipped_expectations=False, **more)
     job = Job(target, None, THIS_PLATFORM, shards, "quick", ops, (), optional=False)
     for cell in job.cells:
         Run(job.settings(settings, cell.number)).run_here()
@@ -27,12 +25,24 @@ def night_of(place, target, ops, shards):
     return verdicts, findings, part.counts
 
 
-@pytest.mark.parametrize(
-    ("target", "ops", "has_findings"),
-    [("reference", ("Not", "BiasAdd"), False), ("ort@0.5.0", ("Not", "BiasAdd"), True)],
-)
-def test_three_shards_give_the_verdicts_of_one_run(tmp_path, target, ops, has_findings):
-    verdicts, findings, counts = night_of(tmp_path / "whole", target, ops, 1)
+def test_the_join_finds_the_collision_that_no_shard_can_see(tmp_path):
+    """Each shard has one op, and the injected fault gives the three ops one key."""
+    ops, more = (
+        ("Abs", "Neg", "Sign"),
+        {"options": (("fault", "key-Map.expression"),), "toggles": ("default",)},
+    )
+    whole = night_of(tmp_path / "whole", "reference", ops, 1, **more)
+    assert night_of(tmp_path / "sharded", "reference", ops, 3, **more) == whole
+    assert {row["shard"] for row in Store(tmp_path / "sharded").rows("findings", kind="collision")} == {"0/3"}
+
+
+def test_three_shards_of_the_provider_give_the_verdicts_of_one_run(tmp_path):
+    ops, toggles = ("BiasAdd", "BiasSplitGelu"), ("default", "no-optimization")
+    verdicts, findings, counts = night_of(tmp_path / "whole", "ort@0.5.0", ops, 1, toggles=toggles)
     assert counts["pass"]
-    assert bool(findings) == has_findings
-    assert night_of(tmp_path / "sharded", target, ops, 3) == (verdicts, findings, counts)
+    assert findings
+    assert night_of(tmp_path / "sharded", "ort@0.5.0", ops, 3, toggles=toggles) == (
+        verdicts,
+        findings,
+        counts,
+    )

@@ -34,20 +34,23 @@ class Night:
 
     def join(self) -> None:
         """It can be repeated, as when a lost cell has been run again."""
-        whole, stored = [], self._stored_results()
+        whole, lost, stored = [], [], self._stored_results()
         for found in self.attendance():
             for row in found.joined:
                 if not row["finished"]:
                     gather.discard(row, self.store)
             self.problems[found.job] = found.problems or list(_missing_results(found, stored))
             if not found.shards:
-                history = Scanner(self.store).read("runs").to_pylist()
-                roll.mark_lost(self.store, found.job, self.settings, history)
+                lost.append(found.job)
             elif not self.problems[found.job]:
                 whole.append(found)
                 self._hunt(found)
         self._measure_coverage([found.shards[0] for found in whole if found.job.platform == THIS_PLATFORM])
         self.notes += compact(self.store, self.run_id).problems
+        # Last, since a mark is an unfinished row, which would keep the other jobs from being compacted.
+        history = Scanner(self.store).read("runs").to_pylist() if lost else []
+        for job in lost:
+            roll.mark_lost(self.store, job, self.settings, history)
 
     def _stored_results(self) -> Counter[tuple[str, ...]]:
         table = Scanner(self.store).read("results", self.run_id, ORIGIN).group_by(list(ORIGIN))
