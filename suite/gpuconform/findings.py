@@ -99,7 +99,11 @@ def _cause_of(judge: Judge, result: Result) -> tuple[Cause, Result]:
 
 
 def _without_particulars(message: str) -> str:
-    return re.sub(r"Name:'[^']*'|node '[^']*'|[-\d]+|[\[{(][^\]})]*[\]})]", "", message)[:160]
+    """What an error says, less the layers that passed it on, C++ signatures, names and numbers."""
+    innermost = re.split(r"Status Message: | was false\. ", message)[-1]
+    return " ".join(
+        re.sub(r"\S*(::|\.cc:|\.h:)\S*|'[^']*'|[-\d]+|[\[{(][^\]})]*[\]})]", "", innermost).split()
+    )[:120]
 
 
 def _what_is_special(case: Case) -> str:

@@ -99,7 +99,7 @@ class Runner:
         witnessed = (
             self.known[batch.target].witnessed(batch.op, batch.toggle) if self._plan.own_cases is None else {}
         )
-        trials = self._plan.trials(batch, list(witnessed.values()))
+        trials = self._plan.trials(batch, sorted(witnessed.values(), key=lambda trial: trial.id))
         report, judge = Report(batch.target), self.judge(batch.target, batch.toggle)
         if lacking := judge.rig.toggle.needs - self._identity.found[batch.target].capabilities:
             reason = f"{batch.target} does not offer {', '.join(sorted(lacking))} here"

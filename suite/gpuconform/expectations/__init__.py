@@ -73,17 +73,20 @@ def _matches(text: str, pattern: str) -> bool:
 
 
 class Expectations:
-    """The known faults that apply to one target, version and adapter."""
-
-    def __init__(self, faults: Iterable[KnownFault] = ()) -> None:
+    def __init__(self, faults: Iterable[KnownFault] = (), others: Iterable[KnownFault] = ()) -> None:
         self.faults = list(faults)
+        """Those that apply to this target, version and adapter."""
+        self.listed = [*self.faults, *others]
+        """Also those that do not. Their witnesses still run, to guard against a fault's return."""
 
     @staticmethod
     def load(settings: Settings, target: Target, found: Description) -> "Expectations":
-        shipped = Path(__file__).with_name(f"{target.kind}.toml")
-        paths = [shipped] if settings.shipped_expectations and shipped.exists() else []
-        faults = (fault for path in (*paths, *settings.expectations) for fault in read(path))
-        return Expectations(fault for fault in faults if fault.applies_to(target, found))
+        path = Path(__file__).with_name(f"{target.kind}.toml")
+        shipped = read(path) if path.exists() else []
+        own = [fault for path in settings.expectations for fault in read(path)]
+        heeded = [*shipped, *own] if settings.shipped_expectations else own
+        faults = [fault for fault in heeded if fault.applies_to(target, found)]
+        return Expectations(faults, (fault for fault in (*shipped, *own) if fault not in faults))
 
     def covering(self, case_id: str, toggle: str, status: Status) -> KnownFault | None:
         named = (fault for fault in self.faults if fault.names(case_id, toggle))
@@ -91,7 +94,7 @@ class Expectations:
 
     def witnessed(self, op: str, toggle: str) -> dict[KnownFault, Trial]:
         # The op is read off the id, so that only this op's witnesses are built.
-        mine = (f for f in self.faults if f.witness and f.witness[-1].partition("/")[0] == op)
+        mine = (f for f in self.listed if f.witness and f.witness[-1].partition("/")[0] == op)
         return {f: f.witness_trial for f in mine if f.witness_toggle == toggle and f.witness_trial}
 
 
