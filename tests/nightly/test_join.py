@@ -1,13 +1,16 @@
 """The join of made-up cells, as if on another platform than theirs, so that no target has to start."""
 
+import sys
 from pathlib import Path
 
 import pytest
+from streamlit.testing.v1 import AppTest
 
 from gpuconform import cli
 from gpuconform.nightly import join
 from gpuconform.store.files import Store
 from gpuconform.store.reader import Reader
+from gpuconform_dashboard.server import APP
 from nightly_helpers import CASES, add_shard
 from suite_helpers import dataset
 
@@ -111,3 +114,13 @@ def test_a_cell_that_ran_again_replaces_its_first_attempt(store):
     for _ in range(2):
         assert joined("--gather", ".")[0] == 0
         assert sorted(dataset(Path(store.root), "results").case_id) == sorted(CASES * 2)
+
+
+def test_the_dashboard_shows_a_job_that_left_no_row(store, monkeypatch):
+    joined()
+    monkeypatch.setattr(sys, "argv", [str(APP), store.root])
+    for page in ("overview", "matrix", "runs"):
+        app = AppTest.from_file(APP, default_timeout=120)
+        app.query_params["page"] = page
+        assert not app.run().exception
+        assert "lost shard 1/2, 2/2" in "".join(element.proto.body for element in app.get("html"))

@@ -69,7 +69,7 @@ def mark_lost(store: Store, job: Job, night: Settings, history: Sequence[Row]) -
         "seed": night.seed,
         **dict.fromkeys([*map(str, Status), "unexpected"], 0),
     }
-    store.write("runs", row["run_id"], origin_name(row), [row])
+    store.write("runs", str(night.run_id), origin_name(row), [row])
 
 
 def _never_seen(job: Job) -> Row:
