@@ -34,7 +34,7 @@ _FLAGS = [
     "--disable-quic",
     # The suite has its own limit on a step, which the user can set.
     "--disable-gpu-watchdog",
-    # Optimising the runtime's huge WebAssembly functions costs more than all the tests that they would speed up.
+    # Optimising the runtime's huge WebAssembly functions costs far more than it saves.
     "--js-flags=--liftoff-only",
 ]
 _LINUX_GPU_FLAGS = [

@@ -1,7 +1,7 @@
 // What Python calls. The runtime lives in a Web Worker, which can be replaced for much less than a page.
 
 // Bounds whatever a runtime leaks from one trial to the next.
-const TRIALS_PER_WORKER = 1000;
+const TRIALS_PER_WORKER = 200;
 
 let compiled, worker;
 let trialsLeft = 0;

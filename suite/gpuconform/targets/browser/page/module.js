@@ -1,30 +1,28 @@
-// Stands in for the runtime's own loader of its WebAssembly module, and calls that.
+// Stands in for the runtime's own loader of its WebAssembly module, and calls that only once.
 
 let name, compiled, module;
 
-/** JSEP's WebGPU backend, which holds its device, shader cache and buffer pool. The native provider has none. */
-export let jsepBackend;
-
-export function useCompiled(ort, moduleName, code) {
+export function useCompiled(moduleName, code) {
   [name, compiled] = [moduleName, code];
+}
+
+export function loadThroughHere(ort) {
   ort.env.wasm.wasmPaths = { mjs: import.meta.url, wasm: `${name}.wasm` };
   // Never compiled: it only keeps the loader from downloading some 25 MB again.
   ort.env.wasm.wasmBinary = new ArrayBuffer(8);
 }
 
+/** JSEP's kernels, shader cache and buffer pool are in the JavaScript bundle. The native provider's are not. */
+export const bundleHoldsState = () => Boolean(module?.jsepInit);
+
 /** Some releases forget this when they refuse a model, and then refuse every other, which would hide all else. */
 export const endSessionCreation = () => module?.webgpuOnCreateSession?.(0);
 
 export default async function load(config) {
-  const instantiate = WebAssembly.instantiate;
-  WebAssembly.instantiate = async (_, imports) => ({ module: compiled, instance: await instantiate(compiled, imports) });
-  module = await (await import(`./${name}.mjs`)).default(config);
-  const { jsepInit } = module;
-  if (jsepInit) {
-    module.jsepInit = (kind, parts) => {
-      if (kind === "webgpu") [jsepBackend] = parts;
-      return jsepInit(kind, parts);
-    };
+  if (!module) {
+    const { instantiate } = WebAssembly;
+    WebAssembly.instantiate = async (_, imports) => ({ instance: await instantiate(compiled, imports), module: compiled });
+    module = await (await import(`./${name}.mjs`)).default(config);
   }
   return module;
 }

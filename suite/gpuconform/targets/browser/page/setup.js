@@ -10,12 +10,16 @@ export function restrictWebGpu(setup) {
       },
     });
   }
-  const features = Object.getOwnPropertyDescriptor(GPUAdapter.prototype, "features").get;
-  Object.defineProperty(GPUAdapter.prototype, "features", {
-    get() {
-      return new Set([...features.call(this)].filter((name) => !setup.hiddenFeatures.includes(name)));
-    },
-  });
+  // By part of the name, since asking for a feature such as subgroup-size-control also brings subgroups.
+  const isShown = (name) => !setup.hiddenFeatures.some((hidden) => name.includes(hidden));
+  for (const { prototype } of [GPUAdapter, GPUDevice]) {
+    const real = Object.getOwnPropertyDescriptor(prototype, "features").get;
+    Object.defineProperty(prototype, "features", {
+      get() {
+        return new Set([...real.call(this)].filter(isShown));
+      },
+    });
+  }
 }
 
 export async function sessionOptions({ externalDevice, provider, session }) {

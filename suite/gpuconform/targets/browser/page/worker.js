@@ -1,14 +1,15 @@
 // Holds one runtime, and takes it from trial to trial for as long as it can be shown to start each one cold.
 
 import { destroyBuffers, lost, shareDevices, validationError } from "./devices.js";
-import { endSessionCreation, jsepBackend, useCompiled } from "./module.js";
+import { bundleHoldsState, endSessionCreation, loadThroughHere, useCompiled } from "./module.js";
 import { forgetShaders, recordDevice, startRecording, takeRecord } from "./recorder.js";
 import { decodeTensors, restrictWebGpu, sessionOptions } from "./setup.js";
 
 const VERBOSE = 0;
 const CHUNK = 1 << 14;
 const sessions = new Map();
-let ort, setup, options;
+let ort, bundle, setup, options;
+let imports = 0;
 let hasFailed = false;
 
 function encodeTensor({ type, dims, data }) {
@@ -36,29 +37,36 @@ async function recorded(action) {
   const record = takeRecord();
   if (lost) throw new Error(lost);
   const fatal = thrown instanceof WebAssembly.RuntimeError;
-  const error = invalid ?? (thrown === undefined ? "" : describe(thrown, record.log));
+  const errors = [invalid, thrown !== undefined && describe(thrown, record.log)].filter(Boolean);
+  const error = errors.find((text) => !text.includes("due to a previous error")) ?? errors[0] ?? "";
   // These unwind the runtime's stack without its knowledge.
   hasFailed ||= fatal || (thrown !== undefined && !(thrown instanceof Error));
   return { ...answer, ...record, fatal, error };
 }
 
+async function importBundle() {
+  // Another fragment makes it another module, with variables of its own.
+  ort = await import(`./${bundle}#${imports++}`);
+  loadThroughHere(ort);
+  ort.env.wasm.numThreads = 1;
+  // Between them, these make both providers log the key of each dispatch.
+  ort.env.debug = true;
+  ort.env.logLevel = "info";
+}
+
 const methods = {
-  async start({ bundle, module, compiled, setup: chosen }) {
-    setup = chosen;
+  async start(given) {
+    ({ bundle, setup } = given);
     restrictWebGpu(setup);
     shareDevices(recordDevice);
     startRecording();
-    ort = await import(`./${bundle}`);
-    useCompiled(ort, module, compiled);
-    ort.env.wasm.numThreads = 1;
-    // Between them, these make both providers log the key of each dispatch.
-    ort.env.debug = true;
-    ort.env.logLevel = "info";
+    useCompiled(given.module, given.compiled);
+    await importBundle();
     options = await sessionOptions(setup);
     return {};
   },
 
-  /** The native provider drops its caches with its last session, and JSEP when it is initialised. */
+  /** The native provider drops its caches with its last session, and JSEP with its bundle. */
   async coolDown(next) {
     if (hasFailed) return { isCold: false };
     const { error } = await recorded(async () => {
@@ -68,10 +76,7 @@ const methods = {
       forgetShaders();
       Object.assign(setup, next);
       options = await sessionOptions(setup);
-      if (jsepBackend) {
-        ort.env.webgpu = {};
-        await jsepBackend.initialize(ort.env, await navigator.gpu.requestAdapter());
-      }
+      if (bundleHoldsState()) await importBundle();
     });
     return { isCold: !error };
   },
