@@ -69,7 +69,8 @@ def accumulate(g: Graph, dtype: str, width: int, trips: int | None, stop: int) -
 @family(
     "Scan",
     dtype=["f32", "i32"],
-    length=[3, 1, 9],
+    bases=[{"length": 5}],
+    length=[3, 1, 5, 9],
     input_axis=[0, 1, -1],
     output_axis=[0, 1],
     backwards=["neither", "input", "output"],

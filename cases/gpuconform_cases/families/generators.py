@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from onnx import TensorProto
 
 from gpuconform_cases.families.casts import onnx_type
 from gpuconform_cases.family import family
@@ -122,3 +123,9 @@ def window(g: Graph, size: int, periodic: int | None) -> Value:
 def filters(g: Graph, bands: int, length: int, low: float, high: float) -> Value:
     edges = (g.input("f32", (), fixed(hertz)) for hertz in (low, high))
     return g.node(g.op, g.constant(bands), g.constant(length), g.constant(16000), *edges)
+
+
+@family("MelWeightMatrix", const=[False])
+def half_filters(g: Graph) -> Value:
+    edges = (g.input("f32", (), fixed(hertz)) for hertz in (0.0, 7600.0))
+    return g.node(g.op, *map(g.constant, (8, 64, 16000)), *edges, output_datatype=TensorProto.FLOAT16)

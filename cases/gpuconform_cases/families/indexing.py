@@ -206,7 +206,7 @@ def scatter_slices(
 
 @family(
     "TensorScatter",
-    bases=[{"mode": "circular"}],
+    bases=[{"mode": "circular"}, {"mode": "circular", "length": 5}],
     dtype=sweeps.FLOATS,
     mode=[None, "circular"],
     axis=[None, 1],

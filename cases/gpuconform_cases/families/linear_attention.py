@@ -15,7 +15,7 @@ _FORMS = {"contrib": (MS, 21), "standard": ("", 27)}
 
 @family(
     "LinearAttention",
-    bases=[{"rule": "linear", "steps": 1}],
+    bases=[{"rule": "linear", "steps": 1}, {"past": False, "window": 2}],
     rule=[None, "linear", "gated", "delta"],
     steps=[3, 1, 17, 70],
     heads=[(2, 2), (1, 1), (4, 2), (3, 1), (2, 4)],

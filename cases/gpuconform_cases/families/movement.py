@@ -171,3 +171,8 @@ def blocks(
 @family("SpaceToDepth", dtype=sweeps.FLOATS, block=[2, 1, 3], batch=[1, 2], channels=[2, 1, 3], opset=[21, 7])
 def patches(g: Graph, dtype: str, block: int, batch: int, channels: int) -> Value:
     return g.node(g.op, moved(g, dtype, (batch, channels, 2 * block, 3 * block)), blocksize=block)
+
+
+@family("SpaceToDepth", mode=["CRD", "DCR"], opset=[28], values=["normal"])
+def channel_order(g: Graph, mode: str) -> Value:
+    return g.node(g.op, moved(g, "f32", (1, 3, 4, 6)), blocksize=2, mode=mode)

@@ -168,3 +168,8 @@ def local(
     g: Graph, shape: Shape, size: int, alpha: float | None, beta: float | None, bias: float | None
 ) -> Value:
     return g.node(g.op, g.input("f32", shape), size=size, alpha=alpha, beta=beta, bias=bias)
+
+
+@family("MeanVarianceNormalization", epsilon=[0.25], opset=[29], values=["normal"])
+def softened(g: Graph, epsilon: float) -> Value:
+    return g.node(g.op, g.input("f32", (2, 3, 2, 4)), epsilon=epsilon)

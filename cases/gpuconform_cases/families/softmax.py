@@ -78,7 +78,7 @@ def plain(g: Graph, dtype: str, shape: Shape, axis: int | None) -> Value:
 @family(
     ["NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"],
     shape=[(12, 5), (3, 5, 2, 4)],
-    reduction=[None, "sum", "none"],
+    reduction={"default": None, "sum": "sum", "none": "none"},
     weighted=sweeps.FLAGS,
     ignored=[None, 2, -100],
     label_type=["i64", "i32"],
@@ -91,3 +91,9 @@ def loss(
     weights = g.input("f32", shape[1:2], uniform(0.5, 2)) if weighted else None
     outputs = 2 if g.op == "SoftmaxCrossEntropyLoss" else 1
     return g.nodes(g.op, outputs, *inputs, weights, reduction=reduction, ignore_index=ignored)
+
+
+@family(["Softmax", "LogSoftmax"], dtype=["f16", "f32"], rows=[8, 1])
+def flat(g: Graph, dtype: str, rows: int) -> Value:
+    """Thousands of nearly equal terms, whose sum outgrows the steps that half precision can take."""
+    return g.node(g.op, g.input(dtype, (rows, 4100), uniform(-0.1, 0.1)))

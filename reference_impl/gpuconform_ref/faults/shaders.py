@@ -9,6 +9,7 @@ from typing import Any
 from gpuconform_ref.dtypes import F16
 from gpuconform_ref.faults.base import Fault, Kind, Launch, kernel_types
 from gpuconform_ref.faults.edits import EDITS, RAW_ID, Condition, Edit
+from gpuconform_ref.kernels.elementwise import Map
 from gpuconform_ref.runtime.context import enabled
 from gpuconform_ref.runtime.parts import Parts
 from gpuconform_ref.runtime.render import TemplateReader, read_template, render
@@ -58,7 +59,10 @@ class DefiedSwitch(Fault):
         return Parts(render=defiant)
 
     def reaches(self, launch: Launch) -> bool:
-        return isinstance(launch.spec.kernel, self.kernel)
+        kernel, operands = launch.spec.kernel, launch.spec.operands
+        # A map then only runs past its end, where nothing lies unless it fills a view.
+        shows = not isinstance(kernel, Map) or any(x.writable and x.strided for x in operands)
+        return isinstance(kernel, self.kernel) and shows
 
 
 def _has_f16(spec: ShaderSpec) -> bool:

@@ -23,10 +23,35 @@ HARMLESS = {
     "Equivalent: a shader's first pass has its shortest runs, and merging those again is only slower": [
         "frozen-Merge.run"
     ],
+    "Equivalent: the reference accepts only the default": [
+        "attribute-*.stash_type",
+        "attribute-com.microsoft.Attention.do_rotary",
+        "attribute-MatMulNBits.weight_prepacked",
+    ],
+    "Equivalent: it only repeats the weights' shape": ["attribute-*Conv.kernel_shape"],
+    "Equivalent: the op shares its function with one of another domain, whose attribute this is": [
+        "attribute-CausalConvWithState.channels_last",
+        "attribute-LinearAttention.state_window",
+        "attribute-com.microsoft.DequantizeLinear.output_dtype",
+    ],
+    "Only an error: wherever the default would change the result, it does not fit the other operands": [
+        "attribute-*.group",
+        "attribute-*.rotary_embedding_dim",
+        "attribute-Constant.value_float",
+        "attribute-GatherBlockQuantized.quantize_axis",
+        "attribute-ReverseSequence.time_axis",
+        "attribute-Split.num_outputs",
+        "attribute-Upsample.scales",
+    ],
 }
 
 # These can give a wrong output, so they count against the score.
-GAPS = {"Neither oracle runs a DeformConv of another rank than 2": ["key-Deform.rank"]}
+GAPS = {
+    "Neither oracle runs a DeformConv of another rank than 2": ["key-Deform.rank"],
+    "Neither oracle applies it as specified": ["attribute-TreeEnsemble.post_transform"],
+    "The CPU provider ignores it too, so the mutant agrees with the oracle": ["attribute-MatMulBnb4.transB"],
+    "It changes only what infinities give, which the verdicts leave open": ["attribute-IsInf.*"],
+}
 
 
 def is_harmless(fault: Fault) -> bool:
