@@ -3,6 +3,7 @@
 import socket
 from pathlib import Path
 
+from streamlit import net_util
 from streamlit.web import bootstrap
 
 from gpuconform.errors import BadInput, one_line
@@ -35,6 +36,8 @@ def serve(location: str, host: str, port: int) -> None:
     if host in _LOOPBACK:
         # Otherwise a web page could read the store through a name of its own that resolves to loopback.
         options["server.allowedHosts"] = list(_LOOPBACK)
+    # A request from a foreign origin would make Streamlit ask the network for this machine's addresses.
+    net_util.get_external_ip = net_util.get_internal_ip = lambda: None  # type: ignore[assignment]
     bootstrap.load_config_options(options)
     preload(store)
     print(

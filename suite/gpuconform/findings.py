@@ -79,14 +79,20 @@ def _is_alone(result: Result) -> bool:
     return len(result.trial.steps) == 1 and len(result.step.cases) == 1
 
 
+def shrunk_alone(judge: Judge, result: Result) -> Result | None:
+    """The simplest case that fails as this one does when cold, or None if it needs other work before it."""
+    alone = judge.last_of([result.step.only(result.case)], result.case)
+    if alone is None or not (alone.status.fails or alone.status is result.status):
+        return None
+    return _shrunk_case(judge, alone)
+
+
 def _cause_of(judge: Judge, result: Result) -> tuple[Cause, Result]:
     case = result.case
     if shaders := wrong_hit(judge, result):
         return Cause(COLLISION, case.op, shaders[1].kernel), result
-    alone = judge.last_of([result.step.only(case)], case)
-    if alone is None or not (alone.status.fails or alone.status is result.status):
+    if (smallest := shrunk_alone(judge, result)) is None:
         return Cause(result.status, case.op, case.family), result
-    smallest = _shrunk_case(judge, alone)
     # Garbage is flaky on one night and merely wrong on the next.
     kind = (
         Status.MISMATCH

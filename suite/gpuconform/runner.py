@@ -194,7 +194,12 @@ class Runner:
         return result.status.fails or (result.outcome.is_gap and self._plan.own_cases is None)
 
     def _covering(self, batch: Batch, result: Result) -> KnownFault | None:
-        return self.known[batch.target].covering(result.case.id, self._toggle_name(batch), result.status)
+        """An entry also covers the cases that shrink to one of its own, such as those that a seed draws."""
+        known, toggle = self.known[batch.target], self._toggle_name(batch)
+        if (named := known.covering(result.case.id, toggle, result.status)) or not known.faults:
+            return named
+        smallest = findings.shrunk_alone(self.judge(batch.target, batch.toggle), result)
+        return smallest and known.covering(smallest.case.id, toggle, result.status)
 
     def _toggle_name(self, batch: Batch) -> str:
         return self._plan.toggles[batch.target][batch.toggle].name

@@ -38,12 +38,12 @@ def code(text: str, limit: int = 160) -> str:
 def _blocks(report: Report, damaged: Mapping[str, str], rows: int) -> Iterator[str]:
     yield f"# {'❌' if report.broken_cases else '✅'} {report.headline}"
     unread = (f"{path} is unreadable, and left out: {reason}" for path, reason in damaged.items())
-    yield from _warnings(itertools.islice([*unread, *report.left_out], _ROWS_TRIED[0]))
+    yield from warnings(itertools.islice([*unread, *report.left_out], _ROWS_TRIED[0]))
     for comparison in report.comparisons:
         yield from _comparison(comparison, rows)
 
 
-def _warnings(sentences: Iterable[str]) -> Iterator[str]:
+def warnings(sentences: Iterable[str]) -> Iterator[str]:
     return (f"> ⚠️ {code(sentence, 400)}" for sentence in sentences)
 
 
@@ -54,7 +54,7 @@ def _comparison(comparison: Comparison, rows: int) -> Iterator[str]:
         f"Run {code(before.run_id)} against {code(after.run_id)}, on {code(after.environment)}: "
         f"{wording.counted(comparison.cases_in_common, 'case')} in common."
     )
-    yield from _warnings(comparison.caveats())
+    yield from warnings(comparison.caveats())
     counts = (f"- {heading}: {len(comparison.cases[change]):,}" for change, heading in headings.items())
     yield "\n".join(counts) or "No case changed."
     if comparison.findings:
@@ -66,7 +66,7 @@ def _comparison(comparison: Comparison, rows: int) -> Iterator[str]:
             ops = Counter(case.checks[0].op for case in cases)
             yield f"### {heading}"
             yield code(", ".join(f"{op} ({count})" for op, count in ops.most_common()), 40 * rows)
-            yield from _table(wording.CASE_COLUMNS, [map(code, c.cells) for c in cases[:rows]], len(cases))
+            yield from table(wording.CASE_COLUMNS, [map(code, c.cells) for c in cases[:rows]], len(cases))
 
 
 def _findings(comparison: Comparison, rows: int) -> Iterator[str]:
@@ -78,14 +78,12 @@ def _findings(comparison: Comparison, rows: int) -> Iterator[str]:
         )
         for found in comparison.findings[:rows]
     ]
-    yield from _table(
-        ("Change", "Op", "Finding", "Kind", "Summary", "Known"), cells, len(comparison.findings)
-    )
+    yield from table(("Change", "Op", "Finding", "Kind", "Summary", "Known"), cells, len(comparison.findings))
     if any(found.change is Change.BROKE for found in comparison.findings):
         yield "`gpuconform repro FINDING --out DIR` writes a standalone reproduction."
 
 
-def _table(header: Sequence[str], rows: Sequence[Iterable[str]], total: int) -> Iterator[str]:
+def table(header: Sequence[str], rows: Sequence[Iterable[str]], total: int) -> Iterator[str]:
     if rows:
         yield "\n".join(f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows))
     if total > len(rows):

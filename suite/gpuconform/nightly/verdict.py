@@ -4,9 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from gpuconform.comparison import markdown
 from gpuconform.comparison.changes import Comparison
-from gpuconform.comparison.markdown import _table as table
-from gpuconform.comparison.markdown import _warnings as warnings
-from gpuconform.comparison.markdown import code
+from gpuconform.comparison.markdown import code, table, warnings
 from gpuconform.comparison.report import Report
 from gpuconform.comparison.wording import counted
 from gpuconform.nightly.join import Night
