@@ -2,8 +2,9 @@
 
 import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import onnx
@@ -13,11 +14,15 @@ from gpuconform_ref.dtypes import Array
 from gpuconform_ref.errors import InvalidModel, Unsupported, require
 from gpuconform_ref.executor import Graph, Shared
 from gpuconform_ref.functions import local_functions
+from gpuconform_ref.plan import Plan, record
 from gpuconform_ref.runtime.context import Context
 from gpuconform_ref.tensor import Tensor
 from gpuconform_ref.weights import load_tensor
 
 ModelSource = onnx.ModelProto | bytes | str | os.PathLike[str]
+
+_Known = Plan | Literal["seen", "unplannable"]
+_SHAPES_REMEMBERED = 4
 
 
 class Model:
@@ -43,13 +48,36 @@ class Model:
             self._graph = Graph(proto.graph, opsets, shared)
         self.inputs = [name for name in self._graph.inputs if name not in self._graph.constants]
         self.outputs = self._graph.outputs
+        self._history: dict[Hashable, _Known] = {}
 
     def run(self, feeds: Mapping[str, Array]) -> list[Array]:
         if missing := [name for name in self.inputs if name not in feeds]:
             raise InvalidModel(f"input {missing[0]!r} is missing")
         with self.context.activate(self.features):
             tensors = {name: self._checked(name, np.asarray(values)) for name, values in feeds.items()}
-            return [output.download() for output in self._graph.run(tensors)]
+            shapes = _shapes(feeds)
+            # Only shapes that come a second time are recorded, so a single run pays nothing.
+            known = self._history.pop(shapes, None)
+            if isinstance(known, Plan) and (replayed := known.run(feeds)) is not None:
+                self._remember(shapes, known)
+                return replayed
+            if known == "seen":
+                outputs, plan = record(self._graph.run, tensors)
+                self._remember(shapes, plan or "unplannable")
+            else:
+                outputs = self._graph.run(tensors)
+                self._remember(shapes, "unplannable" if known == "unplannable" else "seen")
+            return [output.download() for output in outputs]
+
+    def plan_for(self, feeds: Mapping[str, Array]) -> Plan | None:
+        """The plan that the next run on inputs of these shapes would replay."""
+        known = self._history.get(_shapes(feeds))
+        return known if isinstance(known, Plan) else None
+
+    def _remember(self, shapes: Hashable, known: _Known) -> None:
+        self._history[shapes] = known
+        if len(self._history) > _SHAPES_REMEMBERED:
+            del self._history[next(iter(self._history))]
 
     def _checked(self, name: str, values: Array) -> Tensor:
         require(name in self._types, f"the model has no input {name!r}")
@@ -61,6 +89,10 @@ class Model:
             )
             require(fits, f"input {name!r} has shape {list(values.shape)}, not {shape}")
         return Tensor.of(values)
+
+
+def _shapes(feeds: Mapping[str, Array]) -> Hashable:
+    return frozenset((name, np.shape(values)) for name, values in feeds.items())
 
 
 def _read(source: ModelSource) -> tuple[onnx.ModelProto, Path | None]:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from gpuconform_ref import dtypes
 from gpuconform_ref.dtypes import Array, DType
 from gpuconform_ref.errors import InvalidModel, MissingCapability, require
-from gpuconform_ref.runtime.context import active
+from gpuconform_ref.runtime.context import active, recording
 from gpuconform_ref.runtime.storage import Storage
 from gpuconform_ref.runtime.walk import Walk, dense_strides, strides_for, walk_of
 
@@ -136,6 +136,8 @@ class Tensor:
         if not self.size:
             return np.empty(self.shape, self.dtype.numpy)
         source = self.dense()
+        if recorder := recording():
+            recorder.note_host_read(source.storage)
         data = active().commands.read(source.storage.buffer(), self.dtype.bytes_for(self.size))
         return self.dtype.decode(data, self.size).reshape(self.shape)
 

@@ -9,7 +9,13 @@ from gpuconform_cases import catalogue
 from gpuconform_ref import backend
 from gpuconform_ref.dtypes import F32, I2, I4, I8, I16, U2, U4, U8
 from gpuconform_ref.errors import InvalidModel, Unsupported
-from gpuconform_ref.kernels.packed_matmul import PackedMatMul, PackedMatMulTiled, PackedMatVec, packed_matmul
+from gpuconform_ref.kernels.packed_matmul import (
+    PackedMatMul,
+    PackedMatMulStaged,
+    PackedMatMulTiled,
+    PackedMatVec,
+    packed_matmul,
+)
 from gpuconform_ref.kernels.quantize import Blocks, dequantize, quantize
 from gpuconform_ref.runtime.context import Context
 from gpuconform_ref.runtime.parts import Parts
@@ -81,6 +87,19 @@ def test_packed_matmul_is_exact_on_small_integers(context, rng, dtype, m, k, n, 
     np.testing.assert_array_equal(y.download(), a @ plain.T + bias)
 
 
+@pytest.mark.parametrize("dtype", [U2, U4, U8])
+def test_staged_weights_over_several_tiles_and_ragged_edges(dtype):
+    rng = np.random.default_rng(0)
+    a, scales = rng.integers(-2, 3, (131, 96)), rng.integers(1, 4, (133, 3))
+    weights = rng.integers(0, 1 << dtype.bits, (133, 3, 32))
+    with Context().activate() as context:
+        inputs = Tensor.of(a, F32), Tensor.of(weights, dtype), Tensor.of(scales, F32)
+        y = packed_matmul(*inputs, None, None, F32).download()
+    assert [type(spec.kernel) for spec in context.pipelines.compiled] == [PackedMatMulStaged]
+    plain = (weights - (1 << dtype.bits - 1)) * scales[..., None]
+    np.testing.assert_array_equal(y, a @ plain.reshape(133, -1).T)
+
+
 @pytest.mark.parametrize("api", ["wgpu", "dawn"])
 @pytest.mark.parametrize("rows", [2, 16])
 def test_packed_decode_is_bit_identical_for_every_weight_and_zero_point(api, rows):
@@ -117,7 +136,7 @@ def test_weights_may_span_bindings():
 
 def test_the_catalogue_reaches_each_variant():
     context = Context()
-    for changes in ("", "block=16", "bits=8", "m=8", "m=8,block=16", "m=8,bits=8"):
+    for changes in ("", "block=16", "bits=8", "m=8", "m=8,block=16", "m=8,bits=8", "m=33"):
         case = catalogue.find(f"MatMulNBits/product:{changes}")
         backend.run_model(case.model(), case.feeds(0), context=context)
     kernels = [pipeline.spec.kernel for pipeline in context.pipelines.compiled.values()]
@@ -125,7 +144,7 @@ def test_the_catalogue_reaches_each_variant():
         (variant, *form)
         for variant in (PackedMatVec, PackedMatMulTiled)
         for form in ((4, False), (1, False), (4, True))
-    }
+    } | {(PackedMatMulStaged, 1, False)}
 
 
 def _key_without_widths(spec):

@@ -164,10 +164,17 @@ def vocabulary(g: Graph, bits: int, size: tuple[int, int], m: int) -> Value:
     return _nbits(g, g.input("f32", (m, size[0])), "f32", size, bits, 32)
 
 
-@family("MatMulNBits", bits=[4, 8], dtype=sweeps.FLOATS, values=["integers"], const=[True])
-def prompt(g: Graph, bits: int, dtype: str) -> Value:
+@family(
+    "MatMulNBits",
+    bits=[4, 8, 2],
+    dtype=sweeps.FLOATS,
+    size=[(70, 20), (131, 260)],
+    values=["integers"],
+    const=[True],
+)
+def prompt(g: Graph, bits: int, dtype: str, size: tuple[int, int]) -> Value:
     """Many tokens at once, which fill several tiles of rows."""
-    return _nbits(g, g.input(dtype, (70, 64)), dtype, (64, 20), bits, 32)
+    return _nbits(g, g.input(dtype, (size[0], 64)), dtype, (64, size[1]), bits, 32)
 
 
 @family(

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpuconform_ref.dtypes import U32
 from gpuconform_ref.errors import require
+from gpuconform_ref.runtime.context import active, recording
 from gpuconform_ref.runtime.launch import launch
 from gpuconform_ref.runtime.spec import Kernel
 from gpuconform_ref.runtime.walk import Walk, dense_strides, walk_of
@@ -68,8 +69,10 @@ def _locate(tuples: Tensor, origin: Shape, extents: Shape, strides: Shape) -> Te
 
 
 def require_clear(flag: Tensor, problem: str) -> None:
-    """Refuse the model if a kernel has set `flag`. This waits for the device."""
-    require(not flag.download().any(), problem)
+    """Refuse the model if a kernel has set `flag`. This waits for the device; a replay looks at its end."""
+    if recorder := recording():
+        recorder.flags.append(flag.storage)
+    require(not any(active().commands.read(flag.storage.buffer(), 4)), problem)
 
 
 def _out_of_range(extents: Shape) -> str:

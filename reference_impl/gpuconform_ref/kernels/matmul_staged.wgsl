@@ -15,6 +15,20 @@ fn fetch(rows: left_cursor_t, columns: right_cursor_t, local: u32, depth: u32) -
   return right_block(columns, depth + 4u * ((local - HALF) / QUADS));
 }
 
+{% macro multiply_part() %}
+{% for d in range(4) %}
+  {% for j in range(across) %}
+      let b{{ d }}_{{ j }} = staged[{{ d }}][HALF + part * QUADS + x + {{ j }}u * THREADS_ACROSS];
+  {% endfor %}
+  {% for i in range(down) %}
+      let a{{ d }}_{{ i }} = staged[{{ d }}][4u * (y + {{ i }}u * THREADS_DOWN) + part];
+    {% for lane in range(4) %}{% for j in range(across) %}
+      sum{{ 4 * i + lane }}_{{ j }} += a{{ d }}_{{ i }}[{{ lane }}] * b{{ d }}_{{ j }};
+    {% endfor %}{% endfor %}
+  {% endfor %}
+{% endfor %}
+{% endmacro %}
+
 fn each_group(group: u32, local: u32) {
   let corner = corner_of(group);
   let rows = left_cursor(corner.batch, corner.row + 4u * (local / 4u));
@@ -31,19 +45,16 @@ fn each_group(group: u32, local: u32) {
 {% endfor %}
     workgroupBarrier();
     block = fetch(rows, columns, local, depth + 16u);
+{% if k.is_unrolled %}
+  {% for part in range(4) %}
+    {
+      let part = {{ part }}u;
+{{ multiply_part() }}    }
+  {% endfor %}
+{% else %}
     for (var part = 0u; part < 4u; part++) {
-{% for d in range(4) %}
-  {% for j in range(across) %}
-      let b{{ d }}_{{ j }} = staged[{{ d }}][HALF + part * QUADS + x + {{ j }}u * THREADS_ACROSS];
-  {% endfor %}
-  {% for i in range(down) %}
-      let a{{ d }}_{{ i }} = staged[{{ d }}][4u * (y + {{ i }}u * THREADS_DOWN) + part];
-    {% for lane in range(4) %}{% for j in range(across) %}
-      sum{{ 4 * i + lane }}_{{ j }} += a{{ d }}_{{ i }}[{{ lane }}] * b{{ d }}_{{ j }};
-    {% endfor %}{% endfor %}
-  {% endfor %}
-{% endfor %}
-    }
+{{ multiply_part() }}    }
+{% endif %}
     workgroupBarrier();
   }
 {% for row in range(4 * down) %}{% for j in range(across) %}

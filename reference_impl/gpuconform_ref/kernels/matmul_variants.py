@@ -109,6 +109,11 @@ class Staged(Product):
         """A thread's rows and columns, in fours."""
         return {32: (1, 1), 64: (2, 1), 128: (2, 2)}[self.side]
 
+    @property
+    def is_unrolled(self) -> bool:
+        """The smallest tile serves small products, where the time to compile counts for more."""
+        return self.side > 32
+
 
 class Fragment(NamedTuple):
     """A shape of subgroup matrix that the adapter multiplies into f32."""
@@ -146,13 +151,14 @@ class SubgroupMatrices(Product):
         return max(32, self.fragment.depth)
 
     @property
-    def pitch(self) -> int:
+    def padding(self) -> int:
         """Staged rows are padded, so that those of one fragment fall into different memory banks."""
-        return self.tile[0] + 8
+        return 8
 
     @property
     def workgroup_bytes(self) -> int:
-        staged = 2 * self.step * self.pitch * (2 if self.fragment.component == "f16" else 4)
+        elements = self.tile[0] * (self.step + self.padding) + self.step * (self.tile[1] + self.padding)
+        staged = elements * (2 if self.fragment.component == "f16" else 4)
         return staged + 2 * self.fragment.side * self.tile[1] * 4
 
 

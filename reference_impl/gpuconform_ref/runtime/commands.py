@@ -1,7 +1,7 @@
 """Batches dispatches into few submissions, and moves bytes to and from the device."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,41 +22,76 @@ def round_up(value: int, step: int) -> int:
     return -(-value // step) * step
 
 
-class Commands:
-    def __init__(self, device: Device, pool: BufferPool) -> None:
-        self._device = device
-        self._pool = pool
-        self._arena = device.create_buffer(size=_UNIFORM_ARENA_BYTES, usage="UNIFORM|COPY_DST")
-        self._uniforms = bytearray()
-        self._dispatches: list[tuple[Pipeline, Any, Grid]] = []
+class Command(NamedTuple):
+    pipeline: Pipeline
+    bindings: Sequence[Binding]
+    uniforms: bytes
+    grid: Grid
 
-    def dispatch(self, pipeline: Pipeline, bindings: Sequence[Binding], uniforms: bytes, grid: Grid) -> None:
-        bindings = [(self._arena, len(self._uniforms), len(uniforms)), *bindings]
+    @property
+    def arena_bytes(self) -> int:
+        return round_up(len(self.uniforms), _UNIFORM_ALIGNMENT)
+
+
+class Batch:
+    """Commands with their bind groups, and with their uniforms side by side in one buffer."""
+
+    def __init__(self, device: Device, arena: Buffer) -> None:
+        self._device = device
+        self._arena = arena
+        self.uniforms = bytearray()
+        self._bound: list[tuple[Any, Any, Grid]] = []
+
+    def add(self, command: Command) -> None:
+        bindings = [(self._arena, len(self.uniforms), len(command.uniforms)), *command.bindings]
         group = self._device.create_bind_group(
-            layout=pipeline.layout,
+            layout=command.pipeline.layout,
             entries=[
                 {"binding": slot, "resource": {"buffer": buffer, "offset": offset, "size": size}}
                 for slot, (buffer, offset, size) in enumerate(bindings)
             ],
         )
-        self._uniforms += uniforms.ljust(round_up(len(uniforms), _UNIFORM_ALIGNMENT), b"\0")
-        self._dispatches.append((pipeline, group, grid))
-        if len(self._uniforms) > _UNIFORM_ARENA_BYTES // 2:
+        self.uniforms += command.uniforms.ljust(command.arena_bytes, b"\0")
+        self._bound.append((command.pipeline.handle, group, command.grid))
+
+    def write_uniforms(self) -> None:
+        if self.uniforms:
+            self._device.queue.write_buffer(self._arena, 0, self.uniforms)
+
+    def encode(self) -> Any:
+        """A command encoder that holds the dispatches."""
+        encoder = self._device.create_command_encoder()
+        compute, current = encoder.begin_compute_pass(), None
+        for pipeline, group, grid in self._bound:
+            if pipeline is not current:
+                compute.set_pipeline(current := pipeline)
+            compute.set_bind_group(0, group)
+            compute.dispatch_workgroups(*grid)
+        compute.end()
+        return encoder
+
+
+def uniform_arena(device: Device, size: int) -> Buffer:
+    return device.create_buffer(size=max(size, _UNIFORM_ALIGNMENT), usage="UNIFORM|COPY_DST")
+
+
+class Commands:
+    def __init__(self, device: Device, pool: BufferPool) -> None:
+        self._device = device
+        self._pool = pool
+        self._arena = uniform_arena(device, _UNIFORM_ARENA_BYTES)
+        self._batch = Batch(device, self._arena)
+
+    def dispatch(self, command: Command) -> None:
+        self._batch.add(command)
+        if len(self._batch.uniforms) > _UNIFORM_ARENA_BYTES // 2:
             self.submit()
 
     def submit(self) -> None:
-        dispatches, uniforms = self._dispatches, self._uniforms
-        self._dispatches, self._uniforms = [], bytearray()
-        if dispatches:
-            self._device.queue.write_buffer(self._arena, 0, uniforms)
-            encoder = self._device.create_command_encoder()
-            compute = encoder.begin_compute_pass()
-            for pipeline, group, grid in dispatches:
-                compute.set_pipeline(pipeline.handle)
-                compute.set_bind_group(0, group)
-                compute.dispatch_workgroups(*grid)
-            compute.end()
-            self._device.queue.submit([encoder.finish()])
+        batch, self._batch = self._batch, Batch(self._device, self._arena)
+        if batch.uniforms:
+            batch.write_uniforms()
+            self._device.queue.submit([batch.encode().finish()])
         self._pool.commands_submitted()
 
     def write(self, buffer: Buffer, data: Array) -> None:

@@ -12,6 +12,7 @@ from gpuconform_ref.runtime.device import Api, Device, open_device
 from gpuconform_ref.runtime.grid import Grid
 from gpuconform_ref.runtime.parts import Parts
 from gpuconform_ref.runtime.pipelines import Pipeline, PipelineCache
+from gpuconform_ref.runtime.recording import Recording
 
 _active: ContextVar["Context"] = ContextVar("context")
 
@@ -48,6 +49,7 @@ class Context:
         self.commands = Commands(self.device, self.pool)
         self.trace: list[Dispatch] | None = None
         """Set this to a list to have each dispatch appended to it."""
+        self.recording: Recording | None = None
         self._lock = threading.RLock()
 
     @contextlib.contextmanager
@@ -65,6 +67,12 @@ class Context:
 
 def active() -> Context:
     return _active.get()
+
+
+def recording() -> Recording | None:
+    """The recording under way, for as long as it could still be replayed."""
+    current = active().recording
+    return current if current and current.is_valid else None
 
 
 def enabled(feature: str) -> bool:

@@ -18,6 +18,8 @@ Device = Any
 
 # Named so that a machine without Vulkan does not get OpenGL in its place.
 _BACKENDS = {"darwin": ["Metal"], "win32": ["DX12"]}.get(sys.platform, ["Vulkan"])
+# Without the second, Dawn hides f16 on NVIDIA, and with it every subgroup matrix of floats.
+_DAWN_TOGGLES = ["allow_unsafe_apis", "vulkan_enable_f16_on_nvidia"]
 _PREFERENCE = ("DiscreteGPU", "IntegratedGPU", "Unknown", "CPU")
 
 
@@ -26,7 +28,7 @@ def enumerate_adapters(api: Api) -> list[Adapter]:
     if api == "dawn":
         package = importlib.import_module("wgpudawn")
         extras = importlib.import_module("wgpudawn.backends.dawn.extras")
-        extras.set_instance_extras(backends=_BACKENDS, enable_toggles=["allow_unsafe_apis"])
+        extras.set_instance_extras(backends=_BACKENDS, enable_toggles=_DAWN_TOGGLES)
     else:
         package = importlib.import_module("wgpu")
         extras = importlib.import_module("wgpu.backends.wgpu_native.extras")

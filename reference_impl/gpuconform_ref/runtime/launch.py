@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 
 from gpuconform_ref.dtypes import F16
 from gpuconform_ref.errors import MissingCapability
-from gpuconform_ref.runtime.commands import Binding
-from gpuconform_ref.runtime.context import Context, Dispatch, active
+from gpuconform_ref.runtime.commands import Binding, Command
+from gpuconform_ref.runtime.context import Context, Dispatch, active, recording
 from gpuconform_ref.runtime.grid import fold
 from gpuconform_ref.runtime.spec import Kernel, Operand, ShaderSpec
 from gpuconform_ref.runtime.uniforms import Uniform, wgsl_type
@@ -67,7 +67,10 @@ def launch(
         raise MissingCapability(f"its tensors span {len(bindings)} bindings, and the device has {most}")
     layout = tuple((name, wgsl_type(value)) for name, value in values.items())
     spec = ShaderSpec(kernel, tuple(operands), layout, workgroups is not None, segment_bytes, context.dialect)
-    _dispatch(context, spec, bindings, values, groups, count)
+    commands = _dispatch(context, spec, bindings, values, groups, count)
+    if recorder := recording():
+        read, written = ([x.storage for x in side.values() if x] for side in (inputs, outputs))
+        recorder.add(commands, read, written)
 
 
 def _dispatch(
@@ -77,13 +80,15 @@ def _dispatch(
     values: dict[str, Uniform],
     groups: int,
     count: int,
-) -> None:
-    pipeline = context.pipelines.get(spec)
+) -> list[Command]:
+    pipeline, commands = context.pipelines.get(spec), []
     for first, grid in fold(groups, context.limits["max-compute-workgroups-per-dimension"]):
         packed = context.parts.pack_uniforms(spec, values | {"launch": (first, groups, count)})
-        context.commands.dispatch(pipeline, bindings, packed, grid)
+        commands.append(Command(pipeline, bindings, packed, grid))
+        context.commands.dispatch(commands[-1])
         if context.trace is not None:
             context.trace.append(Dispatch(pipeline, grid))
+    return commands
 
 
 def _holds_vectors(tensor: Tensor) -> bool:

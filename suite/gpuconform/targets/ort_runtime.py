@@ -34,21 +34,27 @@ _DECLINED = re.compile(
 )
 
 
+def load_plugin(build: Build) -> list[Any]:
+    """Register the provider in this process, and return its device."""
+    os.environ["ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"] = "1"
+    driver.select()
+    try:
+        onnxruntime.register_execution_provider_library("webgpu", str(build.library))
+    except Exception as error:
+        raise BadInput(f"onnxruntime cannot load {build.library}: {one_line(error)}") from None
+    devices = [device for device in onnxruntime.get_ep_devices() if device.ep_name == PROVIDER][:1]
+    if not devices:
+        raise BadInput(f"{build.library} lists no device; without a GPU it takes release 0.4.0 or later")
+    return devices
+
+
 class OrtRuntime:
     def __init__(self, build: Build) -> None:
         self._build = build
-        os.environ["ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"] = "1"
         # Shaders are read from the log. The dump file would divert them, and is not flushed after each.
         os.environ.pop("ORT_WEBGPU_EP_SHADER_DUMP_FILE", None)
         onnxruntime.set_default_logger_severity(_VERBOSE)
-        driver.select()
-        try:
-            onnxruntime.register_execution_provider_library("webgpu", str(build.library))
-        except Exception as error:
-            raise BadInput(f"onnxruntime cannot load {build.library}: {one_line(error)}") from None
-        self._devices = [device for device in onnxruntime.get_ep_devices() if device.ep_name == PROVIDER][:1]
-        if not self._devices:
-            raise BadInput(f"{build.library} lists no device; without a GPU it takes release 0.4.0 or later")
+        self._devices = load_plugin(build)
         self._sessions: dict[str, Any] = {}
         self._compiled: dict[str, Shader] = {}
 

@@ -1,0 +1,59 @@
+"""Notes what a run launches, and which storage depends on the run's inputs, so that it can be replayed."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+from gpuconform_ref.runtime.commands import Command
+from gpuconform_ref.runtime.pool import BufferPool
+
+if TYPE_CHECKING:
+    from gpuconform_ref.runtime.storage import Storage
+
+_MOST_LAUNCHES = 1 << 13
+
+
+class _Launch(NamedTuple):
+    """It names storage by serial number, since a reference would keep the buffer from being reused."""
+
+    commands: list[Command]
+    operands: set[int]
+    written: set[int]
+
+
+class Recording:
+    def __init__(self, pool: BufferPool) -> None:
+        self.pool = pool
+        """Its own, and never told of a submission, so that an upload gets a buffer that nothing has used."""
+        self.is_valid = True
+        self.varying: set[int] = set()
+        self.uploads: set[Storage] = set()
+        """Kept alive, because a replay does not upload them again."""
+        self.flags: list[Storage] = []
+        """Words that stay zero unless the inputs are invalid."""
+        self._launches: list[_Launch] = []
+
+    def add(self, commands: list[Command], read: list["Storage"], written: list["Storage"]) -> None:
+        self.uploads.update(storage for storage in (*read, *written) if storage.is_uploaded)
+        outputs = {storage.serial for storage in written}
+        operands = outputs | {storage.serial for storage in read}
+        if operands & self.varying:
+            self.varying |= outputs
+        self._launches.append(_Launch(commands, operands, outputs))
+        self.is_valid &= len(self._launches) <= _MOST_LAUNCHES
+
+    def note_host_read(self, storage: "Storage") -> None:
+        """What the host does next may hold only for these inputs."""
+        self.is_valid &= storage.serial not in self.varying
+
+    def overwrites_an_upload(self) -> bool:
+        uploaded = {storage.serial for storage in self.uploads if storage not in self.flags}
+        return any(launch.written & uploaded for launch in self._launches)
+
+    def commands_for(self, results: Iterable["Storage"]) -> list[Command]:
+        """Less those that only computed a shape for the host."""
+        needed, kept = {storage.serial for storage in results}, []
+        for launch in reversed(self._launches):
+            if launch.written & needed:
+                needed |= launch.operands
+                kept += reversed(launch.commands)
+        return kept[::-1]

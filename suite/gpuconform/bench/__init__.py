@@ -1,0 +1,1 @@
+"""Times the reference beside ONNX Runtime's WebGPU provider."""

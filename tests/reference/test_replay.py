@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gpuconform_ref.errors import InvalidModel
+from gpuconform_ref.model import Model
+from gpuconform_ref.runtime.context import Context
+from reference_helpers import parse_model
+
+# Its shape goes through the device, its constants are uploaded late, and its scratch buffers are reused.
+ENCODER = """
+g (int64[N] ids, float[5, 4] table) => (y, z, ids) <int64[1] first = {0}, int64[2] rest = {2, 2}> {
+    rows = Gather(table, ids)
+    a = Exp(rows)
+    b = Softmax(a)
+    extents = Shape(b)
+    count = Gather(extents, first)
+    shape = Concat <axis=0> (count, rest)
+    c = Reshape(b, shape)
+    half = Constant <value_float=0.5> ()
+    d = Mul(c, half)
+    y = Transpose(d)
+    z = Cast <to=1> (extents)
+}"""
+
+
+def encoder_feeds(seed, count=3):
+    rng = np.random.default_rng(seed)
+    return {"ids": rng.integers(-5, 5, count), "table": rng.standard_normal((5, 4), np.float32)}
+
+
+def planned(graph, feeds, context):
+    model = Model(parse_model(graph), context)
+    model.run(feeds)
+    assert model.plan_for(feeds) is None
+    model.run(feeds)
+    return model
+
+
+@settings(max_examples=5)
+@given(counts=st.lists(st.sampled_from([0, 3, 3, 8]), min_size=6, max_size=10))
+def test_replays_are_bit_identical_while_other_models_use_the_context(context, counts):
+    model = planned(ENCODER, encoder_feeds(0), context)
+    for seed, count in enumerate(counts, 1):
+        feeds = encoder_feeds(seed, count)
+        unplanned = Model(parse_model(ENCODER), context).run(feeds)
+        for got, wanted in zip(model.run(feeds), unplanned, strict=True):
+            assert (got.shape, got.dtype, got.tobytes()) == (wanted.shape, wanted.dtype, wanted.tobytes())
+    assert model.plan_for(encoder_feeds(0)) is not None
+
+
+def test_a_replay_is_traced_and_leaves_out_the_shape_arithmetic():
+    context = Context()
+    model = planned(ENCODER, encoder_feeds(0), context)
+    context.trace = []
+    model.run(encoder_feeds(1))
+    kernels = [type(dispatch.pipeline.spec.kernel).__name__ for dispatch in context.trace]
+    assert kernels == ["Locate", "Take", "Map", "Softmax", "Map", "Map", "Map"]
+
+
+def test_a_replay_refuses_a_bad_index_and_the_model_recovers():
+    feeds = encoder_feeds(0)
+    model = planned(ENCODER, feeds, Context())
+    before = model.run(feeds)[0]
+    with pytest.raises(InvalidModel, match="Gather node 'rows': an index is out of range"):
+        model.run(feeds | {"ids": np.array([0, 5, 1])})
+    for _ in range(3):
+        np.testing.assert_array_equal(model.run(feeds)[0], before)
+    assert model.plan_for(feeds) is not None
+
+
+@pytest.mark.parametrize("steering", ["Identity", "Abs"])
+def test_a_run_that_its_inputs_steer_is_not_replayed(steering):
+    graph = f"g (float[6] x, int64[2] s) => (y) {{ shape = {steering}(s) y = Reshape(x, shape) }}"
+    feeds = {"x": np.zeros(6, np.float32), "s": np.array([2, 3])}
+    model = planned(graph, feeds, Context())
+    assert model.plan_for(feeds) is None
+    assert model.run(feeds | {"s": np.array([3, 2])})[0].shape == (3, 2)
+
+
+def test_only_the_latest_shapes_keep_their_plans():
+    model = Model(parse_model("g (float[N] x) => (y) { y = Neg(x) }"), Context())
+    feeds = [{"x": np.ones(count, np.float32)} for count in range(1, 8)]
+    for one in feeds:
+        model.run(one)
+        model.run(one)
+    assert [model.plan_for(one) is not None for one in feeds] == [False] * 3 + [True] * 4
