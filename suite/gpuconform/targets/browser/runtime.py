@@ -28,6 +28,8 @@ _ERROR_PREFIX = re.compile(
 )
 _DECLINED = re.compile(
     r"Could not find an implementation|Provider type for .* is not set"
+    # The release is older than the model's ops.
+    r"|has (in|out)put size \d+ not in range|Unrecognized attribute|is not a registered|No Op registered"
     r"|not (yet |currently )?(supported|implemented)|does not support"
     r"|unsupported|only supports?|only .{1,40} supported|only \*guarantees\* support",
     re.I,
@@ -128,6 +130,8 @@ class BrowserRuntime:
             message = "the cache cannot be shown to have been cold: a shader ran that was not seen compiled"
             return Outcome(failure=Status.UNSUPPORTED, message=message)
         if ran["error"]:
+            # An exception can leave its session locked, so that a second run would wait for ever.
+            del self._placements[work.slot]
             return self._failure(ran)
         return Outcome([wire.decode(**output) for output in ran["outputs"]], shaders=_shaders(ran))
 

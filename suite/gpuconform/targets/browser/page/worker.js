@@ -8,6 +8,7 @@ import { decodeTensors, restrictWebGpu, sessionOptions } from "./setup.js";
 const VERBOSE = 0;
 const CHUNK = 1 << 14;
 const sessions = new Map();
+const loaded = []; // also those that have lost their slot
 let ort, bundle, setup, options;
 let imports = 0;
 let hasFailed = false;
@@ -70,7 +71,7 @@ const methods = {
   async coolDown(next) {
     if (hasFailed) return { isCold: false };
     const { error } = await recorded(async () => {
-      for (const session of sessions.values()) await session.release();
+      for (const session of loaded.splice(0)) await session.release();
       sessions.clear();
       destroyBuffers();
       forgetShaders();
@@ -85,14 +86,20 @@ const methods = {
     recorded(async () => {
       // At this level a session logs where its nodes are placed.
       const all = { ...options, externalData, logSeverityLevel: VERBOSE };
-      sessions.set(slot, await ort.InferenceSession.create(model, all).finally(endSessionCreation));
+      const session = await ort.InferenceSession.create(model, all).finally(endSessionCreation);
+      sessions.set(slot, session);
+      loaded.push(session);
     }),
 
   run: ({ slot, layouts, inputs }) =>
     recorded(async () => {
       const session = sessions.get(slot);
       const bytes = await (await fetch(inputs)).arrayBuffer();
-      const results = await session.run(decodeTensors(ort, layouts, bytes));
+      const results = await session.run(decodeTensors(ort, layouts, bytes)).catch((error) => {
+        // The native provider's exceptions skip its destructors, which leaves its context alive.
+        hasFailed ||= !bundleHoldsState();
+        throw error;
+      });
       return { outputs: session.outputNames.map((name) => encodeTensor(results[name])) };
     }),
 };

@@ -1,0 +1,214 @@
+"""The browser targets. Those that need a browser use one release, whose JSEP confuses MatMul's shaders."""
+
+import base64
+import functools
+import io
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+import urllib.error
+import urllib.request
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import ml_dtypes
+import numpy as np
+import onnx.parser
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+
+from gpuconform import targets
+from gpuconform.errors import BadInput
+from gpuconform.rig import Rig, Workers
+from gpuconform.status import Status
+from gpuconform.targets.base import Work
+from gpuconform.targets.browser import chromium, release, wire
+from gpuconform.targets.browser.server import Server
+from gpuconform.trial import Step
+from gpuconform_cases import catalogue
+from gpuconform_ref import driver
+from suite_helpers import dataset, gpuconform, run_in_process
+
+JSEP, WEB = "jsep@1.20.1", "web@1.31.1"
+BROADCAST, WHOLE = "MatMul/batched:batches=1~2", "MatMul/batched"
+
+
+def step(case_id):
+    return Step.of(catalogue.find(case_id))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    try:
+        release.npm()
+        return chromium.find()
+    except BadInput as missing:
+        pytest.skip(str(missing))
+
+
+@pytest.fixture(scope="module")
+def rig(browser):
+    workers = Workers(120)
+    yield lambda name, **options: Rig(
+        workers, targets.resolve(name), targets.resolve(name).configured(options)
+    )
+    workers.close()
+
+
+@given(
+    st.lists(
+        arrays.arrays(st.sampled_from(["?", "e", "f", "q", "B"]), arrays.array_shapes(min_dims=0, min_side=0))
+    )
+)
+def test_tensors_cross_bit_for_bit(tensors):
+    tensors = [*tensors, np.array([-8, 7, 1], ml_dtypes.int4)]
+    layouts, data = wire.encode({str(n): values for n, values in enumerate(tensors)})
+    read = io.BytesIO(data).read
+    crossed = [wire.decode(x["type"], x["dims"], base64.b64encode(read(x["size"]))) for x in layouts]
+    assert [(x.dtype, x.shape, x.tobytes()) for x in crossed] == [
+        (x.dtype, x.shape, x.tobytes()) for x in tensors
+    ]
+
+
+def test_the_server_gives_only_what_it_was_handed():
+    with Server({}) as server:
+        fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
+        assert [len(fetch(server.offer(bytes(size))).read()) for size in (5, 1 << 20)] == [5, 1 << 20]
+        for url in (f"http://127.0.0.1:{server.server_port}/0", f"{server.url}../0"):
+            with pytest.raises(urllib.error.HTTPError, match="404"):
+                fetch(url)
+        server.shutdown()
+
+
+def test_what_is_missing_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.delenv(chromium.SETTING, raising=False)
+    with pytest.raises(BadInput, match="install chromium"):
+        targets.resolve("web@1.0.0").prepare()
+    monkeypatch.setenv(chromium.SETTING, sys.executable)
+    with pytest.raises(BadInput, match=r"install Node\.js and npm"):
+        targets.resolve("web@1.0.0").prepare()
+
+
+@pytest.mark.parametrize("version", ["latest", "1.31", "../1.31.1", "--help"])
+def test_only_a_whole_version_reaches_npm(version):
+    with pytest.raises(BadInput, match="give a whole version"):
+        release.find(version, release.NATIVE)
+
+
+def test_the_software_driver_is_kept_from_the_browser(monkeypatch):
+    monkeypatch.setenv("VK_DRIVER_FILES", str(driver.software_prefix() / "lvp.json"))
+    monkeypatch.setenv("LD_LIBRARY_PATH", os.pathsep.join([str(driver.software_prefix() / "lib"), "/mine"]))
+    environment = chromium.own_environment()
+    assert ("VK_DRIVER_FILES" in environment, environment["LD_LIBRARY_PATH"]) == (False, "/mine")
+
+
+def test_a_release_without_the_provider_is_refused(browser):
+    with pytest.raises(BadInput, match="no bundle with WebGpuExecutionProvider"):
+        targets.resolve("web@1.20.1").prepare()
+
+
+def test_a_trial_keeps_its_cache_and_the_next_starts_cold(rig):
+    [first, second] = rig(JSEP).run([step(BROADCAST), step(WHOLE)])
+    [cold] = rig(JSEP).run([step(WHOLE)])
+    assert first.shaders == second.shaders != cold.shaders
+    assert first.shaders[0].key == cold.shaders[0].key != ""
+    np.testing.assert_allclose(cold.outputs[0], np.matmul(*step(WHOLE).feeds().values()), atol=1e-5)
+
+
+@pytest.mark.parametrize("target", [JSEP, WEB])
+def test_a_node_that_runs_in_wasm_is_unsupported(rig, target):
+    worker = rig(target).workers.of(rig(target).target, rig(target).toggle)
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 14]> g (float[2,2] x) => (float y) { r = Relu(x) y = Det(r) }'
+    ).SerializeToString()
+    worker.call("reset", {}, timeout=120)
+    det, relu = (
+        worker.call("run", Work("", model, {"x": np.eye(2, dtype="f")}, frozenset({op})), timeout=120)
+        for op in ("Det", "Relu")
+    )
+    assert (det.failure, det.message) == (Status.UNSUPPORTED, "Det fell back to the CPU")
+    assert (relu.outputs, relu.cpu_nodes) == ([1], ("Det",))
+
+
+def test_options_reach_the_runtime_and_end_with_their_trial(rig):
+    tiled, wide = step("MatMul/batched:batches=20~20,size=16x16x16"), step("Add/broadcast:dtype=i64")
+    assert "exceeds" in rig(WEB, maxComputeWorkgroupsPerDimension="2").run([tiled])[0].message
+    assert rig(WEB, enableInt64="1").run([wide])[0].failure is None
+    assert [outcome.failure for outcome in rig(WEB).run([tiled, wide])] == [None, Status.UNSUPPORTED]
+    sources = [rig(WEB, disableFeatures=off).run([tiled])[0].shaders[0].source for off in ("", "subgroups")]
+    assert ["enable subgroups" in source for source in sources] == [True, False]
+
+
+@pytest.mark.parametrize("process", ["renderer", "gpu-process"])
+def test_a_dead_tab_or_device_is_one_crash(rig, process):
+    worker, work = rig(JSEP).workers.of(rig(JSEP).target, rig(JSEP).toggle), step(WHOLE).work()
+    rig(JSEP).run([step(WHOLE)])
+    for child in psutil.Process(worker._child[0].pid).children(recursive=True):
+        if f"--type={process}" in " ".join(child.cmdline()):
+            child.kill()
+    assert worker.call("run", work, timeout=120).failure is Status.CRASH
+    assert rig(JSEP).run([step(WHOLE)])[0].failure is None
+
+
+def test_no_browser_outlives_a_killed_run(browser):
+    script = (
+        "from gpuconform import rig, targets; workers = rig.Workers(60);"
+        f"workers.describe(targets.resolve({JSEP!r})); print(flush=True); input()"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as run:
+        run.stdout.readline()
+        family = psutil.Process(run.pid).children(recursive=True)
+        assert any("--type=renderer" in " ".join(member.cmdline()) for member in family)
+        run.send_signal(signal.SIGKILL)
+    deadline = time.monotonic() + 60
+    while alive := [member for member in psutil.wait_procs(family, timeout=0.5)[1] if is_alive(member)]:
+        assert time.monotonic() < deadline, alive
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_the_page_of_a_finding_shows_its_fault(browser, tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    run_in_process(tmp_path / "store", targets=(JSEP,), replay=(BROADCAST, WHOLE))
+    [finding] = dataset(tmp_path / "store", "findings").to_dict("records")
+    assert (finding["kind"], list(finding["statuses"])) == ("collision", ["state_dependent"])
+    done = gpuconform("repro", finding["finding_id"], "--out", "out", "--store", "store", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert json.loads((tmp_path / "out/package.json").read_text())["dependencies"] == {
+        release.PACKAGE: "1.20.1"
+    }
+    verdicts = []
+    with sync_playwright() as playwright, chromium.launch(playwright, browser) as opened:
+        for name in (JSEP, "jsep@1.31.1"):
+            dist = tmp_path / "out/node_modules" / release.PACKAGE / "dist"
+            dist.parent.mkdir(parents=True, exist_ok=True)
+            dist.unlink(missing_ok=True)
+            dist.symlink_to(targets.resolve(name).release.bundle.parent)
+            handler = functools.partial(SimpleHTTPRequestHandler, directory=tmp_path / "out")
+            with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+                threading.Thread(target=server.serve_forever).start()
+                try:
+                    page = opened.new_page()
+                    page.goto(f"http://127.0.0.1:{server.server_port}/repro.html")
+                    verdicts.append(
+                        page.locator("#verdict", has_not_text="Running").inner_text(timeout=120_000)
+                    )
+                finally:
+                    server.shutdown()
+    assert verdicts == ["The fault is there.", "The result is right."]
