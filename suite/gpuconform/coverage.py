@@ -81,7 +81,7 @@ def _describe(target: str, found: Sequence[Row]) -> Iterator[str]:
 
 def _rows(registered: Mapping[Op, set[str]], judged: Iterable[Case]) -> list[Row]:
     counts: Counter[Op] = Counter()
-    types = defaultdict(set)
+    types: defaultdict[Op, set[str]] = defaultdict(set)
     for case in judged:
         uses = list(uses_in(case))
         for use in uses:

@@ -199,7 +199,7 @@ class Runner:
         if (named := known.covering(result.case.id, toggle, result.status)) or not known.faults:
             return named
         smallest = findings.shrunk_alone(self.judge(batch.target, batch.toggle), result)
-        return smallest and known.covering(smallest.case.id, toggle, result.status)
+        return known.covering(smallest.case.id, toggle, result.status) if smallest else None
 
     def _toggle_name(self, batch: Batch) -> str:
         return self._plan.toggles[batch.target][batch.toggle].name

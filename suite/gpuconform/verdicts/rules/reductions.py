@@ -122,4 +122,4 @@ def _scale_and_shift(run: Run) -> Allowance:
     x = run.wide(0)
     variance = x.var(tuple(range(2, x.ndim)), keepdims=True) + run.attribute("epsilon", 1e-5)
     gain: Array = run.wide(1).reshape(variance.shape[1:]) / np.sqrt(variance)
-    return sensitivity(run)[0] + 3 * run.eps * np.abs(x * gain)
+    return np.asarray(sensitivity(run)[0] + 3 * run.eps * np.abs(x * gain))
