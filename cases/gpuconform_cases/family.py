@@ -70,6 +70,8 @@ def label(value: Any) -> str:
 
 def _labelled(options: Options) -> dict[str, Any]:
     labelled = dict(options) if isinstance(options, Mapping) else {label(value): value for value in options}
+    if not isinstance(options, Mapping) and None in options and "none" in options:
+        raise ValueError('None and "none" share the label none; give the options as a mapping of labels')
     if bad := [text for text in labelled if not text or set(text) & set(",=:/[]*? ")]:
         raise ValueError(f"{bad[0]!r} cannot stand in a case id; give the options as a mapping of labels")
     return labelled

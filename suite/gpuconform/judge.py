@@ -128,6 +128,12 @@ class Judge:
         )
 
     def _verdict(self, step: Step, outcome: Outcome) -> Verdict:
+        if (
+            step.dynamic
+            and outcome.failure is Status.ERROR
+            and self._oracle.refuses(step.source(), step.feeds())
+        ):
+            return Verdict(Status.UNSUPPORTED, f"the op needs fixed extents: {outcome.message}")
         must_reject, wide_sums = step.cases[0].must_reject, self.rig.target.wide_sums
         return judge(outcome, self.truth(step), must_reject=must_reject, wide_sums=wide_sums)
 

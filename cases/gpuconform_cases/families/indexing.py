@@ -16,7 +16,7 @@ from gpuconform_cases.graph import Graph, Value
 from gpuconform_cases.values import Sampler, Shape, uniform
 
 _SIGNS = ["mixed", "positive", "negative"]
-_REDUCTIONS = [None, "none", "add", "mul", "max", "min"]
+_REDUCTIONS = {"default": None} | {name: name for name in ("none", "add", "mul", "max", "min")}
 _REDUCTION_SINCE = {None: 0, "none": 16, "add": 16, "mul": 16, "max": 18, "min": 18}
 
 

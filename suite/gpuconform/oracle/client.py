@@ -1,12 +1,13 @@
 """Asks the oracle, which runs in a worker because the CPU provider can crash too."""
 
+import contextlib
 import functools
 from dataclasses import dataclass, replace
 from typing import Any
 
 from gpuconform.targets.base import ModelSource
 from gpuconform.worker import Worker, WorkerDied
-from gpuconform_cases.case import Array, Case
+from gpuconform_cases.case import Array, Case, Feeds
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,12 @@ class Oracle:
         if (case, draw) not in self._truths:
             self._truths[case, draw] = Truth(self._worker, self._timeout, case, draw)
         return self._truths[case, draw]
+
+    def refuses(self, source: ModelSource, feeds: Feeds) -> bool:
+        """Whether the CPU provider takes a model that we derived from a case to be invalid."""
+        with contextlib.suppress(WorkerDied):
+            return bool(self._worker.call("on_cpu", source, feeds, timeout=self._timeout).refused)
+        return False
 
     def forget(self) -> None:
         self._truths.clear()

@@ -113,7 +113,7 @@ def _cross_entropy(run: Run) -> list[Allowance]:
     """The logarithm of a sum near 1 has an absolute error, however small the loss is."""
     losses = run.wide(1).size if run.attribute("reduction", "mean") == "sum" else 1
     weight = 1.0 if run.input(2) is None else np.abs(run.wide(2)).max()
-    return [allowance + losses * max(weight, 1.0) * _log_error(run) for allowance in sensitivity(run)]
+    return [allowance + losses * max(weight, 1.0) * np.max(_log_error(run)) for allowance in sensitivity(run)]
 
 
 @rule("InstanceNormalization")
