@@ -94,6 +94,10 @@ def loss(
 
 
 @family(["Softmax", "LogSoftmax"], dtype=["f16", "f32"], rows=[8, 1])
-def flat(g: Graph, dtype: str, rows: int) -> Value:
-    """Thousands of nearly equal terms, whose sum outgrows the steps that half precision can take."""
-    return g.node(g.op, g.input(dtype, (rows, 4100), uniform(-0.1, 0.1)))
+def long_tail(g: Graph, dtype: str, rows: int) -> Value:
+    """One large term, then a thousand that are each too small for a half-precision sum to notice."""
+
+    def logits(rng: Generator, shape: Shape, dtype: np.dtype[Any]) -> ArrayLike:
+        return rng.uniform(-9.6, -9.2, shape) * (np.arange(shape[-1]) > 0)
+
+    return g.node(g.op, g.input(dtype, (rows, 1024), logits))

@@ -61,7 +61,7 @@ class Remembering(Fault):
         """Where it looks for a launch that it reaches, and what it should find there."""
 
 
-def subclasses(base: type[Any]) -> Iterator[type[Any]]:
+def subclasses(base: type[Any]) -> Iterator[Any]:
     for child in base.__subclasses__():
         yield child
         yield from subclasses(child)

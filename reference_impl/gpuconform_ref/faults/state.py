@@ -94,7 +94,8 @@ def faults() -> Iterator[Fault]:
     for label in sorted(set(_labels_under(ShaderSpec))):
         yield ForgetfulKey(Kind.KEY, label)
     frozen = [(kernel, name) for kernel in kernels.values() for name in _uniforms_of(kernel)[-1:]]
-    for kernel, name in [*frozen, (Map, "alpha"), (Map, "x_walk"), (Map, "launch")]:
+    frozen += [(Map, name) for name in ("alpha", "x_walk", "launch")]
+    for kernel, name in frozen:
         yield FrozenUniform(Kind.FROZEN, f"{kernel.__name__}.{name}", kernel, name)
     yield HastyPool(Kind.POOL, "early-reuse")
 
@@ -111,7 +112,7 @@ def _uniforms_read(spec: ShaderSpec) -> set[str]:
 
 
 @functools.cache
-def _fields(record: type[Any]) -> dict[str, str]:
+def _fields(record: Any) -> dict[str, str]:
     """Each field's label, which names the class that declares it. Only a record has any."""
     if not _is_record(record):
         return {}
@@ -122,7 +123,7 @@ def _fields(record: type[Any]) -> dict[str, str]:
     }
 
 
-def _labels_under(record: type[Any]) -> Iterator[str]:
+def _labels_under(record: Any) -> Iterator[str]:
     """Of the fields that hold plain values, in any record that this one may hold."""
     for variant in (record, *subclasses(record)):
         hints = typing.get_type_hints(variant)
@@ -147,7 +148,7 @@ def _labels_in(spec: ShaderSpec) -> frozenset[str]:
 
 
 def _leaves(label: str, value: Any) -> Iterator[tuple[str, Hashable]]:
-    if fields := _fields(type(value)):
+    if fields := _fields(value.__class__):
         yield "", type(value).__name__
         for name, inner in fields.items():
             yield from _leaves(inner, getattr(value, name))

@@ -28,7 +28,7 @@ _T = TypeVar("_T")
 
 TARGET = "reference"
 # Before the next op gets its turn.
-_TRIALS_PER_TURN = 4
+_TRIALS_PER_TURN = 6
 _CHEAP_ELEMENTS = 4096
 
 
@@ -121,9 +121,9 @@ class Search:
         """The pairs that the hunt would run, given every cold result."""
         cases = (case for family in catalogue.all_families().values() for case in family.cases)
         sightings = (
-            hunt.Sighting(case, "", *(str(hash(part)) for part in fault.entry(launch)), True)
+            hunt.Sighting(case, "", str(hash(key)), str(hash(spec)), True)
             for case in filter(self._reaches, cases)
-            for launch in self._reached(case)
+            for key, spec in map(fault.entry, self._reached(case))
         )
         for a, b in hunt.suspects(sightings).get("", []):
             yield from (Trial.of(Step.of(a), Step.of(b)), Trial.of(Step.of(b), Step.of(a)))

@@ -17,6 +17,7 @@ HARMLESS = {
         "key-Operand.native_f16",
         "key-Operand.writable",
         "key-PackedMatMul.packed_decode",
+        "key-Pool.how",
         "key-ShaderSpec.cooperative",
         "key-Team.subgroups",
     ],
