@@ -1,4 +1,4 @@
-"""The browser targets. Those that need a browser use one release, whose JSEP confuses MatMul's shaders."""
+"""The browser targets. The JSEP release here confuses MatMul's shaders."""
 
 import base64
 import functools
@@ -121,6 +121,10 @@ def test_a_trial_keeps_its_cache_and_the_next_starts_cold(rig):
     assert first.shaders == second.shaders != cold.shaders
     assert first.shaders[0].key == cold.shaders[0].key != ""
     np.testing.assert_allclose(cold.outputs[0], np.matmul(*step(WHOLE).feeds().values()), atol=1e-5)
+
+
+def test_a_release_that_keeps_its_context_still_starts_cold(rig):
+    assert [rig("web@1.24.3").run([step(WHOLE)])[0].failure for _ in range(2)] == [None, None]
 
 
 @pytest.mark.parametrize("target", [JSEP, WEB])

@@ -5,6 +5,7 @@ const devices = new Map();
 const buffers = new Set();
 let undo = []; // forgets the pipelines that have yet to prove valid
 export let lost = "";
+export let deviceRequests = 0;
 
 /** The browser shares code between pipelines while one is referred to, unless their layout is automatic. */
 function keepPipelines(device) {
@@ -33,6 +34,7 @@ function keepPipelines(device) {
 export function shareDevices(onDevice) {
   const { requestDevice } = GPUAdapter.prototype;
   GPUAdapter.prototype.requestDevice = async function (wanted = {}) {
+    deviceRequests++;
     const key = JSON.stringify([[...(wanted.requiredFeatures ?? [])], wanted.requiredLimits]);
     if (!devices.has(key)) {
       const device = await requestDevice.call(this, wanted);

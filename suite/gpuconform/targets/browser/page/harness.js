@@ -3,7 +3,7 @@
 // Bounds whatever a runtime leaks from one trial to the next.
 const TRIALS_PER_WORKER = 200;
 
-let compiled, worker;
+let compiled, worker, trial, isUnproven, dropsItsDevice;
 let trialsLeft = 0;
 
 function ask(method, argument) {
@@ -12,6 +12,14 @@ function ask(method, argument) {
     worker.onerror = (event) => reject(new Error(event.message ?? "the worker did not start"));
     worker.postMessage({ method, argument });
   });
+}
+
+async function replaceWorker() {
+  compiled ??= await WebAssembly.compileStreaming(fetch(`${trial.module}.wasm`));
+  worker?.terminate();
+  worker = new Worker("worker.js", { type: "module" });
+  trialsLeft = TRIALS_PER_WORKER;
+  await ask("start", { ...trial, compiled });
 }
 
 const methods = {
@@ -23,16 +31,24 @@ const methods = {
     return { name, subgroupSize: subgroupMinSize ?? null, features: [...adapter.features] };
   },
 
-  async startCold({ bundle, module, setup }) {
-    if (trialsLeft-- > 0 && (await ask("coolDown", setup)).isCold) return;
-    compiled ??= await WebAssembly.compileStreaming(fetch(`${module}.wasm`));
-    worker?.terminate();
-    worker = new Worker("worker.js", { type: "module" });
-    trialsLeft = TRIALS_PER_WORKER;
-    await ask("start", { bundle, module, compiled, setup });
+  async startCold(given) {
+    trial = given;
+    // With a device of ours there is no request to watch for, so go by how the runtime last behaved.
+    const mayReuse = trialsLeft-- > 0 && (dropsItsDevice || !trial.setup.externalDevice);
+    isUnproven = mayReuse && (await ask("coolDown", trial.setup)).isCold;
+    if (!isUnproven) await replaceWorker();
   },
 
-  load: (argument) => ask("load", argument),
+  /** Some releases keep their context when their last session ends. Those do not ask for a device again. */
+  async load(argument) {
+    const answer = await ask("load", argument);
+    if (!isUnproven || answer.error || trial.setup.externalDevice) return answer;
+    [isUnproven, dropsItsDevice] = [false, answer.hasAskedForDevice];
+    if (dropsItsDevice) return answer;
+    await replaceWorker();
+    return ask("load", argument);
+  },
+
   run: (argument) => ask("run", argument),
 };
 

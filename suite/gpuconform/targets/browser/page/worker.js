@@ -1,6 +1,6 @@
 // Holds one runtime, and takes it from trial to trial for as long as it can be shown to start each one cold.
 
-import { destroyBuffers, lost, shareDevices, validationError } from "./devices.js";
+import { destroyBuffers, deviceRequests, lost, shareDevices, validationError } from "./devices.js";
 import { bundleHoldsState, endSessionCreation, loadThroughHere, useCompiled } from "./module.js";
 import { forgetShaders, recordDevice, startRecording, takeRecord } from "./recorder.js";
 import { decodeTensors, restrictWebGpu, sessionOptions } from "./setup.js";
@@ -11,6 +11,7 @@ const sessions = new Map();
 const loaded = []; // also those that have lost their slot
 let ort, bundle, setup, options;
 let imports = 0;
+let earlierRequests = 0;
 let hasFailed = false;
 
 function encodeTensor({ type, dims, data }) {
@@ -75,6 +76,7 @@ const methods = {
       sessions.clear();
       destroyBuffers();
       forgetShaders();
+      earlierRequests = deviceRequests;
       Object.assign(setup, next);
       options = await sessionOptions(setup);
       if (bundleHoldsState()) await importBundle();
@@ -89,6 +91,7 @@ const methods = {
       const session = await ort.InferenceSession.create(model, all).finally(endSessionCreation);
       sessions.set(slot, session);
       loaded.push(session);
+      return { hasAskedForDevice: deviceRequests > earlierRequests };
     }),
 
   run: ({ slot, layouts, inputs }) =>
