@@ -51,7 +51,8 @@ class Recording:
 
     def commands_for(self, results: Iterable["Storage"]) -> list[Command]:
         """Less those that only computed a shape for the host."""
-        needed, kept = {storage.serial for storage in results}, []
+        needed = {storage.serial for storage in results}
+        kept: list[Command] = []
         for launch in reversed(self._launches):
             if launch.written & needed:
                 needed |= launch.operands
