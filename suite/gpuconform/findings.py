@@ -29,7 +29,10 @@ class Cause:
     """Empty if the fault shows without one."""
 
     def finding_id(self, target_kind: str) -> str:
-        digest = short_hash(repr([target_kind, *map(str, vars(self).values())]))
+        # Not the toggle's name, since `combined` meets the faults of the others again.
+        digest = short_hash(
+            repr([target_kind, str(self.kind), self.op, self.detail, "toggled" * bool(self.toggle)])
+        )
         return f"{re.sub('[^A-Za-z0-9]+', '_', self.op)}-{digest[:8]}"
 
 
@@ -113,10 +116,9 @@ def _without_particulars(message: str) -> str:
 
 
 def _what_is_special(case: Case) -> str:
-    """Its family and changes. A word (`dtype=f16`) tells causes apart; a number or a shape does not."""
-    named = [
-        f"{name}={text}" if re.match(r"[a-z](?!calar)", text) else name for name, text in case.changes.items()
-    ]
+    """Its family and changes. A word (`dtype=f16`) tells causes apart; numbers and value profiles don't."""
+    words = {name: re.match(r"(?!scalar)[a-z]+(\d\d)?", text) for name, text in case.changes.items()}
+    named = [f"{name}={word[0]}" if word and name != "values" else name for name, word in words.items()]
     return f"{case.family}:{','.join(named)}"
 
 

@@ -106,7 +106,8 @@ def merged_findings(rows: Iterable[Row]) -> list[Row]:
 
 def _simplicity(row: Row) -> tuple[object, ...]:
     trigger = list(row["trigger"])
-    return row["toggle"] != DEFAULT, len(trigger), len("".join(trigger)), trigger, row["toggle"]
+    toggled = row["toggle"] != DEFAULT, row["toggle"] == "combined"
+    return toggled, len(trigger), len("".join(trigger)), trigger, row["toggle"]
 
 
 def replay_command(settings: Settings, target: str, toggle: str, steps: Iterable[Step]) -> str:

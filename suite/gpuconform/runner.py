@@ -198,7 +198,11 @@ class Runner:
         known, toggle = self.known[batch.target], self._toggle_name(batch)
         if (named := known.covering(result.case.id, toggle, result.status)) or not known.faults:
             return named
-        smallest = findings.shrunk_alone(self.judge(batch.target, batch.toggle), result)
+        judge = self.judge(batch.target, batch.toggle)
+        # The victim of a collision may be wrong on its own as well, and then its status does not say so.
+        if hunt.wrong_hit(judge, result):
+            return known.covering(result.case.id, toggle, Status.STATE_DEPENDENT)
+        smallest = findings.shrunk_alone(judge, result)
         return known.covering(smallest.case.id, toggle, result.status) if smallest else None
 
     def _toggle_name(self, batch: Batch) -> str:

@@ -134,10 +134,10 @@ def whole(g: Graph, dtype: str, exponent: str, operands: tuple[Sampler, Sampler]
     return g.node(g.op, g.input(dtype, (4, 8), operands[0]), g.input(exponent, shape, operands[1]))
 
 
-@family("Pow", dtype=["i32", "i64", "f16"], exponent=[0.5, 1.5], shape=[(), (4, 8)])
-def fractional(g: Graph, dtype: str, exponent: float, shape: Shape) -> Value:
-    """No base is a square, so no power is near the integer that it is cut to."""
-    base = g.input(dtype, (4, 8), choice([2, 3, 5, 7, 10, 60]))
+@family("Pow", exponent=[0.5, 1.5], shape=[(), (4, 8)])
+def mixed_types(g: Graph, exponent: float, shape: Shape) -> Value:
+    """Not for an integer base, since ONNX does not say how its fractional power is rounded."""
+    base = g.input("f16", (4, 8), choice([2, 3, 5, 7, 10, 60]))
     return g.node(g.op, base, g.input("f32", shape, choice([exponent])))
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from gpuconform.verdicts.compare import distance
 from gpuconform.verdicts.rounding import (
+    OPEN,
     Allowance,
     Run,
     exact,
@@ -28,8 +29,14 @@ _INT8_LEVEL = 4
 _HIDDEN_GAIN = 6
 
 
-@rule("DequantizeLinear", "com.microsoft.GatherBlockQuantized")
+@rule("DequantizeLinear")
 def _dequantize(run: Run) -> Allowance:
+    """ONNX multiplies in the output's type, which need not hold a large int32 at all."""
+    return np.where(np.abs(run.wide(0)) <= run.precision.max, ulps(run, 2), OPEN)
+
+
+@rule("com.microsoft.GatherBlockQuantized")
+def _gather_and_dequantize(run: Run) -> Allowance:
     return ulps(run, 2)
 
 
