@@ -15,7 +15,7 @@ from gpuconform_cases.family import Family, FamilyCase
 LARGE_ELEMENTS = 1 << 18
 
 # Shared out among the families, so that the quick profile keeps its length as the catalogue grows.
-_QUICK_CASES = 1100
+_QUICK_CASES = 900
 _QUICK_CASES_PER_OP = 3
 _DRAWN_PER_FAMILY = 3
 
@@ -46,7 +46,8 @@ def _sample(op: str) -> Sequence[Case]:
     rounds = itertools.zip_longest(*map(_most_telling_first, families))
     taken = list(itertools.islice((case for turn in rounds for case in turn if case), quota))
     swapped = (case for family in families for case in _swapped_broadcasts(family))
-    return sorted(dict.fromkeys([*taken, *swapped]), key=lambda case: case.family)
+    chosen = [*taken, *swapped, *_both_widths(families), *_wide_integers(families)]
+    return sorted(dict.fromkeys(chosen), key=lambda case: case.family)
 
 
 def _most_telling_first(family: Family) -> Iterator[Case]:
@@ -55,6 +56,34 @@ def _most_telling_first(family: Family) -> Iterator[Case]:
     halves = [case for case in usable if "float16" in case.dtypes]
     largest = sorted(usable, key=lambda case: -case.elements)
     return iter(dict.fromkeys([*usable[:1], *halves[:1], *largest[:1], *modes.shuffled(usable, family.id)]))
+
+
+def _both_widths(families: Sequence[Family]) -> list[Case]:
+    """A base point and a twin, of which just one divides into vectors of four."""
+    for family in families:
+        base, *twins = family.cases
+        for twin in sorted(twins, key=lambda case: case.elements):
+            is_reshaped = twin.elements > 4 and twin.shape_class and twin.shape_class == base.shape_class
+            if is_reshaped and _fills_vectors(twin) != _fills_vectors(base):
+                return [base, twin]
+    return []
+
+
+def _fills_vectors(case: FamilyCase) -> bool:
+    return all(value.shape[-1] % 4 == 0 for value in case.graph.inputs[:1] if value.shape)
+
+
+def _wide_integers(families: Sequence[Family]) -> list[Case]:
+    """One case whose int64 values go beyond 32 bits."""
+    small = (
+        case for family in families for case in family.cases if "int64" in case.dtypes and case.elements < 256
+    )
+    wide = (
+        case
+        for case in small
+        if any(x.dtype == "int64" and (x > 1 << 32).any() for x in case.feeds(0).values())
+    )
+    return list(itertools.islice(wide, 1))
 
 
 def _swapped_broadcasts(family: Family) -> list[Case]:

@@ -76,9 +76,9 @@ class Reference(Target):
                 raise BadInput(f"{key}={options[key]} is not a usable limit")
         one_of("value of optimize", options.get("optimize", "0"), ("0", "1"))
         if "fault" in options:
-            from gpuconform_ref import faults
+            from gpuconform_ref.faults import all_faults
 
-            options["fault"] = one_of("fault", options["fault"], faults.all_faults())
+            options["fault"] = one_of("fault", options["fault"], all_faults())
         request = features.parse_request(options.get("enableFeatures"), options.get("disableFeatures"))
         return named_after(options, needs=(name for name, wish in request.items() if wish))
 

@@ -89,9 +89,9 @@ class ReferenceRuntime:
 def _parts(fault: str | None) -> Parts:
     if fault is None:
         return Parts()
-    from gpuconform_ref import faults
+    from gpuconform_ref.faults import all_faults
 
-    return faults.all_faults()[fault].parts()
+    return all_faults()[fault].parts()
 
 
 def _shader(pipeline: Pipeline) -> Shader:
