@@ -1,10 +1,11 @@
 import dataclasses
+from pathlib import Path
 
 import pytest
 
 from gpuconform import expectations, targets
 from gpuconform.errors import BadInput
-from gpuconform.expectations import Expectations
+from gpuconform.expectations import Expectations, listing
 from gpuconform.status import Status
 from gpuconform.targets.base import Description
 from suite_helpers import dataset, run_in_process
@@ -75,3 +76,17 @@ def test_an_unexpected_pass_is_red(tmp_path, entry):
     assert results[~results.expected][["status", "message"]].values.tolist() == [
         ["pass", "unexpected pass: long fixed"]
     ]
+
+
+@pytest.mark.parametrize(
+    "path", Path(expectations.__file__).parent.glob("*.toml"), ids=lambda path: path.name
+)
+def test_each_shipped_witness_is_a_case_that_its_entry_covers(path):
+    for fault in expectations.read(path):
+        if trial := fault.witness_trial:
+            assert fault.names(trial.steps[-1].cases[-1].id, fault.witness_toggle), fault.reason
+
+
+def test_the_list_of_findings_is_current():
+    page = (Path(__file__).parents[2] / "docs" / "findings.md").read_text(encoding="utf-8")
+    assert listing.page(page) == page, "run: python -m gpuconform.expectations.listing docs/findings.md"
