@@ -1,7 +1,9 @@
 import os
+import sys
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 from gpuconform_ref import driver
@@ -16,3 +18,9 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 driver.select()
+
+
+@pytest.fixture(autouse=True)
+def main_module_restored(monkeypatch):
+    """Streamlit's AppTest leaves the app as `__main__`, which a spawned process would then run."""
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])

@@ -5,6 +5,10 @@ const devices = new Map();
 const buffers = new Set();
 let undo = []; // forgets the pipelines that have yet to prove valid
 export let lost = "";
+let reportLoss;
+/** Rejects when a device is lost. Whatever waits on that device may never settle. */
+export const loss = new Promise((_, reject) => (reportLoss = reject));
+loss.catch(() => {});
 export let deviceRequests = 0;
 
 /** The browser shares code between pipelines while one is referred to, unless their layout is automatic. */
@@ -43,7 +47,7 @@ export function shareDevices(onDevice) {
       keepPipelines(device);
       onDevice(device);
       device.pushErrorScope("validation");
-      device.lost.then(({ message }) => (lost = `the device was lost: ${message}`));
+      device.lost.then(({ message }) => reportLoss(new Error((lost = `the device was lost: ${message}`))));
     }
     return devices.get(key);
   };

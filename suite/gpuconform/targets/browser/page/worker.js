@@ -1,6 +1,6 @@
 // Holds one runtime, and takes it from trial to trial for as long as it can be shown to start each one cold.
 
-import { destroyBuffers, deviceRequests, lost, shareDevices, validationError } from "./devices.js";
+import { destroyBuffers, deviceRequests, loss, lost, shareDevices, validationError } from "./devices.js";
 import { bundleHoldsState, endSessionCreation, loadThroughHere, useCompiled } from "./module.js";
 import { forgetShaders, recordDevice, startRecording, takeRecord } from "./recorder.js";
 import { decodeTensors, restrictWebGpu, sessionOptions } from "./setup.js";
@@ -108,4 +108,4 @@ const methods = {
 };
 
 const giveUp = (error) => postMessage({ broken: String(error) });
-onmessage = ({ data }) => methods[data.method](data.argument).then(postMessage, giveUp);
+onmessage = ({ data }) => Promise.race([methods[data.method](data.argument), loss]).then(postMessage, giveUp);

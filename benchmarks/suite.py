@@ -1,0 +1,116 @@
+"""Measures the suite itself: start-up, cold verdicts on `ort` against a plain loop, and growth with size.
+
+python benchmarks/suite.py [start] [cold] [growth]
+"""
+
+import contextlib
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import psutil
+
+from gpuconform import profiles
+from gpuconform.store.files import Row, Store
+from gpuconform_cases import catalogue
+from gpuconform_cases.case import Case
+from gpuconform_ref import driver
+
+# Ops on which the provider has no known crash, which the plain loop would not outlive.
+COLD_OPS = (
+    *("Abs", "Add", "ArgMax", "ArgMin", "Ceil", "Clip", "Concat", "CumSum", "DFT", "DepthToSpace", "Div"),
+    *("Erf", "Exp", "Gather", "GatherElements", "GatherND", "Gelu", "GridSample", "Log", "Mul", "Relu"),
+    *("Sigmoid", "Sub", "Tanh", "Transpose"),
+)
+PLAIN_LOOP_EVERY = 8
+
+
+class Measured(NamedTuple):
+    seconds: float
+    megabytes: float
+    """The peak of all processes together, with shared pages counted once."""
+    results: list[Row]
+
+
+def measure(*arguments: str) -> Measured:
+    with tempfile.TemporaryDirectory() as store:
+        started, peak = time.perf_counter(), 0
+        command = [sys.executable, "-m", "gpuconform", *arguments, "--store", store]
+        with psutil.Popen(command, stdout=subprocess.DEVNULL) as run:
+            while True:
+                with contextlib.suppress(psutil.TimeoutExpired):
+                    status = run.wait(5)
+                    break
+                with contextlib.suppress(psutil.Error):
+                    peak = max(
+                        peak, sum(p.memory_full_info().pss for p in (run, *run.children(recursive=True)))
+                    )
+        seconds = time.perf_counter() - started
+        results = Store(store).rows("results", columns=["case_id", "mode", "status"])
+        print(f"  exit {status}: gpuconform {' '.join(arguments)[:70]}")
+        return Measured(seconds, peak / 1e6, results)
+
+
+def start() -> None:
+    def help_seconds() -> float:
+        started = time.perf_counter()
+        subprocess.run([sys.executable, "-m", "gpuconform", "--help"], stdout=subprocess.DEVNULL, check=True)
+        return time.perf_counter() - started
+
+    print(f"--help: {statistics.median(help_seconds() for _ in range(5)):.2f} s")
+    print(
+        f"one case: {statistics.median(measure('run', '--case', 'Add/broadcast').seconds for _ in range(3)):.1f} s"
+    )
+
+
+def cold() -> None:
+    ops = [word for op in COLD_OPS for word in ("--op", op)]
+    suite = measure(
+        "run", "--target", "ort", "--profile", "full", "--mode", "cold", "--toggle", "default", *ops
+    )
+    cases = [case for op in COLD_OPS for case in profiles.cases_of(op, "full", None)][::PLAIN_LOOP_EVERY]
+    started = time.perf_counter()
+    plain = plain_loop(cases)
+    each, ours = (time.perf_counter() - started) / len(cases), suite.seconds / len(suite.results)
+    statuses = {row["case_id"]: row["status"] for row in suite.results}
+    same = sum(statuses[case.id] == status for case, status in zip(cases, plain, strict=True))
+    print(f"suite: {len(suite.results)} cold verdicts, {ours * 1e3:.1f} ms each, {suite.megabytes:.0f} MB")
+    print(f"plain loop: {len(cases)} of them, {each * 1e3:.1f} ms each, {same} with the same status")
+    print(f"{each / ours:.1f} times as fast")
+
+
+def plain_loop(cases: Sequence[Case]) -> list[str]:
+    """One session after another, each created, run, judged and dropped."""
+    from gpuconform import targets
+    from gpuconform.judge import Judge
+    from gpuconform.oracle.client import Oracle
+    from gpuconform.rig import Rig, Workers
+    from gpuconform.targets.base import Toggle
+    from gpuconform.trial import Step
+
+    with contextlib.closing(Workers(120)) as workers, contextlib.closing(Oracle(120)) as oracle:
+        judge = Judge(Rig(workers, targets.resolve("ort"), Toggle()), oracle)
+        return [judge.cold(Step.of(case)).verdict.status for case in cases]
+
+
+def growth() -> None:
+    for profile in ("quick", "full"):
+        run = measure("run", "--profile", profile)
+        cases = sum(len(profiles.cases_of(op, profile, None)) for op in catalogue.ops())
+        print(
+            f"{profile}: {cases} cases, {len(run.results)} verdicts, {run.seconds:.0f} s, {run.megabytes:.0f} MB"
+        )
+
+
+PARTS: dict[str, Callable[[], None]] = {"start": start, "cold": cold, "growth": growth}
+
+if __name__ == "__main__":
+    driver.select()
+    print(f"{len(os.sched_getaffinity(0))} cores")
+    for name in sys.argv[1:] or PARTS:
+        PARTS[name]()
