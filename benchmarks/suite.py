@@ -63,9 +63,8 @@ def start() -> None:
         return time.perf_counter() - started
 
     print(f"--help: {statistics.median(help_seconds() for _ in range(5)):.2f} s")
-    print(
-        f"one case: {statistics.median(measure('run', '--case', 'Add/broadcast').seconds for _ in range(3)):.1f} s"
-    )
+    one_case = [measure("run", "--case", "Add/broadcast").seconds for _ in range(3)]
+    print(f"one case: {statistics.median(one_case):.1f} s")
 
 
 def cold() -> None:
@@ -103,7 +102,7 @@ def growth() -> None:
         run = measure("run", "--profile", profile)
         cases = sum(len(profiles.cases_of(op, profile, None)) for op in catalogue.ops())
         print(
-            f"{profile}: {cases} cases, {len(run.results)} verdicts, {run.seconds:.0f} s, {run.megabytes:.0f} MB"
+            f"{profile}: {cases} cases, {len(run.results)} rows, {run.seconds:.0f} s, {run.megabytes:.0f} MB"
         )
 
 
