@@ -1,9 +1,9 @@
-"""What a target registers, against what a run exercised on it, and what the catalogue never varies."""
+"""What a target registers, against what a run exercised on it."""
 
 import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import onnx
 
@@ -98,39 +98,3 @@ def _rows(registered: Mapping[Op, set[str]], judged: Iterable[Case]) -> list[Row
         for op, offered in sorted(registered.items())
         if op[0] != _INTERNAL_DOMAIN
     ]
-
-
-def unvaried(cases: Iterable[Case]) -> dict[Op, list[str]]:
-    """For each op, the attributes and optional inputs and outputs in which no two cases differ."""
-    nodes: defaultdict[Op, list[onnx.NodeProto]] = defaultdict(list)
-    opsets: Counter[tuple[Op, int]] = Counter()
-    for case in cases:
-        versions = {entry.domain: entry.version for entry in case.model().opset_import}
-        for use in uses_in(case):
-            nodes[use.op].append(use.node)
-            opsets[use.op, versions[use.op[0]]] += 1
-    gaps = {}
-    for op, seen in nodes.items():
-        schema = _schema(op, max((key for key in opsets if key[0] == op), key=opsets.__getitem__)[1])
-        gaps[op] = [name for name, values in _values_seen(schema, seen) if len(values) < 2]
-    return {op: names for op, names in gaps.items() if names}
-
-
-def _values_seen(schema: Any, nodes: list[onnx.NodeProto]) -> Iterator[tuple[str, set[object]]]:
-    for name in sorted(schema.attributes):
-        given = (next((a for a in node.attribute if a.name == name), None) for node in nodes)
-        yield name, {attribute and attribute.SerializeToString() for attribute in given}
-    for role in ("input", "output"):
-        for place, formal in enumerate(getattr(schema, f"{role}s")):
-            if formal.option.name == "Optional":
-                yield f"{role} {formal.name}", {any(getattr(node, role)[place : place + 1]) for node in nodes}
-
-
-def _schema(op: Op, opset: int) -> Any:
-    """From onnxruntime for a contrib op, which ONNX does not know."""
-    from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
-
-    domain, name = op
-    if onnx.defs.has(name, opset, domain):
-        return onnx.defs.get_schema(name, opset, domain)
-    return next(schema for schema in get_all_operator_schema() if (schema.domain, schema.name) == op)

@@ -13,6 +13,7 @@ from onnx import numpy_helper
 from gpuconform.findings import Finding
 from gpuconform.judge import Judge
 from gpuconform.status import Status
+from gpuconform.targets import native
 from gpuconform.targets.base import Description
 from gpuconform.verdicts.compare import compare
 from gpuconform_cases.case import Array
@@ -66,7 +67,9 @@ def pack(judge: Judge, finding: Finding, found: Description) -> bytes | None:
         "adapter": found.adapter,
         "versions": dict(found.versions),
         "options": dict(rig.toggle.options),
-        "environment": dict(rig.toggle.environment),
+        "environment": native.subgroup_environment(found.subgroup_size) | dict(rig.toggle.environment)
+        if found.subgroup_size and native.LAVAPIPE in found.capabilities
+        else {},
     }
     files["trial.json"] = json.dumps(manifest, indent=2).encode()
     if sum(map(len, files.values())) > MAX_BYTES:

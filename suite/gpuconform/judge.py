@@ -11,7 +11,7 @@ from gpuconform.rig import Rig
 from gpuconform.status import Mode, Status
 from gpuconform.targets.base import Outcome
 from gpuconform.trial import Step, Trial
-from gpuconform.verdicts.compare import Verdict, compare, judge
+from gpuconform.verdicts.compare import Verdict, are_tensors, compare, judge
 from gpuconform_cases.case import Case
 
 
@@ -111,7 +111,9 @@ class Judge:
             outcome = dataclasses.replace(outcome, outputs=whole.share_of(case, outcome.outputs))
         verdict = self._verdict(step, outcome)
         has_cold_result = against_cold and step.draw < case.cold_draws and not step.dynamic
-        if not verdict.status.fails and not (has_cold_result and outcome.outputs is not None):
+        # A graph of two cases may be placed otherwise than either alone, so its refusal says nothing.
+        is_comparable = has_cold_result and (outcome.outputs is not None or step == whole)
+        if not verdict.status.fails and not is_comparable:
             return Observation(outcome, verdict)
         difference = self.difference(step, outcome, self.cold(step).outcome)
         if not difference:
@@ -119,7 +121,8 @@ class Judge:
         cold = self._cold_twice(step).verdict
         if cold.status is Status.FLAKY:
             return Observation(outcome, cold)
-        if cold.status is not Status.PASS:
+        # Where only the oracle's numbers are in doubt, the target can still be held to its own.
+        if cold.status is not Status.PASS and not (cold.status is Status.ORACLE_SUSPECT and cold.oracle):
             return Observation(outcome, verdict)
         detail = verdict.message if verdict.status.fails else f"not bit for bit the same: {difference}"
         message = f"right when cold, but not after other work: {detail}"
@@ -142,7 +145,7 @@ class Judge:
         if outcome.outputs is None or baseline.outputs is None:
             endings = [run.failure or "a result" for run in (outcome, baseline)]
             return "" if endings[0] == endings[1] else f"{endings[0]} in place of {endings[1]}"
-        if step.cases[0].must_reject:
+        if step.cases[0].must_reject or not are_tensors(outcome.outputs):
             return ""
         verdict = compare(outcome.outputs, baseline.outputs, [0.0] * len(baseline.outputs))
         if verdict.status is Status.MISMATCH:

@@ -110,8 +110,8 @@ class Plan:
         """Empty for a whole profile. Runs are comparable if they agree in this."""
         settings = self.settings
         chosen = {
-            "hunt": [""] * settings.hunt_only,
             "cases": [str(settings.cases_folder or ", ".join(self.own_cases))] if self.own_cases else [],
+            "hunt": [""] * settings.hunt_only,
             "op": self._ops if settings.ops else [],
             "case": [self._named.id] if self._named else [],
             "mode": sorted(settings.modes),

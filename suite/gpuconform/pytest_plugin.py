@@ -19,6 +19,7 @@ from gpuconform.worker import die_with_parent
 REPORT = pytest.StashKey[Report]()
 
 _SHARED = "gpuconform"
+_ONLY_LISTING = ("collectonly", "markers", "showfixtures", "show_fixtures_per_test", "setupplan")
 _RUNNER = pytest.StashKey[Runner]()
 _PLAN = pytest.StashKey[Plan]()
 
@@ -66,7 +67,7 @@ def pytest_cmdline_main(config: pytest.Config) -> None:
         return
     controller = next((p for p in config.pluginmanager.get_plugins() if isinstance(p, Controller)), None)
     try:
-        if option.collectonly:
+        if any(getattr(option, name) for name in _ONLY_LISTING):
             config.stash[_PLAN] = Plan(Settings.from_arguments(option))
             return
         if controller is None:
@@ -76,6 +77,8 @@ def pytest_cmdline_main(config: pytest.Config) -> None:
         raise pytest.UsageError(one_line(error, 4000)) from None
     run = controller.run
     config.stash[_PLAN], config.stash[_RUNNER] = run.plan, run.runner
+    if not hasattr(option, "numprocesses"):
+        return
     jobs = run.plan.settings.jobs or run.default_jobs()
     if option.numprocesses is None and jobs > 1 and not option.usepdb:
         option.numprocesses = jobs

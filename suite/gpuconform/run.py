@@ -97,6 +97,7 @@ class Run:
         total.open_results += report.open_results
         total.findings += report.findings
         total.unexpected_passes += report.unexpected_passes
+        total.saw_keys |= report.saw_keys
         total.notes += report.notes
         total.refusal = total.refusal or report.refusal
         if time.monotonic() - self._saved > _SECONDS_BETWEEN_SAVES:
@@ -145,7 +146,11 @@ class Run:
 
     @property
     def judged_every_target(self) -> bool:
-        return all(total.judged_any for total in self.totals.values())
+        return all(map(self.judged, self.totals.values()))
+
+    def judged(self, total: Report) -> bool:
+        """A hunt has judged nothing unless it saw a cache key."""
+        return total.judged_any and (total.saw_keys or not self.plan.settings.hunt_only)
 
     def _save(self) -> None:
         for target, total in self.totals.items():

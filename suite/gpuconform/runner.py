@@ -50,11 +50,12 @@ class Report:
     counts: Counter[Status] = field(default_factory=Counter)
     unexpected: int = 0
     open_results: int = 0
+    saw_keys: bool = False
     findings: list[Row] = field(default_factory=list)
     unexpected_passes: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     refusal: str = ""
-    """The first reason why a step could not be judged."""
+    """The first reason why a step gave nothing to judge."""
 
     @property
     def judged_any(self) -> bool:
@@ -164,9 +165,10 @@ class Runner:
                 report.unexpected_passes.append(
                     f"{result.trial.id} passes, but is listed as a known fault: {fixed.reason}"
                 )
-            if not result.status.is_judged:
+            if result.outcome.failure or not result.status.is_judged:
                 report.refusal = report.refusal or result.verdict.message
             report.counts[result.status] += 1
+            report.saw_keys |= any(shader.key for shader in result.outcome.shaders)
             report.unexpected += not expected
             report.open_results += bool(result.verdict.open_elements)
             recorded.append(row)
@@ -178,13 +180,12 @@ class Runner:
     ) -> KnownFault | None:
         if result.status is not Status.PASS or result.index < len(result.trial.steps) - 1:
             return None
+        is_only_cold_run = result.trial.mode is Mode.COLD and result.case.cold_draws == 1
         for fault in self.known[batch.target].faults:
             if fault in witnessed:
                 if witnessed[fault].id == result.trial.id and not self._plan.settings.options:
                     return fault
-            elif result.trial.mode is Mode.COLD and fault.is_shown_by_cold(
-                result.case.id, self._toggle_name(batch)
-            ):
+            elif is_only_cold_run and fault.is_shown_by_cold(result.case.id, self._toggle_name(batch)):
                 return fault
         return None
 

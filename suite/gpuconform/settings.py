@@ -57,8 +57,10 @@ class Settings:
         given["shard"] = _shard(given.get("shard", "1/1"))
         given["profile"] = one_of("profile", given.get("profile", "quick"), PROFILES)
         given["modes"] = tuple(one_of("mode", mode, list(Mode)) for mode in given.get("modes", ()))
-        if min(given.get("jobs", 1), given.get("step_timeout", 1)) <= 0:
-            raise BadInput("-j and --step-timeout must be above zero")
+        if not (0 < given.get("jobs", 1) <= 1024 and 0 < given.get("step_timeout", 1) <= 86400):
+            raise BadInput("-j takes 1 to 1024, and --step-timeout more than 0 and at most 86400")
+        if abs(given.get("seed", 0)) >= 1 << 63:
+            raise BadInput("--seed takes a number of at most 63 bits")
         if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,99}", given.get("run_id", "0"), re.ASCII):
             raise BadInput("--run-id takes up to 100 letters, digits, dots, dashes and underscores")
         return Settings(**given)

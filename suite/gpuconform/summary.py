@@ -57,6 +57,6 @@ def summarize(run: Run, *, detailed: bool = False) -> Iterator[str]:
             yield f"  {len(known)} known finding(s), in {', '.join(sorted({row['op'] for row in known}))}"
         yield from (f"  UNEXPECTED PASS {one_line(line, 300)}" for line in total.unexpected_passes)
         yield from (f"  note: {one_line(note, 300)}" for note in total.notes[:_SHOWN_NOTES])
-        if not total.judged_any:
-            yield f"  nothing could be judged{f': {total.refusal}' if total.refusal else ''}"
+        if not run.judged(total):
+            yield f"  nothing could be judged: {one_line(total.refusal or 'no shader was seen', 400)}"
     yield f"run {run.identity.run_id} in {run.store.name}{'' if run.finished else ' (unfinished)'}"

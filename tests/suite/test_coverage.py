@@ -1,5 +1,7 @@
 import contextlib
+from collections import Counter, defaultdict
 
+import onnx
 import pytest
 
 from gpuconform import coverage, targets
@@ -43,6 +45,42 @@ NEVER_VARIED = {
 }
 
 
+def unvaried(cases):
+    """For each op, the attributes and optional inputs and outputs in which no two cases differ."""
+    nodes = defaultdict(list)
+    opsets = Counter()
+    for case in cases:
+        versions = {entry.domain: entry.version for entry in case.model().opset_import}
+        for use in coverage.uses_in(case):
+            nodes[use.op].append(use.node)
+            opsets[use.op, versions[use.op[0]]] += 1
+    gaps = {}
+    for op, seen in nodes.items():
+        schema = _schema(op, max((key for key in opsets if key[0] == op), key=opsets.__getitem__)[1])
+        gaps[op] = [name for name, values in _values_seen(schema, seen) if len(values) < 2]
+    return {op: names for op, names in gaps.items() if names}
+
+
+def _values_seen(schema, nodes):
+    for name in sorted(schema.attributes):
+        given = (next((a for a in node.attribute if a.name == name), None) for node in nodes)
+        yield name, {attribute and attribute.SerializeToString() for attribute in given}
+    for role in ("input", "output"):
+        for place, formal in enumerate(getattr(schema, f"{role}s")):
+            if formal.option.name == "Optional":
+                yield f"{role} {formal.name}", {any(getattr(node, role)[place : place + 1]) for node in nodes}
+
+
+def _schema(op, opset):
+    """From onnxruntime for a contrib op, which ONNX does not know."""
+    from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
+
+    domain, name = op
+    if onnx.defs.has(name, opset, domain):
+        return onnx.defs.get_schema(name, opset, domain)
+    return next(schema for schema in get_all_operator_schema() if (schema.domain, schema.name) == op)
+
+
 @pytest.fixture(scope="module")
 def providers_ops():
     with contextlib.closing(Workers(120)) as workers:
@@ -52,7 +90,7 @@ def providers_ops():
 def test_every_attribute_and_optional_input_of_the_providers_ops_is_varied(providers_ops):
     names = {name for _, name in providers_ops}
     families = [family for family in catalogue.all_families().values() if family.op in names]
-    gaps = coverage.unvaried(case for family in families for case in family.cases if case.elements < 50_000)
+    gaps = unvaried(case for family in families for case in family.cases if case.elements < 50_000)
     new = {
         op: set(missing) - NEVER_VARIED.get(op, set()) for op, missing in gaps.items() if op in providers_ops
     }

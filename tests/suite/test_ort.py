@@ -83,3 +83,10 @@ def test_a_cache_that_stays_warm_is_noticed():
         workers.close()
     assert first.outputs is not None
     assert "cannot be shown to have been cold" in second.message
+
+
+def test_an_inlined_op_whose_body_runs_on_the_cpu_is_unsupported(tmp_path):
+    run_in_process(tmp_path, targets=("ort",), replay=("SoftmaxCrossEntropyLoss/loss",))
+    [row] = dataset(tmp_path, "results").to_dict("records")
+    assert row["status"] == "unsupported"
+    assert "LogSoftmax" in row["message"]

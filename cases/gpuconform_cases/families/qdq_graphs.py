@@ -129,7 +129,7 @@ def fused(
 )
 def dynamic_chain(g: Graph, shape: Shape, n: int, weights: str, per_column: bool, bias: bool) -> Value:
     """A linear layer of a dynamically quantised transformer."""
-    g.bystanders = {"DynamicQuantizeLinear", "MatMulInteger"}
+    g.bystanders = {"DynamicQuantizeLinear"}
     per = (n,) if per_column else ()
     a, a_scale, a_zero = g.nodes("DynamicQuantizeLinear", 3, g.input("f32", shape))
     # Seven bits, as quantisers use: x86 without VNNI saturates pairs of full-range products.

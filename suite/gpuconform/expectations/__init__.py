@@ -84,7 +84,8 @@ class Expectations:
         path = Path(__file__).with_name(f"{target.kind}.toml")
         shipped = read(path) if path.exists() else []
         own = [fault for path in settings.expectations for fault in read(path)]
-        heeded = [*shipped, *own] if settings.shipped_expectations else own
+        # The shipped patterns name catalogue cases, which a user's folders may happen to resemble.
+        heeded = [*shipped, *own] if settings.shipped_expectations and not settings.cases_folder else own
         faults = [fault for fault in heeded if fault.applies_to(target, found)]
         return Expectations(faults, (fault for fault in (*shipped, *own) if fault not in faults))
 
@@ -95,7 +96,7 @@ class Expectations:
     def witnessed(self, op: str, toggle: str) -> dict[KnownFault, Trial]:
         # The op is read off the id, so that only this op's witnesses are built.
         mine = (f for f in self.listed if f.witness and f.witness[-1].partition("/")[0] == op)
-        return {f: f.witness_trial for f in mine if f.witness_toggle == toggle and f.witness_trial}
+        return {f: f.witness_trial for f in mine if _matches(toggle, f.witness_toggle) and f.witness_trial}
 
 
 def read(path: Path) -> list[KnownFault]:

@@ -21,12 +21,13 @@ def proposal(runs: Sequence[Row], findings: Iterable[Row], unexpected_passes: It
             if own_cases:
                 # A witness is looked up in the catalogue.
                 del entry["witness"]
-            yield f"# {one_line(finding['finding_id'])}\n[[fault]]\n{tomli_w.dumps(entry)}"
+            yield f"# {one_line(finding['finding_id'])}\n[[fault]]\n{tomli_w.dumps({key: value for key, value in entry.items() if value})}"
     for row in unexpected_passes:
         yield f"# Remove this entry, or end its version range: {one_line(row['message'])}\n"
 
 
 def _entry(finding: Row, version: str) -> Row:
+    toggle = glob.escape(finding["toggle"].rpartition("+")[2])
     cases = [glob.escape(case_id) for case_id in sorted(finding["case_ids"])]
     if finding["kind"] in (COLLISION, Status.STATE_DEPENDENT):
         # Which cases fall victim depends on the order in which they run.
@@ -37,6 +38,6 @@ def _entry(finding: Row, version: str) -> Row:
         "versions": f"=={version}",
         "cases": cases,
         "status": [status for status in finding["statuses"] if Status(status).fails],
-        "toggles": ["*" if finding["toggle"] == DEFAULT else finding["toggle"]],
+        "toggles": ["*"] if toggle == DEFAULT else list(dict.fromkeys([toggle, "combined"])),
         "witness": list(finding["trigger"]),
     }

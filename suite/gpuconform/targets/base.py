@@ -16,6 +16,8 @@ ModelSource = bytes | Path
 
 DEFAULT = "default"
 
+_SHAPE_OPS = {"Shape", "Size", "Gather", "Concat", "Squeeze", "Unsqueeze", "Reshape", "Identity"}
+
 
 def _every_case(case: Case) -> bool:
     return True
@@ -90,6 +92,14 @@ class Work:
     feeds: Feeds
     under_test: frozenset[str]
     """The op types that must run on WebGPU. If it is empty, any one node will do."""
+
+    def fallback(self, on_webgpu: set[str], on_cpu: set[str]) -> str:
+        """Why a result would not count as WebGPU's, given the op types that run on each side."""
+        # A runtime replaces an op that it has no kernel for with the op's body, which is then under test.
+        is_inlined = self.under_test and not self.under_test & (on_webgpu | on_cpu)
+        if fallen := on_cpu - _SHAPE_OPS if is_inlined else on_cpu & self.under_test:
+            return f"{', '.join(sorted(fallen))} fell back to the CPU"
+        return "" if on_webgpu else "no node ran on WebGPU"
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,6 @@ class OrtRuntime:
 
     def _attempt(self, work: Work) -> Outcome:
         """The exception stays in here, since its traceback would keep the session and the cache alive."""
-        on_cpu: list[Any] = []
         try:
             if work.slot not in self._sessions:
                 self._sessions[work.slot] = self._load(work)
@@ -101,9 +100,10 @@ class OrtRuntime:
             parts = session.get_provider_graph_assignment_info()
             on_cpu = [node for part in parts if part.ep_name != PROVIDER for node in part.get_nodes()]
             names = tuple(f"{node.op_type} {node.name}".strip() for node in on_cpu)
-            fallen = sorted({node.op_type for node in on_cpu} & work.under_test)
-            if fallen or not any(part.ep_name == PROVIDER for part in parts):
-                message = f"{', '.join(fallen)} fell back to the CPU" if fallen else "no node ran on WebGPU"
+            on_webgpu = {
+                node.op_type for part in parts if part.ep_name == PROVIDER for node in part.get_nodes()
+            }
+            if message := work.fallback(on_webgpu, {node.op_type for node in on_cpu}):
                 return Outcome(failure=Status.UNSUPPORTED, message=message, cpu_nodes=names)
             return Outcome(session.run(None, work.feeds), cpu_nodes=names)
         except Exception as error:

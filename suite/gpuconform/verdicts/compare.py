@@ -45,7 +45,13 @@ def judge(outcome: Outcome, truth: Truth, *, must_reject: bool, wide_sums: bool)
         return Verdict(Status.ORACLE_SUSPECT, f"the oracle has no answer: {answer.problem}")
     if outcome.outputs is None:
         return Verdict(Status.ERROR, outcome.message)
+    if not are_tensors(outcome.outputs):
+        return Verdict(Status.ORACLE_SUSPECT, "an output is not a tensor")
     return replace(_against(outcome.outputs, answer.outputs, truth, wide_sums), oracle=answer.source)
+
+
+def are_tensors(outputs: Sequence[object]) -> bool:
+    return all(isinstance(output, np.ndarray | np.generic) for output in outputs)
 
 
 def _against(actual: list[Array], expected: list[Array], truth: Truth, wide_sums: bool) -> Verdict:

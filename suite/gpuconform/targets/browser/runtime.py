@@ -109,9 +109,10 @@ class BrowserRuntime:
         names = tuple(f"{op} {name}".strip() for op, name in on_cpu)
         if others := placed.keys() - {_CPU, self._release.provider.name}:
             raise BadInput(f"{self._release.bundle} holds {min(others)}, not {self._release.provider.name}")
-        fallen = sorted({op for op, _ in on_cpu} & work.under_test)
-        if fallen or self._release.provider.name not in placed:
-            message = f"{', '.join(fallen)} fell back to the CPU" if fallen else "no node ran on WebGPU"
+        on_webgpu = placed.get(self._release.provider.name)
+        # When one provider takes the whole graph, the log names no nodes.
+        types = set() if on_webgpu is None else {op for op, _ in on_webgpu} or {"all"}
+        if message := work.fallback(types, {op for op, _ in on_cpu}):
             return Outcome(failure=Status.UNSUPPORTED, message=message, cpu_nodes=names)
         return dataclasses.replace(self._infer(work), cpu_nodes=names)
 
