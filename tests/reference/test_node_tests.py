@@ -20,8 +20,8 @@ from gpuconform_ref.errors import Unsupported
 from gpuconform_ref.runtime.context import Context
 from reference_helpers import CONFIGURATIONS, run_on_cpu
 
-FEWEST_PASSES = 1890
-MOST_DISPUTED = 19
+FEWEST_PASSES = 1900
+MOST_DISPUTED = 10
 SUPPORTED_TYPES = {onnx.helper.np_dtype_to_tensor_dtype(dtype.numpy) for dtype in dtypes.ALL}
 RANDOM_OPS = {
     "Bernoulli",

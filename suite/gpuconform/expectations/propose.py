@@ -21,7 +21,8 @@ def proposal(runs: Sequence[Row], findings: Iterable[Row], unexpected_passes: It
             if own_cases:
                 # A witness is looked up in the catalogue.
                 del entry["witness"]
-            yield f"# {one_line(finding['finding_id'])}\n[[fault]]\n{tomli_w.dumps({key: value for key, value in entry.items() if value})}"
+            given = {key: value for key, value in entry.items() if value}
+            yield f"# {one_line(finding['finding_id'])}\n[[fault]]\n{tomli_w.dumps(given)}"
     for row in unexpected_passes:
         yield f"# Remove this entry, or end its version range: {one_line(row['message'])}\n"
 

@@ -48,7 +48,7 @@ def archive(finding: Row) -> bytes:
 def _unpacked(finding: Row) -> dict[str, bytes]:
     if not finding["evidence"]:
         raise BadInput(
-            f"{finding['finding_id']} was too large to store, or has external data; replay it: {finding['replay']}"
+            f"{finding['finding_id']} is too large or has external data; replay it: {finding['replay']}"
         )
     with zipfile.ZipFile(io.BytesIO(finding["evidence"])) as zipped:
         # A store may come from someone else, so only the names that we write are taken from it.
