@@ -16,6 +16,7 @@ from gpuconform.store.files import Row, Store
 from gpuconform.targets.base import Target, Toggle, short_hash
 from gpuconform_cases import catalogue
 from gpuconform_cases.case import Case
+from gpuconform_cases.errors import BadCase
 
 Op = tuple[str, str]
 """A domain and an op type."""
@@ -53,10 +54,17 @@ def record(store: Store, parts: Sequence[Row]) -> Iterator[str]:
             continue
         results = store.rows("results", part["run_id"], ["case_id", "status"], target=target)
         judged = {row["case_id"] for row in results if Status(row["status"]).is_judged}
-        found = _rows(registered, map(catalogue.find, sorted(judged)))
+        found = _rows(registered, _still_in_catalogue(sorted(judged)))
         origin = {name: part[name] for name in ("run_id", "target", "environment")} | {"shard": "1/1"}
         store.write("coverage", part["run_id"], short_hash(target), [origin | row for row in found])
         yield from _describe(target, found)
+
+
+def _still_in_catalogue(case_ids: Iterable[str]) -> Iterator[Case]:
+    """A run may be older than the catalogue."""
+    for case_id in case_ids:
+        with contextlib.suppress(BadCase):
+            yield catalogue.find(case_id)
 
 
 def _registered(target: Target) -> Mapping[Op, set[str]] | None:

@@ -67,7 +67,8 @@ def _fence_for(text: object) -> str:
 def _inline(text: object) -> str:
     """Markdown code, in which nothing from a model or a runtime can take effect."""
     flat = " ".join(str(text).split())
-    return f"{_fence_for(flat)} {flat} {_fence_for(flat)}"
+    fence, gap = _fence_for(flat), " " * ("`" in flat)
+    return f"{fence}{gap}{flat}{gap}{fence}"
 
 
 def _block(text: object, language: str = "text") -> str:
