@@ -22,7 +22,7 @@ from gpuconform_cases.node_tests import NodeTest
 from gpuconform_ref.faults.attributes import IgnoredAttribute
 from gpuconform_ref.faults.base import Fault, Kind, Launch, Remembering
 from gpuconform_ref.faults.shaders import DefiedSwitch
-from gpuconform_ref.faults.state import ForgetfulKey
+from gpuconform_ref.faults.state import ForgetfulKey, HastyPool
 
 _T = TypeVar("_T")
 
@@ -79,7 +79,11 @@ class Search:
         return [] if case.elements > profiles.LARGE_ELEMENTS else self._atlas.survey(toggle).launches(case)
 
     def _list_reached(self, case: Case) -> list[Launch]:
-        return list(filter(self._fault.reaches, self._launches(case)))
+        launches = self._launches(case)
+        # A buffer has to be written, read and released before a later launch's upload can take it.
+        if isinstance(self._fault, HastyPool) and len(launches) < 3:
+            return []
+        return list(filter(self._fault.reaches, launches))
 
     def _reaches(self, case: Case) -> bool:
         if case.must_reject or case.elements > profiles.LARGE_ELEMENTS:

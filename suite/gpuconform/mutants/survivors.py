@@ -51,6 +51,10 @@ GAPS = {
     "Neither oracle runs a DeformConv of another rank than 2": ["key-Deform.rank"],
     "Neither oracle applies it as specified": ["attribute-TreeEnsemble.post_transform"],
     "The CPU provider ignores it too, so the mutant agrees with the oracle": ["attribute-MatMulBnb4.transB"],
+    "Nearly every wrong hit has another number of bindings, and so is an error": ["key-Operand.segments"],
+    "No case in the folded grid's sample takes this variant with enough workgroups": [
+        "raw-id-PackedMatMulTiled"
+    ],
     "It changes only what infinities give, which the verdicts leave open": ["attribute-IsInf.*"],
 }
 
