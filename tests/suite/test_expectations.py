@@ -79,7 +79,7 @@ def test_an_unexpected_pass_is_red(tmp_path, entry):
 
 
 @pytest.mark.parametrize(
-    "path", Path(expectations.__file__).parent.glob("*.toml"), ids=lambda path: path.name
+    "path", sorted(Path(expectations.__file__).parent.glob("*.toml")), ids=lambda path: path.name
 )
 def test_each_shipped_witness_is_a_case_that_its_entry_covers(path):
     for fault in expectations.read(path):
