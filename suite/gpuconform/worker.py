@@ -5,6 +5,7 @@ import ctypes
 import os
 import pickle
 import pkgutil
+import re
 import signal
 import subprocess
 import sys
@@ -18,7 +19,9 @@ from gpuconform.errors import USER_ERRORS, one_line
 
 _PR_SET_PDEATHSIG = 1
 _START_SECONDS = 300
-_LAST_WORDS_BYTES = 400
+_LAST_WORDS_BYTES = 4000
+# What onnxruntime logs at every step, which says nothing about a death.
+_ROUTINE_LOG = re.compile(r"\[[VI]:onnxruntime.*|End ===")
 
 
 class WorkerDied(Exception):
@@ -109,7 +112,7 @@ def _describe_exit(code: int) -> str:
 
 def _last_words(log: IO[bytes]) -> str:
     log.seek(max(0, log.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
-    words = one_line(log.read().decode(errors="replace"))
+    words = one_line(_ROUTINE_LOG.split(log.read().decode(errors="replace"))[-1], _LAST_WORDS_BYTES // 8)
     return f"; last output: {words}" if words else ""
 
 
