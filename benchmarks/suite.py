@@ -44,7 +44,7 @@ def measure(*arguments: str) -> Measured:
         with psutil.Popen(command, stdout=subprocess.DEVNULL) as run:
             while True:
                 with contextlib.suppress(psutil.TimeoutExpired):
-                    status = run.wait(5)
+                    status = run.wait(2)
                     break
                 with contextlib.suppress(psutil.Error):
                     peak = max(

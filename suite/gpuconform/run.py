@@ -21,7 +21,7 @@ from gpuconform.settings import Settings
 from gpuconform.status import Mode, Status
 from gpuconform.store.files import Row, Store
 from gpuconform.targets import native
-from gpuconform.targets.base import DEFAULT
+from gpuconform.targets.base import DEFAULT, Toggle
 from gpuconform_cases.case import Case
 
 JOIN = 0
@@ -40,11 +40,14 @@ class Run:
         self._started_at, self._saved = datetime.now(UTC), time.monotonic()
         self.plan = Plan(settings, cases)
         self._is_join = settings.shard[0] == JOIN
-        self.batches = [] if self._is_join else self.plan.batches()
         self.store = Store(settings.store)
         if settings.subgroup_size:
             os.environ.update(native.subgroup_environment(settings.subgroup_size))
         workers = Workers(settings.step_timeout)
+        # They start up while the batches are planned.
+        for target in self.plan.targets.values():
+            workers.of(target, Toggle()).start()
+        self.batches = [] if self._is_join else self.plan.batches()
         found = {name: workers.describe(target) for name, target in self.plan.targets.items()}
         for name, description in found.items():
             if settings.subgroup_size not in (None, description.subgroup_size):

@@ -52,19 +52,22 @@ class Worker:
                 env={"OPENBLAS_NUM_THREADS": "1", **os.environ, **self._environment},
             )
             self._child, self._ready = (process, log), False
+            assert process.stdin is not None
+            _send(self._recipe, process.stdin)
 
     def call(self, method: str, *arguments: object, timeout: float) -> Any:
         self.start()
         if not self._ready:
             try:
-                self._exchange(self._recipe, _START_SECONDS)
+                self._exchange(None, _START_SECONDS)
             except BaseException:
                 self.close()
                 raise
             self._ready = True
         return self._exchange((method, arguments), timeout)
 
-    def _exchange(self, request: object, timeout: float) -> Any:
+    def _exchange(self, request: object | None, timeout: float) -> Any:
+        """Without a request, it waits for the answer to the recipe."""
         assert self._child is not None
         process, log = self._child
         assert process.stdin is not None
@@ -76,11 +79,12 @@ class Worker:
             process.kill()
 
         watchdog = threading.Timer(timeout, expire)
-        # The child shares this offset, so its next words start the file afresh.
-        log.truncate(log.seek(0))
         watchdog.start()
         try:
-            _send(request, process.stdin)
+            if request is not None:
+                # The child shares this offset, so its next words start the file afresh.
+                log.truncate(log.seek(0))
+                _send(request, process.stdin)
             succeeded, answer = pickle.load(process.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):
             ending = f"{_describe_exit(process.wait())}{_last_words(log)}"
