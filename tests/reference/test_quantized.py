@@ -14,6 +14,7 @@ from gpuconform_ref.kernels.packed_matmul import (
     PackedMatMulStaged,
     PackedMatMulTiled,
     PackedMatVec,
+    SumOfParts,
     packed_matmul,
 )
 from gpuconform_ref.kernels.quantize import Blocks, dequantize, quantize
@@ -87,17 +88,18 @@ def test_packed_matmul_is_exact_on_small_integers(context, rng, dtype, m, k, n, 
     np.testing.assert_array_equal(y.download(), a @ plain.T + bias)
 
 
-@pytest.mark.parametrize("dtype", [U2, U4, U8])
-def test_staged_weights_over_several_tiles_and_ragged_edges(dtype):
+@pytest.mark.parametrize(("dtype", "n", "blocks"), [(U2, 133, 4), (U4, 133, 3), (U8, 133, 4), (U4, 68, 4)])
+def test_staged_weights_over_several_tiles_and_parts_with_ragged_edges(dtype, n, blocks):
     rng = np.random.default_rng(0)
-    a, scales = rng.integers(-2, 3, (131, 96)), rng.integers(1, 4, (133, 3))
-    weights = rng.integers(0, 1 << dtype.bits, (133, 3, 32))
+    a, scales = rng.integers(-2, 3, (131, 32 * blocks)), rng.integers(1, 4, (n, blocks))
+    weights, bias = rng.integers(0, 1 << dtype.bits, (n, blocks, 32)), rng.integers(-9, 9, n)
     with Context().activate() as context:
         inputs = Tensor.of(a, F32), Tensor.of(weights, dtype), Tensor.of(scales, F32)
-        y = packed_matmul(*inputs, None, None, F32).download()
-    assert [type(spec.kernel) for spec in context.pipelines.compiled] == [PackedMatMulStaged]
+        y = packed_matmul(*inputs, None, Tensor.of(bias, F32), F32).download()
+    kernels = [type(spec.kernel) for spec in context.pipelines.compiled]
+    assert kernels == [PackedMatMulStaged, *[SumOfParts] * (blocks == 4)]
     plain = (weights - (1 << dtype.bits - 1)) * scales[..., None]
-    np.testing.assert_array_equal(y, a @ plain.reshape(133, -1).T)
+    np.testing.assert_array_equal(y, a @ plain.reshape(n, -1).T + bias)
 
 
 @pytest.mark.parametrize("api", ["wgpu", "dawn"])
@@ -139,12 +141,16 @@ def test_the_catalogue_reaches_each_variant():
     for changes in ("", "block=16", "bits=8", "m=8", "m=8,block=16", "m=8,bits=8", "m=33"):
         case = catalogue.find(f"MatMulNBits/product:{changes}")
         backend.run_model(case.model(), case.feeds(0), context=context)
+    for changes in ("bits=8", "k=128", "size=33x7,k=128,bias=true"):
+        case = catalogue.find(f"MatMulNBits/prompt:{changes}")
+        backend.run_model(case.model(), case.feeds(0), context=context)
     kernels = [pipeline.spec.kernel for pipeline in context.pipelines.compiled.values()]
+    assert {SumOfParts(1), SumOfParts(4)} <= set(kernels)
     assert {(type(k), k.width, k.packed_decode) for k in kernels if isinstance(k, PackedMatMul)} == {
         (variant, *form)
         for variant in (PackedMatVec, PackedMatMulTiled)
         for form in ((4, False), (1, False), (4, True))
-    } | {(PackedMatMulStaged, 1, False)}
+    } | {(PackedMatMulStaged, 1, False), (PackedMatMulStaged, 1, True)}
 
 
 def _key_without_widths(spec):

@@ -166,15 +166,19 @@ def vocabulary(g: Graph, bits: int, size: tuple[int, int], m: int) -> Value:
 
 @family(
     "MatMulNBits",
+    bases=[{"k": 128, "bias": True}],
     bits=[4, 8, 2],
     dtype=sweeps.FLOATS,
-    size=[(70, 20), (131, 260)],
+    size=[(70, 20), (131, 260), (33, 7)],
+    k=[64, 128],
+    block=[32, 256],
+    bias=sweeps.FLAGS,
     values=["integers"],
     const=[True],
 )
-def prompt(g: Graph, bits: int, dtype: str, size: tuple[int, int]) -> Value:
+def prompt(g: Graph, bits: int, dtype: str, size: tuple[int, int], k: int, block: int, bias: bool) -> Value:
     """Many tokens at once, which fill several tiles of rows."""
-    return _nbits(g, g.input(dtype, (size[0], 64)), dtype, (64, size[1]), bits, 32)
+    return _nbits(g, g.input(dtype, (size[0], k)), dtype, (k, size[1]), bits, block, bias=bias)
 
 
 @family(

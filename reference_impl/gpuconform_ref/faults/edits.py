@@ -111,8 +111,8 @@ EDITS: dict[Kind, list[tuple[str, Edit, Condition]]] = {
         ("ArgReduce", _in("arg_reduce", *_ROW_TAIL), _ragged_row),
         ("Softmax", _in("softmax", *_ROW_TAIL), _ragged_row),
         ("Normalize", _in("normalize", *_ROW_TAIL), _ragged_row),
-        ("PackedMatVec", _in("packed_matmul", "4u, u.n);", "4u, u.n / 4u * 4u);"), _ragged("n")),
-        ("PackedMatMulTiled", _in("packed_matmul", "4u, u.n);", "4u, u.n / 4u * 4u);"), _ragged("n")),
+        ("PackedMatVec", _in("packed_result", "4u, u.n);", "4u, u.n / 4u * 4u);"), _ragged("n")),
+        ("PackedMatMulTiled", _in("packed_result", "4u, u.n);", "4u, u.n / 4u * 4u);"), _ragged("n")),
         *(
             fault
             for name in ("SplitDepth", "Staged", "Strips")
@@ -137,7 +137,9 @@ EDITS: dict[Kind, list[tuple[str, Edit, Condition]]] = {
             _in("matmul_split", "thread < WORKGROUP_SIZE", "thread + QUADS < WORKGROUP_SIZE"),
             _always,
         ),
-        ("PackedMatMulTiled", _in("packed_matmul", "load < loads", "load + 1u < loads"), _always),
+        ("PackedMatMulTiled", _in("packed_matmul", "load < u.steps", "load + 1u < u.steps"), _always),
+        ("PackedMatMulStaged", _in("packed_staged", "step <= last", "step < last"), _always),
+        ("SumOfParts", _in("packed_parts", "part < u.parts", "part + 1u < u.parts"), _always),
         ("PackedMatVec", _in("packed_matmul", "other < SPLITS", "other + 1u < SPLITS"), _always),
         ("Reduce", _in("reduce", *_ROW_END), _always),
         ("ArgReduce", _in("arg_reduce", *_ROW_END), _always),

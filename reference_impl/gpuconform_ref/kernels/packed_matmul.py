@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from gpuconform_ref.dtypes import U32, DType
+from gpuconform_ref.dtypes import F32, U32, DType
 from gpuconform_ref.kernels.elementwise import concatenate, full
 from gpuconform_ref.runtime.context import active, enabled
 from gpuconform_ref.runtime.launch import launch, vector_width
@@ -13,9 +13,11 @@ from gpuconform_ref.tensor import Tensor
 # With fewer rows, most of a tile would be wasted.
 _FEWEST_TILED_ROWS = 4
 _FEWEST_STAGED_ROWS = 32
-_STAGED_BYTES = 1 << 15
 _DEEPEST_SHALLOW = 128
-_RESULTS_THAT_FILL_A_GPU = 1 << 19
+# With this many, little of a large GPU stands idle while the last ones finish.
+_AMPLE_WORKGROUPS = 1536
+_MOST_PARTS = 8
+_FEWEST_STEPS_IN_A_PART = 4
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,10 @@ class PackedMatMul(Kernel):
     def terms_per_step(self) -> int:
         return 32 * self.width // self.bits
 
+    def parts_for(self, tiles: int, steps: int) -> int:
+        """The workgroups that share a tile, each summing one part of the depth."""
+        return 1
+
 
 class PackedMatVec(PackedMatMul):
     """Bound by memory, so neighbouring threads read neighbouring words."""
@@ -55,35 +61,46 @@ class PackedMatMulTiled(PackedMatMul):
 
 
 class PackedMatMulStaged(PackedMatMul):
-    """For many rows. A workgroup decodes each weight of its square tile once, into its memory."""
+    """For many rows. A workgroup decodes each weight of its tile once, into its memory."""
 
     template = "packed_staged.wgsl"
     rows = 128
 
     @property
     def workgroup_size(self) -> int:
-        return 256
+        return 128
 
     @property
     def columns(self) -> int:
-        return self.rows
+        return 64
 
     @property
     def terms_per_step(self) -> int:
         return 16
 
+    def parts_for(self, tiles: int, steps: int) -> int:
+        return max(1, min(-(-_AMPLE_WORKGROUPS // tiles), steps // _FEWEST_STEPS_IN_A_PART, _MOST_PARTS))
 
-def _variant_for(m: int, k: int, n: int) -> type[PackedMatMul]:
-    context = active()
+
+@dataclass(frozen=True)
+class SumOfParts(Kernel):
+    """Adds up what `PackedMatMulStaged` leaves, and the bias."""
+
+    template = "packed_parts.wgsl"
+    width: int
+    """4 if the result is stored as whole vectors, else 1."""
+
+
+def _variant_for(m: int, k: int) -> type[PackedMatMul]:
+    # A shallow product is quick in any variant, so it goes by its rows alone, and every device runs them all.
+    is_deep = k > _DEEPEST_SHALLOW
     if m < _FEWEST_TILED_ROWS:
         return PackedMatVec
-    # A shallow product is quick in any variant, so it goes by its rows alone, and every device runs them all.
-    if k > _DEEPEST_SHALLOW and context.is_software:
+    if is_deep and active().is_software:
         return PackedMatMulTiled
-    if k > _DEEPEST_SHALLOW and m * n < _RESULTS_THAT_FILL_A_GPU:
-        return PackedMatVec
-    can_stage = enabled("vec4") and context.limits["max-compute-workgroup-storage-size"] >= _STAGED_BYTES
-    return PackedMatMulStaged if can_stage and m >= _FEWEST_STAGED_ROWS else PackedMatMulTiled
+    if m >= _FEWEST_STAGED_ROWS:
+        return PackedMatMulStaged if enabled("vec4") else PackedMatMulTiled
+    return PackedMatVec if is_deep else PackedMatMulTiled
 
 
 def packed_matmul(
@@ -98,24 +115,45 @@ def packed_matmul(
         a = concatenate([a, full((m, padding), 0, a.dtype)], 1)
     words = weights.reinterpret(U32)
     whole_zeros = zeros is None or not zeros.dtype.is_float
-    variant = _variant_for(m, k, n)
+    variant = _variant_for(m, k)
     width = 1 if variant is PackedMatMulStaged else vector_width(words.shape[-1])
     kernel = variant(bits, width, packed_decode=bits == 8 and whole_zeros and enabled("packedDecode"))
-    column_tiles = -(-n // kernel.columns)
+    column_tiles, steps_per_block = -(-n // kernel.columns), block_size // kernel.terms_per_step
+    tiles, steps = column_tiles * -(-m // kernel.rows), blocks * steps_per_block
+    count = kernel.parts_for(tiles, steps) if tiles else 1
     out = Tensor.empty((m, n), dtype)
+    parts = Tensor.empty((count, m, -(-n // 4) * 4), F32) if count > 1 else None
     launch(
         kernel,
-        {"a": a.dense(), "words": words, "scales": scales, "zeros": zeros, "bias": bias},
-        {"out": out},
+        {"a": a.dense(), "words": words, "scales": scales, "zeros": zeros, "bias": None if parts else bias},
+        {"parts": parts} if parts else {"out": out},
         {
             "m": m,
             "n": n,
             "blocks": blocks,
             "zeros_per_column": zeros.shape[-1] if zeros else 0,
-            "block_shift": (block_size // kernel.terms_per_step).bit_length() - 1,
+            "block_shift": steps_per_block.bit_length() - 1,
+            "steps": steps,
             "column_tiles": column_tiles,
+            "tiles": tiles,
+            "parts": count,
         },
-        workgroups=column_tiles * -(-m // kernel.rows),
-        vectors=[name for name, wide in (("a", enabled("vec4")), ("words", width == 4)) if wide],
+        workgroups=count * tiles,
+        vectors=["parts", *["a"] * enabled("vec4"), *["words"] * (width == 4)],
     )
+    if parts:
+        _add_up(parts, bias, out)
     return out
+
+
+def _add_up(parts: Tensor, bias: Tensor | None, out: Tensor) -> None:
+    (count, m, padded), n = parts.shape, out.shape[1]
+    width = vector_width(n, out)
+    launch(
+        SumOfParts(width),
+        {"parts": parts, "bias": bias},
+        {"out": out},
+        {"m": m, "n": n, "parts": count},
+        threads=m * padded // 4,
+        vectors=["parts", *["out"] * (width == 4)],
+    )

@@ -3,13 +3,7 @@
 const SPLITS = {{ k.splits }}u;
 
 {% include "kernels/packed_decode.wgsl" %}
-
-fn finish(row: u32, first_column: u32, sums: vec4<f32>) {
-  if (row >= u.m) { return; }
-  for (var column = first_column; column < min(first_column + 4u, u.n); column++) {
-    store_out(row * u.n + column, sums[column - first_column]{{ " + load_bias(column)" if bias is defined }});
-  }
-}
+{% include "kernels/packed_result.wgsl" %}
 
 {% if k.splits > 1 %}
 var<workgroup> partial_sums: array<vec4<f32>, WORKGROUP_SIZE>;
@@ -23,18 +17,17 @@ fn each_group(group: u32, local: u32) {
 {% endif %}
   // Past an edge, the last row or column is summed again and not stored.
   let columns = min(first_column + vec4(0u, 1u, 2u, 3u), vec4(u.n - 1u));
-  let loads = u.blocks << u.block_shift;
 {% for row in range(k.rows) %}
-  let start{{ row }} = min(first_row + {{ row }}u, u.m - 1u) * loads * {{ k.width * quads_per_word }}u;
+  let start{{ row }} = min(first_row + {{ row }}u, u.m - 1u) * u.steps * {{ k.width * quads_per_word }}u;
   var sums{{ row }} = vec4(0.0);
 {% endfor %}
 
-  for (var load = {{ "local % SPLITS" if k.splits > 1 else "0u" }}; load < loads; load += SPLITS) {
+  for (var load = {{ "local % SPLITS" if k.splits > 1 else "0u" }}; load < u.steps; load += SPLITS) {
     let block = load >> u.block_shift;
     let scale = vec4({% for c in "xyzw" %}load_scales(columns.{{ c }} * u.blocks + block), {% endfor %});
     let zero = vec4({% for c in "xyzw" %}zero_point(columns.{{ c }}, block), {% endfor %});
 {% for c in "xyzw" %}
-    var words_{{ c }} = {{ "load4_words" if k.width == 4 else "load_words" }}(columns.{{ c }} * loads + load);
+    var words_{{ c }} = {{ "load4_words" if k.width == 4 else "load_words" }}(columns.{{ c }} * u.steps + load);
 {% endfor %}
     for (var word = 0u; word < {{ k.width }}u; word++) {
 {% for part in range(quads_per_word) %}
