@@ -28,6 +28,7 @@ COLD_OPS = (
     *("Sigmoid", "Sub", "Tanh", "Transpose"),
 )
 PLAIN_LOOP_EVERY = 8
+_FATAL_ONLY = 4
 
 
 class Measured(NamedTuple):
@@ -73,28 +74,49 @@ def cold() -> None:
         "run", "--target", "ort", "--profile", "full", "--mode", "cold", "--toggle", "default", *ops
     )
     cases = [case for op in COLD_OPS for case in profiles.cases_of(op, "full", None)][::PLAIN_LOOP_EVERY]
-    started = time.perf_counter()
-    plain = plain_loop(cases)
-    each, ours = (time.perf_counter() - started) / len(cases), suite.seconds / len(suite.results)
+    each, ours = plain_loop(cases) / len(cases), suite.seconds / len(suite.results)
     statuses = {row["case_id"]: row["status"] for row in suite.results}
-    same = sum(statuses[case.id] == status for case, status in zip(cases, plain, strict=True))
+    same = sum(statuses[case_id] == status for case_id, status in in_one_worker(cases).items())
     print(f"suite: {len(suite.results)} cold verdicts, {ours * 1e3:.1f} ms each, {suite.megabytes:.0f} MB")
-    print(f"plain loop: {len(cases)} of them, {each * 1e3:.1f} ms each, {same} with the same status")
-    print(f"{each / ours:.1f} times as fast")
+    print(f"plain loop: {len(cases)} of them, {each * 1e3:.1f} ms each")
+    print(f"{each / ours:.1f} times as fast; {same} have the same status when run one after another")
 
 
-def plain_loop(cases: Sequence[Case]) -> list[str]:
-    """One session after another, each created, run, judged and dropped."""
-    from gpuconform import targets
+def plain_loop(cases: Sequence[Case]) -> float:
+    """Seconds to create, run and drop a session for each. It pays for no start-up, oracle or store."""
+    import onnxruntime
+
+    from gpuconform.targets.ort import Ort
+    from gpuconform.targets.ort_runtime import load_plugin
+    from gpuconform.trial import Step
+
+    onnxruntime.set_default_logger_severity(_FATAL_ONLY)
+    devices, works = load_plugin(Ort("ort").build), [Step.of(case).work() for case in cases]
+    started = time.perf_counter()
+    for work in works:
+        options = onnxruntime.SessionOptions()
+        options.add_provider_for_devices(devices, {})
+        # Some cases are refused, and some must be.
+        with contextlib.suppress(Exception):
+            onnxruntime.InferenceSession(work.model, options, enable_fallback=0).run(None, work.feeds)
+    return time.perf_counter() - started
+
+
+def in_one_worker(cases: Sequence[Case]) -> dict[str, str]:
+    """The statuses when nothing overlaps."""
     from gpuconform.judge import Judge
     from gpuconform.oracle.client import Oracle
     from gpuconform.rig import Rig, Workers
     from gpuconform.targets.base import Toggle
+    from gpuconform.targets.ort import Ort
     from gpuconform.trial import Step
 
+    class Alone(Ort):
+        workers_in_turn = 1
+
     with contextlib.closing(Workers(120)) as workers, contextlib.closing(Oracle(120)) as oracle:
-        judge = Judge(Rig(workers, targets.resolve("ort"), Toggle()), oracle)
-        return [judge.cold(Step.of(case)).verdict.status for case in cases]
+        judge = Judge(Rig(workers, Alone("ort"), Toggle()), oracle)
+        return {case.id: judge.cold(Step.of(case)).verdict.status for case in cases}
 
 
 def growth() -> None:

@@ -101,6 +101,9 @@ class Plan:
             raise BadInput("these options select no trial")
         return mine
 
+    def size_of(self, op: str) -> int:
+        return len(self._cases_of(op))
+
     @property
     def hunts(self) -> bool:
         return not self._replay and self._named is None

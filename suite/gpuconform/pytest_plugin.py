@@ -83,7 +83,7 @@ def pytest_cmdline_main(config: pytest.Config) -> None:
     if option.numprocesses is None and jobs > 1 and not option.usepdb:
         option.numprocesses = jobs
     if option.numprocesses:
-        option.dist = "loadgroup"
+        option.dist, option.loadscopereorder = "loadgroup", False
         run.runner.close()
 
 
@@ -99,7 +99,9 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "batch" in metafunc.fixturenames:
-        batches = metafunc.config.stash[_PLAN].batches()
+        plan = metafunc.config.stash[_PLAN]
+        # The largest ops go first, so that no job is left to finish one alone.
+        batches = sorted(plan.batches(), key=lambda batch: -plan.size_of(batch.op))
         grouped = [pytest.param(b, id=str(b), marks=pytest.mark.xdist_group(b.op)) for b in batches]
         metafunc.parametrize("batch", grouped)
 

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import time
+from collections import deque
 from collections.abc import Sequence
 
 from gpuconform.errors import BadInput
@@ -17,17 +18,30 @@ _HEAVY_PATIENCE = 5
 
 
 class Workers:
-    """One long-lived worker for each target and process environment."""
+    """The long-lived workers of each target and process environment."""
 
     def __init__(self, timeout: float) -> None:
         self.timeout = timeout
-        self._workers: dict[tuple[object, ...], Worker] = {}
+        self._rotas: dict[tuple[object, ...], deque[Worker]] = {}
 
     def of(self, target: Target, toggle: Toggle) -> Worker:
+        """The one whose turn it is."""
+        return self._rota(target, toggle)[0]
+
+    def take_turn(self, target: Target, toggle: Toggle) -> Worker:
+        rota = self._rota(target, toggle)
+        rota.rotate(-1)
+        return rota[-1]
+
+    def _rota(self, target: Target, toggle: Toggle) -> deque[Worker]:
         key = (target.name, *sorted(toggle.environment.items()))
-        if key not in self._workers:
-            self._workers[key] = Worker(target.runtime, *target.prepare(), environment=toggle.environment)
-        return self._workers[key]
+        if key not in self._rotas:
+            # A toggle with a process of its own has one trial for each op, so it never waits for itself.
+            count, arguments = 1 if toggle.environment else target.workers_in_turn, target.prepare()
+            self._rotas[key] = deque(
+                Worker(target.runtime, *arguments, environment=toggle.environment) for _ in range(count)
+            )
+        return self._rotas[key]
 
     def describe(self, target: Target) -> Description:
         try:
@@ -37,8 +51,9 @@ class Workers:
         return description
 
     def close(self) -> None:
-        while self._workers:
-            self._workers.popitem()[1].close()
+        while self._rotas:
+            for worker in self._rotas.popitem()[1]:
+                worker.close()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +64,7 @@ class Rig:
 
     def run(self, steps: Sequence[Step]) -> list[Outcome]:
         """From a cold cache. After a crash or a hang, the remaining steps go on from cold."""
-        worker, outcomes, alive = self.workers.of(self.target, self.toggle), [], False
+        worker, outcomes, alive = self.workers.take_turn(self.target, self.toggle), [], False
         for step in steps:
             work = step.work()
             if not alive:
@@ -64,6 +79,8 @@ class Rig:
             # A runtime may outlive a crash, of a tab or a device, but its models and cache do not.
             alive = not (outcome.failure and outcome.failure.kills_worker)
             outcomes.append(dataclasses.replace(outcome, seconds=time.perf_counter() - started))
+        if alive and self.target.workers_in_turn > 1:
+            worker.post("reset", self.toggle.options)
         return outcomes
 
     def _reset(self, worker: Worker) -> None:

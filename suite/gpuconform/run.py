@@ -77,9 +77,8 @@ class Run:
 
     def default_jobs(self) -> int:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        per_core = min(target.workers_per_core for target in self.plan.targets.values())
-        # Each job holds three processes, so a large machine is not filled by default.
-        return max(1, min(int(cores * per_core), 12, len({batch.op for batch in self.batches})))
+        # Each job holds several processes, so a large machine is not filled by default.
+        return max(1, min(cores, 12, len({batch.op for batch in self.batches})))
 
     def run_here(self) -> None:
         """Every batch in this process, and then the end of the run."""

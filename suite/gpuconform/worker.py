@@ -18,7 +18,7 @@ from typing import IO, Any
 from gpuconform.errors import USER_ERRORS, one_line
 
 _PR_SET_PDEATHSIG = 1
-_START_SECONDS = 300
+_CATCH_UP_SECONDS = 300
 _LAST_WORDS_BYTES = 4000
 # What onnxruntime logs at every step, which says nothing about a death.
 _ROUTINE_LOG = re.compile(r"\[[VI]:onnxruntime.*|End ===")
@@ -38,6 +38,7 @@ class Worker:
         self._recipe = (factory, arguments)
         self._environment = environment
         self._child: tuple[subprocess.Popen[bytes], IO[bytes]] | None = None
+        self._is_busy = False
 
     def start(self) -> None:
         """Begin to start up, without waiting."""
@@ -51,23 +52,38 @@ class Worker:
                 stderr=log,
                 env={"OPENBLAS_NUM_THREADS": "1", **os.environ, **self._environment},
             )
-            self._child, self._ready = (process, log), False
-            assert process.stdin is not None
-            _send(self._recipe, process.stdin)
+            self._child = process, log
+            self._hand_over(self._recipe)
 
     def call(self, method: str, *arguments: object, timeout: float) -> Any:
+        self._catch_up()
+        return self._exchange((method, arguments), timeout)
+
+    def post(self, method: str, *arguments: object) -> None:
+        """Begin a call without waiting for it. If it fails, the next call raises that."""
+        self._catch_up()
+        self._hand_over((method, arguments))
+
+    def _hand_over(self, request: object) -> None:
+        assert self._child is not None
+        assert self._child[0].stdin is not None
+        self._is_busy = True
+        # If the child is gone, the wait for its answer says how it ended.
+        with contextlib.suppress(BrokenPipeError):
+            _send(request, self._child[0].stdin)
+
+    def _catch_up(self) -> None:
         self.start()
-        if not self._ready:
+        if self._is_busy:
             try:
-                self._exchange(None, _START_SECONDS)
+                self._exchange(None, _CATCH_UP_SECONDS)
             except BaseException:
                 self.close()
                 raise
-            self._ready = True
-        return self._exchange((method, arguments), timeout)
+            self._is_busy = False
 
     def _exchange(self, request: object | None, timeout: float) -> Any:
-        """Without a request, it waits for the answer to the recipe."""
+        """Without a request, it waits for the answer to what was handed over."""
         assert self._child is not None
         process, log = self._child
         assert process.stdin is not None

@@ -78,11 +78,11 @@ def test_a_cache_that_stays_warm_is_noticed():
     workers, step = Workers(60), Step.of(catalogue.find("Add/broadcast"))
     rig = Rig(workers, targets.resolve("ort"), Toggle(options={"preserveDevice": "1"}))
     try:
-        [first], [second] = rig.run([step]), rig.run([step])
+        rounds = [[rig.run([step])[0] for _ in range(rig.target.workers_in_turn)] for _ in range(2)]
     finally:
         workers.close()
-    assert first.outputs is not None
-    assert "cannot be shown to have been cold" in second.message
+    assert all(first.outputs is not None for first in rounds[0])
+    assert all("cannot be shown to have been cold" in second.message for second in rounds[1])
 
 
 def test_an_inlined_op_whose_body_runs_on_the_cpu_is_unsupported(tmp_path):

@@ -11,9 +11,13 @@ import numpy as np
 import pytest
 
 from gpuconform import targets
+from gpuconform.rig import Rig, Workers
+from gpuconform.targets.base import Outcome, Toggle
 from gpuconform.targets.reference import Reference
 from gpuconform.targets.reference_runtime import ReferenceRuntime
+from gpuconform.trial import Step
 from gpuconform.worker import Worker
+from gpuconform_cases import catalogue
 from reference_helpers import parse_model
 from suite_helpers import dataset, run_in_process, write_case
 
@@ -38,10 +42,14 @@ class Unruly(Reference):
     runtime = "test_workers:UnrulyRuntime"
 
 
+@pytest.fixture(autouse=True)
+def importable_by_workers(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, Path(__file__).parents[:2])))
+
+
 @pytest.fixture
 def results(tmp_path, monkeypatch):
     monkeypatch.setattr(targets, "TARGETS", (*targets.TARGETS, Unruly))
-    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, Path(__file__).parents[:2])))
     for name, op in {"crashes": "Abs", "flakes": "Neg", "hangs": "Floor", "works": "Relu"}.items():
         model = parse_model(f"g(float[3] x) => (float[3] y) {{ y = {op}(x) }}")
         write_case(tmp_path / "cases" / name, model, [np.float32([1, -2, 3])])
@@ -70,7 +78,53 @@ class Chatty:
         return os.fstat(2).st_size
 
 
-def test_a_workers_log_does_not_grow_from_call_to_call(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, Path(__file__).parents[:2])))
+def test_a_workers_log_does_not_grow_from_call_to_call():
     with contextlib.closing(Worker("test_workers:Chatty")) as worker:
         assert [worker.call("log_size_after_writing", 100, timeout=60) for _ in range(3)] == [100] * 3
+
+
+class Historian:
+    """Answers with its process and the steps since its last reset. An option says how a teardown ends."""
+
+    steps = 0
+
+    def reset(self, options):
+        if self.steps and "dies" in options:
+            os.kill(os.getpid(), signal.SIGSEGV)
+        while self.steps and "awaits" in options and not Path(options["awaits"]).exists():
+            time.sleep(0.01)
+        self.steps = 0
+
+    def run(self, work):
+        self.steps += 1
+        return Outcome([os.getpid(), self.steps])
+
+
+class TakingTurns(Reference):
+    runtime = "test_workers:Historian"
+    workers_in_turn = 2
+
+    def prepare(self):
+        return ()
+
+
+@contextlib.contextmanager
+def trials_of_two_steps(**options):
+    with contextlib.closing(Workers(60)) as workers:
+        rig = Rig(workers, TakingTurns("turns"), Toggle(options=options))
+        yield lambda: rig.run([Step.of(catalogue.find("Add/broadcast"))] * 2)[-1].outputs
+
+
+def test_a_trial_runs_while_the_last_one_is_torn_down_and_still_starts_cold(tmp_path):
+    with trials_of_two_steps(awaits=str(tmp_path / "signal")) as trial:
+        first, second = trial(), trial()
+        (tmp_path / "signal").touch()
+        assert [trial(), trial()] == [first, second]
+    assert first[0] != second[0]
+    assert first[1] == second[1] == 2
+
+
+def test_a_death_in_teardown_is_not_the_next_trials_fault():
+    with trials_of_two_steps(dies="1") as trial:
+        processes, steps = zip(*(trial() for _ in range(3)), strict=True)
+    assert (len(set(processes)), steps) == (3, (2, 2, 2))

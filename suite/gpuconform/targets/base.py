@@ -135,7 +135,8 @@ class Target(ABC):
     """Whether it promises to accumulate f16 in f32."""
     lists_kernels: ClassVar[bool] = False
     """Whether its Runtime has `kernels`, which gives the types of each op that it registers."""
-    workers_per_core: ClassVar[float] = 1
+    workers_in_turn: ClassVar[int] = 1
+    """More than one where a reset is mostly an idle wait, which then overlaps the others' trials."""
     explaining_options: ClassVar[Options] = {}
     """Options under which an error gives its real message."""
 

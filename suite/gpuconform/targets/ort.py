@@ -55,8 +55,8 @@ class Ort(Target):
     spellings = ("ort", "ort@VERSION", "ort@PATH")
     runtime = "gpuconform.targets.ort_runtime:OrtRuntime"
     lists_kernels = True
-    # Most of a cold cycle is an idle wait in the provider's teardown.
-    workers_per_core = 3
+    # The provider's teardown idles for about three times as long as a cold case works.
+    workers_in_turn = 4
     explaining_options = {"validationMode": "full"}  # noqa: RUF012
 
     def prepare(self) -> tuple[object, ...]:
