@@ -11,7 +11,7 @@ import onnxruntime
 
 from gpuconform.errors import BadInput, one_line
 from gpuconform.status import Status
-from gpuconform.targets import native
+from gpuconform.targets import native, ort_errors
 from gpuconform.targets.base import Description, Options, Outcome, Shader, Work
 from gpuconform.targets.ort import DISTRIBUTION, OPTIMIZATION, OPTIMIZATION_LEVELS, Build
 from gpuconform_ref import driver
@@ -23,15 +23,6 @@ _DUMPED = re.compile(
     r'=== WebGPU Shader code \[([^\n]*?), Key="(.*?)"\] Start ===\n(.*?)\n=== WebGPU Shader', re.S
 )
 _DISPATCHED = re.compile(r'Starting program "(.*?)" \(\d+, \d+, \d+\)', re.S)
-_ERROR_PREFIX = re.compile(
-    r"\[ONNXRuntimeError\] : \d+ : |Non-zero status code returned while running |/\S*/"
-)
-_DECLINED = re.compile(
-    r"NOT_IMPLEMENTED|not (yet |currently )?(supported|implemented)|does not support|only supports?"
-    r"|only .{1,40} supported|unsupported (?!OrtValue)"
-    r"|Provider type for .* is not set|ValidateOpsetForDomain",
-    re.I,
-)
 
 
 def load_plugin(build: Build) -> list[Any]:
@@ -107,10 +98,10 @@ class OrtRuntime:
                 return Outcome(failure=Status.UNSUPPORTED, message=message, cpu_nodes=names)
             return Outcome(session.run(None, work.feeds), cpu_nodes=names)
         except Exception as error:
-            message = one_line(_ERROR_PREFIX.sub("", str(error)))
-            # A provider that says plainly what it lacks is incomplete, not wrong.
-            declined = _DECLINED.search(message) and "WGSL" not in message
-            return Outcome(failure=Status.UNSUPPORTED if declined else Status.ERROR, message=message)
+            message = ort_errors.message_of(error)
+            return Outcome(
+                failure=Status.UNSUPPORTED if ort_errors.declines(message) else Status.ERROR, message=message
+            )
 
     def _load(self, work: Work) -> Any:
         provider_options = dict(self._options)

@@ -11,6 +11,7 @@ from playwright.sync_api import Error, Page, sync_playwright
 
 from gpuconform.errors import BadInput, one_line
 from gpuconform.status import Status
+from gpuconform.targets import ort_errors
 from gpuconform.targets.base import Description, ModelSource, Options, Outcome, Shader, Work
 from gpuconform.targets.browser import chromium, log, options, wire
 from gpuconform.targets.browser.release import PACKAGE, Release
@@ -22,17 +23,8 @@ PAGE = Path(__file__).with_name("page")
 
 _CPU = "CPUExecutionProvider"
 _NO_F16 = "the device lacks shader-f16"
-_ERROR_PREFIX = re.compile(
-    r"^Error: |(Can't create a session|failed to call OrtRun\(\))\. ERROR_CODE: \d+, ERROR_MESSAGE: "
-    r"|Non-zero status code returned while running |/\S*/"
-)
-_DECLINED = re.compile(
-    r"Could not find an implementation|Provider type for .* is not set"
-    # The release is older than the model's ops.
-    r"|has (in|out)put size \d+ not in range|Unrecognized attribute|is not a registered|No Op registered"
-    r"|not (yet |currently )?(supported|implemented)|does not support"
-    r"|unsupported|only supports?|only .{1,40} supported|only \*guarantees\* support",
-    re.I,
+_OLDER_THAN_THE_MODEL = re.compile(
+    r"has (in|out)put size \d+ not in range|Unrecognized attribute|is not a registered|No Op registered", re.I
 )
 
 
@@ -111,8 +103,9 @@ class BrowserRuntime:
             raise BadInput(f"{self._release.bundle} holds {min(others)}, not {self._release.provider.name}")
         on_webgpu = placed.get(self._release.provider.name)
         # When one provider takes the whole graph, the log names no nodes.
-        types = set() if on_webgpu is None else {op for op, _ in on_webgpu} or {"all"}
-        if message := work.fallback(types, {op for op, _ in on_cpu}):
+        takes_all = on_webgpu == []
+        types = [{op for op, _ in nodes} for nodes in (on_webgpu or [], on_cpu)]
+        if not takes_all and (message := work.fallback(*types)):
             return Outcome(failure=Status.UNSUPPORTED, message=message, cpu_nodes=names)
         return dataclasses.replace(self._infer(work), cpu_nodes=names)
 
@@ -137,12 +130,11 @@ class BrowserRuntime:
         return Outcome([wire.decode(**output) for output in ran["outputs"]], shaders=_shaders(ran))
 
     def _failure(self, answer: dict[str, Any]) -> Outcome:
-        message = one_line(_ERROR_PREFIX.sub("", answer["error"]))
+        message = ort_errors.message_of(answer["error"])
         if not self._has_f16 and re.search(r"requires f16|'f16' (type|extension)", message):
             return Outcome(failure=Status.UNSUPPORTED, message=_NO_F16)
         outgrew_limit = self._setup["limits"] and "exceeds WebGPU maximum" in message
-        # A provider that says plainly what it lacks is incomplete, not wrong.
-        declined = outgrew_limit or (_DECLINED.search(message) and "WGSL" not in message)
+        declined = outgrew_limit or ort_errors.declines(message) or _OLDER_THAN_THE_MODEL.search(message)
         failure = Status.CRASH if answer["fatal"] else Status.UNSUPPORTED if declined else Status.ERROR
         return Outcome(failure=failure, message=message, shaders=_shaders(answer))
 
