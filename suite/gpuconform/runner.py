@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from gpuconform import findings, hunt, rows, targets
 from gpuconform.expectations import Expectations, KnownFault
@@ -197,14 +197,16 @@ class Runner:
     def _covering(self, batch: Batch, result: Result) -> KnownFault | None:
         """An entry also covers the cases that shrink to one of its own, such as those that a seed draws."""
         known, toggle = self.known[batch.target], self._toggle_name(batch)
-        if (named := known.covering(result.case.id, toggle, result.status)) or not known.faults:
+        if (named := known.covering(result.case.id, toggle, result.verdict)) or not known.faults:
             return named
         judge = self.judge(batch.target, batch.toggle)
         # The victim of a collision may be wrong on its own as well, and then its status does not say so.
         if hunt.wrong_hit(judge, result):
-            return known.covering(result.case.id, toggle, Status.STATE_DEPENDENT)
+            return known.covering(
+                result.case.id, toggle, replace(result.verdict, status=Status.STATE_DEPENDENT)
+            )
         smallest = findings.shrunk_alone(judge, result)
-        return known.covering(smallest.case.id, toggle, result.status) if smallest else None
+        return known.covering(smallest.case.id, toggle, result.verdict) if smallest else None
 
     def _toggle_name(self, batch: Batch) -> str:
         return self._plan.toggles[batch.target][batch.toggle].name

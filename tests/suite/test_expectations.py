@@ -8,6 +8,7 @@ from gpuconform.errors import BadInput
 from gpuconform.expectations import Expectations, listing
 from gpuconform.status import Status
 from gpuconform.targets.base import Description
+from gpuconform.verdicts.compare import Verdict
 from suite_helpers import dataset, run_in_process
 
 CLEAN = """[[fault]]
@@ -60,9 +61,16 @@ def test_an_entry_covers_only_its_cases_versions_and_adapter(tmp_path):
     assert not fault.applies_to(ort, dataclasses.replace(found, version="0.6.0"))
     assert not fault.applies_to(ort, dataclasses.replace(found, adapter="H100"))
     known = Expectations([fault])
-    assert known.covering("Add/broadcast:dtype=f16", "default", Status.MISMATCH)
-    assert not known.covering("Add/broadcast:dtype=f16", "default", Status.CRASH)
-    assert not known.covering("Add/broadcast", "default", Status.MISMATCH)
+    assert known.covering("Add/broadcast:dtype=f16", "default", Verdict(Status.MISMATCH))
+    assert not known.covering("Add/broadcast:dtype=f16", "default", Verdict(Status.CRASH))
+    assert not known.covering("Add/broadcast", "default", Verdict(Status.MISMATCH))
+
+
+def test_an_entry_with_messages_does_not_hide_another_error_of_its_cases(tmp_path):
+    entry = '[[fault]]\nreason = "r"\ncases = "Conv/*"\nmessages = ["Dilations should be ?D", "too big"]'
+    known = Expectations(read(tmp_path, entry))
+    assert known.covering("Conv/line", "default", Verdict(Status.ERROR, "failed: dilations should be 2D."))
+    assert not known.covering("Conv/line", "default", Verdict(Status.ERROR, "invalid shader"))
 
 
 @pytest.mark.parametrize(

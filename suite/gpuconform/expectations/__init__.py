@@ -15,11 +15,12 @@ from gpuconform.settings import Settings
 from gpuconform.status import Status
 from gpuconform.targets.base import DEFAULT, Description, Target
 from gpuconform.trial import Step, Trial
+from gpuconform.verdicts.compare import Verdict
 from gpuconform_cases import catalogue
 from gpuconform_cases.errors import BadCase
 
 _MAX_FILE_BYTES = 4 << 20
-_LISTS = ("cases", "status", "toggles", "witness")
+_LISTS = ("cases", "status", "messages", "toggles", "witness")
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class KnownFault:
     cases: tuple[str, ...]
     """Patterns of case ids."""
     status: tuple[str, ...] = ()
+    messages: tuple[str, ...] = ("*",)
+    """Patterns for a part of the message."""
     toggles: tuple[str, ...] = ("*",)
     witness: tuple[str, ...] = ()
     """Steps whose last one shows the fault. Every run replays them, and a pass means that it is fixed."""
@@ -46,6 +49,10 @@ class KnownFault:
     def names(self, case_id: str, toggle: str) -> bool:
         in_toggle = any(_matches(part, pattern) for pattern in self.toggles for part in toggle.split("+"))
         return in_toggle and any(_matches(case_id, pattern) for pattern in self.cases)
+
+    def excuses(self, verdict: Verdict) -> bool:
+        in_status = not self.status or verdict.status in self.status
+        return in_status and any(_matches(verdict.message, f"*{pattern}*") for pattern in self.messages)
 
     def is_shown_by_cold(self, case_id: str, toggle: str) -> bool:
         """Without a witness, a case that is named exactly has to fail when it runs cold."""
@@ -89,9 +96,9 @@ class Expectations:
         faults = [fault for fault in heeded if fault.applies_to(target, found)]
         return Expectations(faults, (fault for fault in (*shipped, *own) if fault not in faults))
 
-    def covering(self, case_id: str, toggle: str, status: Status) -> KnownFault | None:
+    def covering(self, case_id: str, toggle: str, verdict: Verdict) -> KnownFault | None:
         named = (fault for fault in self.faults if fault.names(case_id, toggle))
-        return next((fault for fault in named if not fault.status or status in fault.status), None)
+        return next((fault for fault in named if fault.excuses(verdict)), None)
 
     def witnessed(self, op: str, toggle: str) -> dict[KnownFault, Trial]:
         # The op is read off the id, so that only this op's witnesses are built.
