@@ -133,5 +133,5 @@ PARTS: dict[str, Callable[[], None]] = {"start": start, "cold": cold, "growth": 
 if __name__ == "__main__":
     driver.select()
     print(f"{len(os.sched_getaffinity(0))} cores")
-    for name in sys.argv[1:] or PARTS:
+    for name in dict.fromkeys(sys.argv[1:] or PARTS):
         PARTS[name]()
