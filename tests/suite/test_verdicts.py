@@ -51,6 +51,19 @@ def test_one_dropped_term_shows_on_small_integers_even_in_f16(seed, k):
     assert status_of(MATMUL[np.float16], {"a": a, "b": b}, actual) is Status.MISMATCH
 
 
+@pytest.mark.parametrize(("term", "status"), [(255, Status.PASS), (128, Status.MISMATCH)])
+def test_a_sum_may_overflow_only_within_its_own_bound_of_the_largest_number(term, status):
+    feeds = {"a": np.ones((1, 256), np.float16), "b": np.float16([[term, 1]] * 256)}
+    assert status_of(MATMUL[np.float16], feeds, np.float16([[np.inf, 256]])) is status
+
+
+@pytest.mark.parametrize(("state", "status"), [(1e-10, Status.PASS), (1e-5, Status.MISMATCH)])
+def test_a_shut_gate_is_held_to_a_rounding_of_one(state, status):
+    graph = "g(float[1,1,1] x, float[1,4,1] w) => (float[1,1,1,1] y) { y = LSTM<hidden_size=1>(x, w, w) }"
+    feeds = {"x": np.ones((1, 1, 1), np.float32), "w": np.float32([[[30], [-90], [30], [30]]])}
+    assert status_of(graph, feeds, np.full((1, 1, 1, 1), state, np.float32)) is status
+
+
 def test_f16_accumulation_fails_only_a_target_that_promises_f32():
     a, b = (
         np.random.default_rng(0).integers(5, 12, shape).astype(np.float16) for shape in ((4, 256), (256, 4))

@@ -133,7 +133,9 @@ def summed(run: Run, terms: int, total: Array, *, whole: bool) -> Allowance:
     # A whole result beyond the output type's integers is still rounded once.
     once = np.where(run.magnitude < 2 / run.eps, 0.0, run.eps * run.magnitude)
     allowance = np.where(whole & (total <= 2 / eps), once, inexact)
-    return np.where(total < np.finfo(np.float32).max, allowance, OPEN)
+    # An allowed error that reaches past the largest number may end as infinity.
+    stays_finite = run.magnitude + allowance <= float(np.finfo(run.result.dtype).max)
+    return np.where(stays_finite & (total < np.finfo(np.float32).max), allowance, OPEN)
 
 
 def movement(run: Run, *, steady: Collection[int] = ()) -> list[Array]:

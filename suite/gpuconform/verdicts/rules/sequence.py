@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpuconform.verdicts.rounding import OPEN, Allowance, Run, rule, sensitivity
+from gpuconform.verdicts.rounding import EPS32, OPEN, Allowance, Run, rule, sensitivity
 from gpuconform_cases.case import Array
 
 
@@ -51,3 +51,9 @@ def _resident(run: Run, totals: Array, capacity: int) -> Array:
         return totals
     slack = capacity - run.attribute("local_window_size") + 1
     return np.asarray(totals - slack * np.ceil(np.maximum(totals - capacity, 0) / slack))
+
+
+@rule("RNN", "GRU", "LSTM")
+def _recurrent(run: Run) -> list[Allowance]:
+    """A saturated gate does not move with its inputs, yet even the oracle's is off by a rounding of 1."""
+    return [np.maximum(allowance, run.eps + 4 * EPS32) for allowance in sensitivity(run)]
