@@ -154,8 +154,11 @@ class Runner:
         self, batch: Batch, report: Report, results: list[Result], witnessed: Mapping[KnownFault, Trial]
     ) -> list[Result]:
         toggle, origin, recorded = self._toggle_name(batch), self._identity.origin(batch.target), []
+        # In a graph of two cases, the fault may strike either.
+        not_passed = {(r.trial.id, r.index) for r in results if r.status is not Status.PASS}
         for result in results:
-            fixed = self._should_have_failed(batch, result, witnessed)
+            step_passed = (result.trial.id, result.index) not in not_passed
+            fixed = self._should_have_failed(batch, result, witnessed) if step_passed else None
             expected = not fixed and (
                 not self._is_fault(batch, result) or self._covering(batch, result) is not None
             )
@@ -178,7 +181,7 @@ class Runner:
     def _should_have_failed(
         self, batch: Batch, result: Result, witnessed: Mapping[KnownFault, Trial]
     ) -> KnownFault | None:
-        if result.status is not Status.PASS or result.index < len(result.trial.steps) - 1:
+        if result.index < len(result.trial.steps) - 1:
             return None
         is_only_cold_run = result.trial.mode is Mode.COLD and result.case.cold_draws == 1
         for fault in self.known[batch.target].faults:

@@ -90,3 +90,12 @@ def test_an_inlined_op_whose_body_runs_on_the_cpu_is_unsupported(tmp_path):
     [row] = dataset(tmp_path, "results").to_dict("records")
     assert row["status"] == "unsupported"
     assert "LogSoftmax" in row["message"]
+
+
+def test_a_witness_of_two_cases_in_one_graph_is_not_fixed_while_one_of_them_fails(tmp_path):
+    pair = "BiasAdd/channels & BiasAdd/channels:channels=1"
+    known = tmp_path / "known.toml"
+    known.write_text(f'[[fault]]\nreason = "r"\ncases = "BiasAdd/*"\nwitness = "{pair}"')
+    run = run_in_process(tmp_path / "store", targets=("ort@0.5.0",), replay=(pair,), expectations=(known,))
+    assert sorted(dataset(tmp_path / "store", "results").status) == ["pass", "state_dependent"]
+    assert run.exit_status == 0
