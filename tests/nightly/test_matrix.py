@@ -7,6 +7,7 @@ import pytest
 from gpuconform import cli
 from gpuconform.errors import BadInput
 from gpuconform.nightly import matrix
+from gpuconform.settings import Settings
 
 ROOT = Path(__file__).parents[2]
 PLAIN = """shards = 2
@@ -34,6 +35,11 @@ def test_an_entry_is_the_product_of_its_lists(tmp_path):
         "ort-0.5.0-linux-subgroup4-2of2",
         "reference-macos-1of1",
     ]
+
+
+def test_an_unseeded_entry_runs_the_same_trials_every_night(tmp_path):
+    jobs = read(tmp_path, PLAIN + "seeded = false")
+    assert [job.settings(Settings(seed=7), 1).seed for job in jobs] == [7, 7, None]
 
 
 def test_a_file_as_people_save_it_means_the_same(tmp_path):

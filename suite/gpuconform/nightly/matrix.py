@@ -31,6 +31,7 @@ _DEFAULTS: dict[str, Any] = {
     "shards": 1,
     "profile": "quick",
     "ops": [],
+    "seeded": True,
     "expectations": [],
     "optional": False,
 }
@@ -49,6 +50,7 @@ class Job:
     ops: tuple[str, ...]
     expectations: tuple[Path, ...]
     optional: bool
+    seeded: bool
 
     @property
     def name(self) -> str:
@@ -68,6 +70,7 @@ class Job:
             shard=(shard, self.shards),
             profile=self.profile,
             ops=self.ops,
+            seed=night.seed if self.seeded else None,
             expectations=self.expectations,
         )
 
@@ -159,7 +162,9 @@ def _expand(entry: Mapping[str, Any], folder: Path) -> Iterator[Job]:
         expectations.read(path)
     for name, where, size in itertools.product(names, platforms, entry["subgroup_sizes"] or [None]):
         target = targets.resolve(name).name
-        yield Job(target, size, where, entry["shards"], profile, ops, known, entry["optional"])
+        yield Job(
+            target, size, where, entry["shards"], profile, ops, known, entry["optional"], entry["seeded"]
+        )
 
 
 def _check_distinct(jobs: Sequence[Job]) -> None:

@@ -66,7 +66,7 @@ def mark_lost(store: Store, job: Job, night: Settings, history: Sequence[Row]) -
         "versions": _system_only(job),
         "profile": job.profile,
         "selection": job.selection,
-        "seed": night.seed,
+        "seed": job.settings(night, JOIN).seed,
         **dict.fromkeys([*map(str, Status), "unexpected"], 0),
     }
     store.write("runs", str(night.run_id), origin_name(row), [row])
