@@ -10,7 +10,7 @@ VERDICT = ["trial_id", "step", "case_id", "mode", "toggle", "status", "expected"
 
 def night_of(place, target, ops, shards, **more):
     settings = Settings(store=str(place), run_id="night", seed=20250301, shipped_expectations=False, **more)
-    job = Job(target, None, THIS_PLATFORM, shards, "quick", ops, (), optional=False)
+    job = Job(target, None, THIS_PLATFORM, shards, "quick", ops, (), optional=False, seeded=True)
     for cell in job.cells:
         Run(job.settings(settings, cell.number)).run_here()
     if shards > 1:
