@@ -15,8 +15,7 @@ fn each_group(group: u32, local: u32) {
 {% if k.splits == 1 %}
   if (first_column >= u.n) { return; }
 {% endif %}
-  // Past an edge, the last row or column is summed again and not stored.
-  let columns = min(first_column + vec4(0u, 1u, 2u, 3u), vec4(u.n - 1u));
+  let columns = four_from(first_column, u.n);
 {% for row in range(k.rows) %}
   let start{{ row }} = min(first_row + {{ row }}u, u.m - 1u) * u.steps * {{ k.width * quads_per_word }}u;
   var sums{{ row }} = vec4(0.0);

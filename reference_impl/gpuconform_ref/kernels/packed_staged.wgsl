@@ -18,9 +18,6 @@ fn shuffled(thread: u32, quad: u32) -> u32 { return thread ^ (2u * quad); }
 // Of four columns.
 struct Weights { words: vec4<u32>, zero: vec4<f32>, scale: vec4<f32> }
 
-// Past an edge, the last row or column is read again.
-fn four_from(first: u32, extent: u32) -> vec4<u32> { return min(first + vec4(0u, 1u, 2u, 3u), vec4(extent - 1u)); }
-
 fn fetch_a(first_row: u32, local: u32, step: u32) -> mat4x4<f32> {
   let at = (four_from(first_row + local / 4u * 4u, u.m) * (4u * u.steps) + local % 4u) + 4u * step;
   return transpose(mat4x4({% for c in "xyzw" %}load4_a(at.{{ c }}), {% endfor %}));
