@@ -2,7 +2,7 @@
 
 import functools
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from typing import Any, NamedTuple
 
 import onnx
@@ -34,7 +34,7 @@ class Graph:
         self.outputs = [value.name for value in proto.output]
         self.output_types = [value.type.SerializeToString() for value in proto.output]
         self.constants = {tensor.name: shared.load(tensor) for tensor in proto.initializer}
-        self._steps = [_Step(node, opsets, shared) for node in _with_log_sums(proto.node)]
+        self._steps = [_Step(node, opsets, shared) for node in proto.node]
         self.reads: set[str] = {name for step in self._steps for name in step.reads} | set(self.outputs)
         # Dropping a value after its last use returns its buffer to the pool.
         last_reader = {name: step for step in self._steps for name in (*step.reads, *step.node.outputs)}
@@ -134,18 +134,6 @@ class _Step:
 
     def _named(self, error: Refusal) -> Refusal:
         return type(error)(f"{self._label}: {error}")
-
-
-def _with_log_sums(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
-    """Take the logarithm of a sum before the sum is rounded: in f16, 1 + 1e-4 is 1."""
-    sums = {}
-    for node in nodes:
-        if node.op_type == "ReduceSum" and not node.domain:
-            sums[node.output[0]] = node
-        elif node.op_type == "Log" and not node.domain and (total := sums.get(node.input[0])):
-            node = helper.make_node("ReduceLogSum", total.input, node.output, node.name)
-            node.attribute.extend(total.attribute)
-        yield node
 
 
 def _look_up(scope: Scope, name: str) -> Tensor:
