@@ -3,7 +3,7 @@
 import functools
 import graphlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import onnx
 from onnx import helper
@@ -13,12 +13,14 @@ from gpuconform_ref.errors import InvalidModel, Unsupported, require
 from gpuconform_ref.registry import OpFunction
 from gpuconform_ref.tensor import Shape, Tensor
 
-if TYPE_CHECKING:
-    from gpuconform_ref.executor import Graph
+
+class CallableGraph(Protocol):
+    def call(self, outer: Mapping[str, Tensor], arguments: Sequence[Tensor]) -> list[Tensor]: ...
+
 
 # ONNX's stubs leave out the parts of a schema that concern function bodies.
 Schema = Any
-GraphBuilder = Callable[[onnx.GraphProto, Mapping[str, int]], "Graph"]
+GraphBuilder = Callable[[onnx.GraphProto, Mapping[str, int]], CallableGraph]
 InputTypes = tuple[tuple[DType, Shape] | None, ...]
 Local = Mapping[tuple[str, str, str], onnx.FunctionProto]
 """A model's own functions, by domain, name and overload."""
@@ -69,7 +71,7 @@ def expander(node: onnx.NodeProto, opsets: Mapping[str, int], build: GraphBuilde
     call = onnx.NodeProto.FromString(node.SerializeToString())
 
     @functools.lru_cache(maxsize=16)
-    def expanded(types: InputTypes) -> "Graph":
+    def expanded(types: InputTypes) -> CallableGraph:
         body = _body(schema, call, opset, types)
         defaults = [a.default_value for a in schema.attributes.values() if a.default_value.type]
         return build(_as_graph(body, defaults, call), _opsets_within(body, opsets))
@@ -80,7 +82,9 @@ def expander(node: onnx.NodeProto, opsets: Mapping[str, int], build: GraphBuilde
     return run
 
 
-def _call(graph: "Graph", inputs: Sequence[Tensor | None], outputs: Iterable[str]) -> list[Tensor | None]:
+def _call(
+    graph: CallableGraph, inputs: Sequence[Tensor | None], outputs: Iterable[str]
+) -> list[Tensor | None]:
     results = iter(graph.call({}, [x for x in inputs if x is not None]))
     return [next(results) if name else None for name in outputs]
 

@@ -1,15 +1,22 @@
 """Notes what a run launches, and which storage depends on the run's inputs, so that it can be replayed."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Protocol
 
 from gpuconform_ref.runtime.commands import Command
-from gpuconform_ref.runtime.pool import BufferPool
-
-if TYPE_CHECKING:
-    from gpuconform_ref.runtime.storage import Storage
+from gpuconform_ref.runtime.pool import Buffer, BufferPool
 
 _MOST_LAUNCHES = 1 << 13
+
+
+class Stored(Protocol):
+    """What a recording and its plan need of a tensor's storage."""
+
+    serial: int
+    size: int
+    is_uploaded: bool
+
+    def buffer(self) -> Buffer: ...
 
 
 class _Launch(NamedTuple):
@@ -26,13 +33,13 @@ class Recording:
         """Its own, and never told of a submission, so that an upload gets a buffer that nothing has used."""
         self.is_valid = True
         self.varying: set[int] = set()
-        self.uploads: set[Storage] = set()
+        self.uploads: set[Stored] = set()
         """Kept alive, because a replay does not upload them again."""
-        self.flags: list[Storage] = []
+        self.flags: list[Stored] = []
         """Words that stay zero unless the inputs are invalid."""
         self._launches: list[_Launch] = []
 
-    def add(self, commands: list[Command], read: list["Storage"], written: list["Storage"]) -> None:
+    def add(self, commands: list[Command], read: Sequence[Stored], written: Sequence[Stored]) -> None:
         self.uploads.update(storage for storage in (*read, *written) if storage.is_uploaded)
         outputs = {storage.serial for storage in written}
         operands = outputs | {storage.serial for storage in read}
@@ -41,7 +48,7 @@ class Recording:
         self._launches.append(_Launch(commands, operands, outputs))
         self.is_valid &= len(self._launches) <= _MOST_LAUNCHES
 
-    def note_host_read(self, storage: "Storage") -> None:
+    def note_host_read(self, storage: Stored) -> None:
         """What the host does next may hold only for these inputs."""
         self.is_valid &= storage.serial not in self.varying
 
@@ -49,7 +56,7 @@ class Recording:
         uploaded = {storage.serial for storage in self.uploads if storage not in self.flags}
         return any(launch.written & uploaded for launch in self._launches)
 
-    def commands_for(self, results: Iterable["Storage"]) -> list[Command]:
+    def commands_for(self, results: Iterable[Stored]) -> list[Command]:
         """Less those that only computed a shape for the host."""
         needed = {storage.serial for storage in results}
         kept: list[Command] = []
