@@ -12,8 +12,10 @@ from gpuconform_ref import dtypes
 from gpuconform_ref.dtypes import Array, DType
 from gpuconform_ref.errors import InvalidModel, MissingCapability, require
 from gpuconform_ref.runtime.context import active, recording
+from gpuconform_ref.runtime.map import launch_map
 from gpuconform_ref.runtime.storage import Storage
-from gpuconform_ref.runtime.walk import Walk, dense_strides, strides_for, walk_of
+from gpuconform_ref.runtime.view import View
+from gpuconform_ref.runtime.walk import dense_strides, strides_for
 
 Shape = tuple[int, ...]
 Index = int | slice | EllipsisType | None
@@ -22,13 +24,7 @@ _MAX_ELEMENTS = 1 << 31
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Tensor:
-    storage: Storage
-    dtype: DType
-    shape: Shape
-    strides: tuple[int, ...]
-    offset: int = 0
-
+class Tensor(View):
     @staticmethod
     def empty(shape: Iterable[int], dtype: DType) -> "Tensor":
         """A tensor whose elements are whatever its pooled buffer held before."""
@@ -44,18 +40,6 @@ class Tensor:
         array = np.asarray(values, dtype.numpy if dtype else None)
         dtype = dtypes.from_numpy(array.dtype)
         return Tensor(Storage(dtype, array.size, array), dtype, array.shape, dense_strides(array.shape))
-
-    @property
-    def rank(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def walk(self) -> Walk:
-        return walk_of(self.shape, self.strides, self.offset)
 
     def axis(self, axis: int) -> int:
         return normalize_axis(axis, self.rank)
@@ -126,10 +110,11 @@ class Tensor:
 
     def dense(self) -> "Tensor":
         """This tensor laid out row-major from the start of its storage, copied only if it is not."""
-        # Kernels are written in terms of tensors, so this import cannot be at the top.
-        from gpuconform_ref.kernels.elementwise import copy
-
-        return self if self.walk.is_dense else copy(self)
+        if self.walk.is_dense:
+            return self
+        copy = Tensor.empty(self.shape, self.dtype)
+        launch_map("x", {"x": self}, copy, {})
+        return copy
 
     def download(self) -> Array:
         """The values as the device holds them."""

@@ -95,7 +95,11 @@ EDITS: dict[Kind, list[tuple[str, Edit, Condition]]] = {
     Kind.TAIL: [
         (
             "Map",
-            _in("elementwise", "store_out(i,", "if (i >= u32(u.launch.z) / 4u * 4u) { return; }\n  @"),
+            Edit(
+                "runtime/wgsl/map.wgsl",
+                "store_out(i,",
+                "if (i >= u32(u.launch.z) / 4u * 4u) { return; }\n  @",
+            ),
             _ragged_map,
         ),
         (

@@ -9,8 +9,8 @@ from typing import Any
 from gpuconform_ref.dtypes import F16
 from gpuconform_ref.faults.base import Fault, Kind, Launch, kernel_types
 from gpuconform_ref.faults.edits import EDITS, RAW_ID, Condition, Edit
-from gpuconform_ref.kernels.elementwise import Map
 from gpuconform_ref.runtime.context import enabled
+from gpuconform_ref.runtime.map import Map
 from gpuconform_ref.runtime.parts import Parts
 from gpuconform_ref.runtime.render import TemplateReader, read_template, render
 from gpuconform_ref.runtime.spec import Kernel, ShaderSpec

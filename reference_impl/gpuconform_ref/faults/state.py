@@ -11,7 +11,7 @@ from typing import Any
 
 from gpuconform_ref.dtypes import DType
 from gpuconform_ref.faults.base import Fault, Kind, Launch, Remembering, kernel_types, subclasses
-from gpuconform_ref.kernels.elementwise import Map
+from gpuconform_ref.runtime.map import Map
 from gpuconform_ref.runtime.parts import Parts
 from gpuconform_ref.runtime.pool import Buffer, BufferPool
 from gpuconform_ref.runtime.render import read_template, render
@@ -102,7 +102,7 @@ def faults() -> Iterator[Fault]:
 
 def _uniforms_of(kernel: type[Kernel]) -> list[str]:
     """Those that its own template names, in the order of their first use."""
-    text = read_template(f"kernels/{kernel.template}") if "template" in vars(kernel) else ""
+    text = read_template(f"{kernel.folder}/{kernel.template}") if "template" in vars(kernel) else ""
     return list(dict.fromkeys(_UNIFORM.findall(text)))
 
 

@@ -1,22 +1,12 @@
-"""The map kernel: one WGSL expression over broadcast operands. Copies, casts and fills are maps too."""
+"""One WGSL expression over broadcast operands. Copies, casts and fills are maps too."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from gpuconform_ref.dtypes import DType
 from gpuconform_ref.errors import require
-from gpuconform_ref.runtime.launch import launch, vector_width
-from gpuconform_ref.runtime.spec import Kernel
+from gpuconform_ref.runtime.map import launch_map
 from gpuconform_ref.runtime.uniforms import Uniform
 from gpuconform_ref.tensor import Tensor, broadcast_shape
-
-
-@dataclass(frozen=True)
-class Map(Kernel):
-    template = "elementwise.wgsl"
-    expression: str
-    scalars: tuple[str, ...]
-    width: int
 
 
 def elementwise(
@@ -36,16 +26,8 @@ def elementwise(
         shape = broadcast_shape(*(tensor.shape for tensor in tensors.values()))
         out = Tensor.empty(shape, into or next(iter(tensors.values())).dtype)
     kind = next(iter(tensors.values()), out).dtype.kind
-    wide = any(tensor.dtype.bits == 64 for tensor in tensors.values())
-    width = 1 if wide else vector_width(out.size, out)
-    launch(
-        Map(expression.replace("_T(", f"_{kind}("), tuple(scalars), width),
-        {name: tensor.expand(*out.shape) for name, tensor in tensors.items()},
-        {"out": out},
-        scalars,
-        threads=out.size // width,
-        vectors=(*tensors, "out") if width == 4 else (),
-    )
+    inputs = {name: tensor.expand(*out.shape) for name, tensor in tensors.items()}
+    launch_map(expression.replace("_T(", f"_{kind}("), inputs, out, scalars)
     return out
 
 

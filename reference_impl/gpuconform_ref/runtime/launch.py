@@ -9,10 +9,10 @@ from gpuconform_ref.runtime.context import Context, Dispatch, active, recording
 from gpuconform_ref.runtime.grid import fold
 from gpuconform_ref.runtime.spec import Kernel, Operand, ShaderSpec
 from gpuconform_ref.runtime.uniforms import Uniform, wgsl_type
-from gpuconform_ref.tensor import Tensor
+from gpuconform_ref.runtime.view import View
 
 
-def vector_width(extent: int, *stored: Tensor) -> int:
+def vector_width(extent: int, *stored: View) -> int:
     """4 if a kernel may walk `extent` four at a time and write `stored` as whole vectors, else 1."""
     fits = extent % 4 == 0 and all(_holds_vectors(tensor) for tensor in stored)
     return 4 if fits and "vec4" in active().features else 1
@@ -20,8 +20,8 @@ def vector_width(extent: int, *stored: Tensor) -> int:
 
 def launch(
     kernel: Kernel,
-    inputs: Mapping[str, Tensor | None],
-    outputs: Mapping[str, Tensor | None],
+    inputs: Mapping[str, View | None],
+    outputs: Mapping[str, View | None],
     uniforms: Mapping[str, Uniform] | None = None,
     *,
     threads: int | None = None,
@@ -91,10 +91,10 @@ def _dispatch(
     return commands
 
 
-def _holds_vectors(tensor: Tensor) -> bool:
+def _holds_vectors(tensor: View) -> bool:
     return 8 <= tensor.dtype.bits <= 32 and tensor.walk.is_aligned(4)
 
 
-def _segments(tensor: Tensor, segment_bytes: int) -> list[Binding]:
+def _segments(tensor: View, segment_bytes: int) -> list[Binding]:
     buffer, size = tensor.storage.buffer(), tensor.storage.size
     return [(buffer, start, min(segment_bytes, size - start)) for start in range(0, size, segment_bytes)]

@@ -8,8 +8,9 @@ from gpuconform_ref.dtypes import DType
 
 @dataclass(frozen=True)
 class Kernel:
-    """A subclass names a template under `kernels/`, which sees its fields as `k`."""
+    """A subclass names a template in `folder`, which sees its fields as `k`."""
 
+    folder: ClassVar[str] = "kernels"
     template: ClassVar[str]
 
     @property

@@ -40,6 +40,6 @@ fn {{ name }}(index: u32) -> u32 {
 {% set slot.next = slot.next + operand.segments %}
 {% endfor %}
 
-{% include "kernels/" ~ k.template %}
+{% include k.folder ~ "/" ~ k.template %}
 
 {% include "runtime/wgsl/prologue.wgsl" %}
