@@ -8,6 +8,7 @@ import statistics
 
 from gpuconform_cases import families, node_tests
 from gpuconform_cases.case import Case
+from gpuconform_cases.definitions import DEFINITIONS, Definition
 from gpuconform_cases.errors import BadCase
 from gpuconform_cases.family import FAMILIES, Family
 
@@ -25,6 +26,12 @@ def ops() -> list[str]:
 
 def families_of(op: str) -> list[Family]:
     return [family for family in all_families().values() if family.op == op]
+
+
+def definition_of(domain: str, op_type: str) -> Definition | None:
+    # Definitions stand beside their families.
+    all_families()
+    return DEFINITIONS.get(f"{domain}.{op_type}" if domain else op_type)
 
 
 def node_tests_of(op: str) -> list[Case]:

@@ -10,7 +10,8 @@ from onnx import AttributeProto, helper
 
 from gpuconform_ref import dtypes, functions
 from gpuconform_ref.errors import InvalidModel, Refusal, Unsupported
-from gpuconform_ref.registry import Node, all_ops, signature_of
+from gpuconform_ref.ops import all_ops
+from gpuconform_ref.registry import Node, signature_of
 from gpuconform_ref.runtime.context import active
 from gpuconform_ref.tensor import Tensor
 

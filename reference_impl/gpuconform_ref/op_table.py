@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import onnx
 
 from gpuconform_ref.functions import Schema
-from gpuconform_ref.registry import all_ops
+from gpuconform_ref.ops import all_ops
 
 _INTRODUCTION = """\
 # The reference's ops

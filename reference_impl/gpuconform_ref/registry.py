@@ -1,14 +1,11 @@
 """The table of ops. An op is one function, and its signature is its schema."""
 
 import functools
-import importlib
 import inspect
-import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from gpuconform_ref import ops
 from gpuconform_ref.tensor import Tensor
 
 MICROSOFT = "com.microsoft"
@@ -18,7 +15,7 @@ Results = Tensor | Sequence[Tensor | None]
 OpFunction = Callable[..., Results]
 
 _Function = TypeVar("_Function", bound=OpFunction)
-_registered: dict[tuple[str, str], OpFunction] = {}
+OPS: dict[tuple[str, str], OpFunction] = {}
 
 
 class Subgraph(Protocol):
@@ -46,7 +43,7 @@ def register(name: str, function: OpFunction, domain: str = "") -> None:
 
     An attribute that the function does not name makes the node unsupported.
     """
-    if _registered.setdefault((domain, name), function) is not function:
+    if OPS.setdefault((domain, name), function) is not function:
         raise ValueError(f"{name} is registered twice")
 
 
@@ -62,13 +59,6 @@ def op_in(domain: str, name: str | None = None) -> Callable[[_Function], _Functi
         return function
 
     return decorate
-
-
-@functools.cache
-def all_ops() -> dict[tuple[str, str], OpFunction]:
-    for module in pkgutil.walk_packages(ops.__path__, f"{ops.__name__}."):
-        importlib.import_module(module.name)
-    return _registered
 
 
 @functools.cache

@@ -27,7 +27,7 @@ def test_an_id_gives_back_the_same_model_and_inputs(family, seed):
     "package",
     [
         "gpuconform_cases.catalogue as m; m.all_families()",
-        "gpuconform_ref.backend, gpuconform_ref.registry as m; m.all_ops()",
+        "gpuconform_ref.backend, gpuconform_ref.ops as m; m.all_ops()",
     ],
 )
 def test_the_catalogue_and_the_reference_stand_alone(package):

@@ -12,7 +12,8 @@ from typing import Any
 import onnx
 
 from gpuconform_ref.faults.base import Fault, Kind
-from gpuconform_ref.registry import OpFunction, Results, all_ops, signature_of
+from gpuconform_ref.ops import all_ops
+from gpuconform_ref.registry import OpFunction, Results, signature_of
 from gpuconform_ref.runtime.parts import Parts
 
 

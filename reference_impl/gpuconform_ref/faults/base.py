@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import onnx
 
-from gpuconform_ref.registry import all_ops
+from gpuconform_ref.ops import all_ops
 from gpuconform_ref.runtime.parts import Parts
 from gpuconform_ref.runtime.spec import Kernel, ShaderSpec
 from gpuconform_ref.runtime.uniforms import Uniform
