@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Annotated, Any, Protocol, TypeVar
 
 from gpuconform_ref.tensor import Tensor
 
@@ -13,6 +13,11 @@ ML = "ai.onnx.ml"
 
 Results = Tensor | Sequence[Tensor | None]
 OpFunction = Callable[..., Results]
+
+_Value = TypeVar("_Value")
+UNUSED = "unused"
+Unused = Annotated[_Value, UNUSED]
+"""Marks an attribute that an op accepts and never reads, such as a hint."""
 
 _Function = TypeVar("_Function", bound=OpFunction)
 OPS: dict[tuple[str, str], OpFunction] = {}

@@ -1,19 +1,18 @@
 """Ops that ignore one attribute, and so take its default."""
 
-import dis
 import functools
 import inspect
 import math
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import onnx
 
 from gpuconform_ref.faults.base import Fault, Kind
 from gpuconform_ref.ops import all_ops
-from gpuconform_ref.registry import OpFunction, Results, signature_of
+from gpuconform_ref.registry import UNUSED, OpFunction, Results, signature_of
 from gpuconform_ref.runtime.parts import Parts
 
 
@@ -55,11 +54,7 @@ def faults() -> Iterator[Fault]:
 
 
 def _optional_attributes(function: OpFunction) -> list[inspect.Parameter]:
-    """Less those that it accepts and never reads, such as hints."""
+    """Less those that it never reads, which no fault could ignore."""
     parameters = signature_of(function).parameters.values()
     optional = [p for p in parameters if p.kind is p.KEYWORD_ONLY and p.default is not p.empty]
-    if not optional:
-        return []
-    loads = [step.argval for step in dis.get_instructions(function) if "LOAD" in step.opname]
-    read = {name for load in loads for name in (load if isinstance(load, tuple) else [load])}
-    return [parameter for parameter in optional if parameter.name in read]
+    return [parameter for parameter in optional if UNUSED not in get_args(parameter.annotation)]

@@ -1,40 +1,31 @@
-"""Faults in the text of one kernel's shaders."""
+"""Faults in one kernel's shaders."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from gpuconform_ref.dtypes import F16
 from gpuconform_ref.faults.base import Fault, Kind, Launch, kernel_types
-from gpuconform_ref.faults.edits import EDITS, RAW_ID, Condition, Edit
+from gpuconform_ref.faults.blocks import Override
+from gpuconform_ref.faults.overrides import OVERRIDES, RAW_ID, Condition
 from gpuconform_ref.runtime.context import enabled
 from gpuconform_ref.runtime.map import Map
 from gpuconform_ref.runtime.parts import Parts
-from gpuconform_ref.runtime.render import TemplateReader, read_template, render
+from gpuconform_ref.runtime.render import render
 from gpuconform_ref.runtime.spec import Kernel, ShaderSpec
 
 
-@functools.cache
-def _reader(edit: Edit) -> TemplateReader:
-    text = read_template(edit.template)
-    if edit.old not in text:
-        raise LookupError(f"a fault edits {edit.old!r}, which {edit.template} no longer holds")
-    edited = text.replace(edit.old, edit.new.replace("@", edit.old))
-    return lambda name: edited if name == edit.template else read_template(name)
-
-
 @dataclass(frozen=True, eq=False)
-class EditedShader(Fault):
+class OverriddenShader(Fault):
     kernel: type[Kernel]
-    edit: Edit
+    override: Override
     matters: Condition
-    """Which launches the edit can change."""
+    """Which launches the override can change."""
 
     def parts(self) -> Parts:
-        read = _reader(self.edit)
-        return Parts(render=lambda spec: render(spec, read) if self._owns(spec) else render(spec))
+        templates = self.override.templates
+        return Parts(render=lambda spec: render(spec, templates) if self._owns(spec) else render(spec))
 
     def _owns(self, spec: ShaderSpec) -> bool:
         return isinstance(spec.kernel, self.kernel) and (self.kind is not Kind.F16_SUM or _has_f16(spec))
@@ -83,9 +74,9 @@ def faults() -> Iterator[Fault]:
     kernels = kernel_types()
     for name, kernel in kernels.items():
         if not kernel.__subclasses__():
-            yield EditedShader(Kind.RAW_ID, name, kernel, RAW_ID, _can_fold)
-    for kind, edits in EDITS.items():
-        for site, edit, matters in edits:
-            yield EditedShader(kind, site, kernels[site.partition(".")[0]], edit, matters)
+            yield OverriddenShader(Kind.RAW_ID, name, kernel, RAW_ID, _can_fold)
+    for kind, rows in OVERRIDES.items():
+        for site, override, matters in rows:
+            yield OverriddenShader(kind, site, kernels[site.partition(".")[0]], override, matters)
     for name in ("Map", "Take", "Reduce", "Softmax", "Normalize", "PackedMatVec", "PackedMatMulTiled"):
         yield DefiedSwitch(Kind.FEATURE, f"{name}.vec4", kernels[name], "vec4", _widened)

@@ -14,7 +14,7 @@ from gpuconform_ref.faults.base import Fault, Kind, Launch, Remembering, kernel_
 from gpuconform_ref.runtime.map import Map
 from gpuconform_ref.runtime.parts import Parts
 from gpuconform_ref.runtime.pool import Buffer, BufferPool
-from gpuconform_ref.runtime.render import read_template, render
+from gpuconform_ref.runtime.render import TEMPLATES, environment_of, render
 from gpuconform_ref.runtime.spec import Kernel, ShaderSpec
 from gpuconform_ref.runtime.uniforms import Uniform, pack
 
@@ -102,7 +102,9 @@ def faults() -> Iterator[Fault]:
 
 def _uniforms_of(kernel: type[Kernel]) -> list[str]:
     """Those that its own template names, in the order of their first use."""
-    text = read_template(f"{kernel.folder}/{kernel.template}") if "template" in vars(kernel) else ""
+    if "template" not in vars(kernel):
+        return []
+    text, _, _ = TEMPLATES.get_source(environment_of(TEMPLATES), f"{kernel.folder}/{kernel.template}")
     return list(dict.fromkeys(_UNIFORM.findall(text)))
 
 

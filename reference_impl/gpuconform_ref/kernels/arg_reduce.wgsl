@@ -17,7 +17,7 @@ fn better(a: Candidate, b: Candidate) -> Candidate {
 fn each_row(row: u32, member: u32) {
   let first = row * u.steps;
   var own = Candidate(load_x(first), 0u);
-  for (var at = member; at < u.steps; at += TEAM) { own = better(own, Candidate(load_x(first + at), at)); }
+  for ({{ rows.own_steps() }}) { own = better(own, Candidate(load_x(first + at), at)); }
   let best = team_best(member, own);
   if (member == 0u) { store_out(row, vec2(best.index, 0u)); }
 }

@@ -11,7 +11,7 @@ fn each(i: u32) {
   let column0 = 0u;
   var sum = columns_t();
 {% for axis in axes %}
-  for (var tap{{ axis }} = 0; tap{{ axis }} < u.kernel[{{ axis }}]; tap{{ axis }}++) {
+  for (var tap{{ axis }} = 0; tap{{ axis }} < {% block taps scoped %}u.kernel[{{ axis }}]{% endblock %}; tap{{ axis }}++) {
     let origin = padded{{ axis }} - tap{{ axis }} * u.dilations[{{ axis }}];
     let position = origin / u.strides[{{ axis }}];
     if (origin < 0 || position * u.strides[{{ axis }}] != origin || position >= u.positions[{{ axis }}]) { continue; }

@@ -3,7 +3,7 @@ fn each(i: u32) {
   var total = vec2(0.0);
   // The product of the two indices modulo the length, which could not be formed without overflow.
   var phase = 0u;
-  for (var n = 0u; n < u.terms; n++) {
+  for (var n = 0u; {% block in_terms %}n < u.terms{% endblock %}; n++) {
     let root = vec2(load_roots(2u * phase), {{ "-" if not k.inverse }}load_roots(2u * phase + 1u));
 {% if k.complex_input %}
     let term = load_x(2u * (first + n)) * root + load_x(2u * (first + n) + 1u) * vec2(-root.y, root.x);

@@ -20,7 +20,7 @@ const TILE_COLUMNS = {{ k.tile[1] }}u;
 fn {{ side }}_block(cursor: {{ side }}_cursor_t, depth: u32) -> Block {
   return Block(
   {% for d in range(4) %}
-    select(Quad(), {{ side }}_quad(cursor, min(depth + {{ d }}u, u.depth - 1u)), depth + {{ d }}u < u.depth),
+    select(Quad(), {{ side }}_quad(cursor, min(depth + {{ d }}u, u.depth - 1u)), {% block in_depth scoped %}depth + {{ d }}u < u.depth{% endblock %}),
   {% endfor %}
   );
 }
@@ -57,7 +57,7 @@ fn put(corner: Corner, down: u32, across: u32, sums: Quad) {
 {% if k.width == 4 %}
   store4_out(at / 4u, vec4({% for lane in range(4) %}finish(corner, row, column + {{ lane }}u, sums[{{ lane }}]), {% endfor %}));
 {% else %}
-  for (var lane = 0u; lane < min(4u, u.columns - column); lane++) {
+  for (var lane = 0u; lane < {% block stored_lanes %}min(4u, u.columns - column){% endblock %}; lane++) {
     store_out(at + lane, finish(corner, row, column + lane, sums[lane]));
   }
 {% endif %}

@@ -25,7 +25,11 @@ fn each_group(group: u32, local: u32) {
   let row = slice;
   if (row < TILE_ROWS) {
     var total = Quad();
-    for (var thread = quad; thread < WORKGROUP_SIZE; thread += QUADS) { total += partial[row][thread]; }
+    for (var thread = quad; {% block in_workgroup %}thread < WORKGROUP_SIZE{% endblock %}; thread += QUADS) {
+      {% block add_slice %}
+      total += partial[row][thread];
+      {% endblock %}
+    }
     put(corner, row, 4u * quad, total);
   }
 }

@@ -23,7 +23,9 @@ fn fetch(rows: left_cursor_t, columns: right_cursor_t, local: u32, depth: u32) -
   {% for i in range(down) %}
       let a{{ d }}_{{ i }} = staged[{{ d }}][4u * (y + {{ i }}u * THREADS_DOWN) + part];
     {% for lane in range(4) %}{% for j in range(across) %}
+      {% block accumulate scoped %}
       sum{{ 4 * i + lane }}_{{ j }} += a{{ d }}_{{ i }}[{{ lane }}] * b{{ d }}_{{ j }};
+      {% endblock %}
     {% endfor %}{% endfor %}
   {% endfor %}
 {% endfor %}

@@ -14,7 +14,9 @@ fn each_group(group: u32, local: u32) {
 {% for quad in range(rows // 4) %}
     let a{{ quad }} = left_block(rows{{ quad }}, depth);
   {% for lane in range(4) %}
+    {% block accumulate scoped %}
     sum{{ 4 * quad + lane }} += {% for d in range(4) %}a{{ quad }}[{{ d }}][{{ lane }}] * b[{{ d }}]{{ ";" if loop.last else " + " }}{% endfor +%}
+    {% endblock %}
   {% endfor %}
 {% endfor %}
   }

@@ -25,21 +25,23 @@ fn each_row(row: u32, member: u32) {
   let pivot = value_at(row, 0u){{ ".x" if k.team.width == 4 }};
   var seen = 0.0;
   var own_mean = Floats();
-  for (var at = member; at < u.steps; at += TEAM) {
+  for ({{ rows.own_steps() }}) {
     let value = opaque_floats(value_at(row, at) - pivot);
     let change = value - own_mean;
     seen += 1.0;
     own_mean += change * (1.0 / seen);
+    {% block accumulate_centred %}
     squares += change * (value - own_mean);
+    {% endblock %}
   }
   let mean = team_sum(member, seen * {{ rows.across_step("add_f32", "own_mean") }}) / count;
   squares += seen * (own_mean - mean) * (own_mean - mean);
 {% else %}
   let pivot = 0.0;
   let mean = 0.0;
-  for (var at = member; at < u.steps; at += TEAM) {
+  for ({{ rows.own_steps() }}) {
     let value = value_at(row, at);
-    squares += value * value;
+    squares += {% block square %}value * value{% endblock %};
   }
 {% endif %}
   let variance = team_squares(member, {{ rows.across_step("add_f32", "squares") }}) / count;
@@ -51,7 +53,7 @@ fn each_row(row: u32, member: u32) {
     store_statistics(u.rows + row, inverse_deviation);
   }
 {% endif %}
-  for (var at = member; at < u.steps; at += TEAM) {
+  for ({{ rows.own_steps() }}) {
     var value = value_at(row, at);
 {% if total is defined %}
     {{ rows.store }}_total(row * u.steps + at, value);

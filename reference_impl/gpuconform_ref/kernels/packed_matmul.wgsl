@@ -21,7 +21,7 @@ fn each_group(group: u32, local: u32) {
   var sums{{ row }} = vec4(0.0);
 {% endfor %}
 
-  for (var load = {{ "local % SPLITS" if k.splits > 1 else "0u" }}; load < u.steps; load += SPLITS) {
+  for (var load = {{ "local % SPLITS" if k.splits > 1 else "0u" }}; {% block in_depth %}load < u.steps{% endblock %}; load += SPLITS) {
     let block = load >> u.block_shift;
     let scale = vec4({% for c in "xyzw" %}load_scales(columns.{{ c }} * u.blocks + block), {% endfor %});
     let zero = vec4({% for c in "xyzw" %}zero_point(columns.{{ c }}, block), {% endfor %});
@@ -38,7 +38,9 @@ fn each_group(group: u32, local: u32) {
   {% endfor %}
         );
   {% for row in range(k.rows) %}
+        {% block accumulate scoped %}
         sums{{ row }} += (load4_a(start{{ row }} + quad) * weights) * scale;
+        {% endblock %}
   {% endfor %}
       }
 {% endfor %}
@@ -52,7 +54,7 @@ fn each_group(group: u32, local: u32) {
   partial_sums[local] = sums0;
   workgroupBarrier();
   if (local % SPLITS != 0u) { return; }
-  for (var other = 1u; other < SPLITS; other++) { sums0 += partial_sums[local + other]; }
+  for (var other = 1u; {% block in_splits %}other < SPLITS{% endblock %}; other++) { sums0 += partial_sums[local + other]; }
 {% endif %}
 {% for row in range(k.rows) %}
   finish(first_row + {{ row }}u, first_column, sums{{ row }});

@@ -70,7 +70,7 @@ fn each_group(group: u32, local: u32) {
   var sum{{ row }}_{{ half }} = vec4(0.0);
 {% endfor %}{% endfor %}
   stage(local, fetch_a(corner.x, local, first), fetch_weights(corner.y, local, first));
-  for (var step = first; step <= last; step++) {
+  for (var step = first; {% block in_part %}step <= last{% endblock %}; step++) {
     let a = fetch_a(corner.x, local, min(step + 1u, last));
     let weights = fetch_weights(corner.y, local, min(step + 1u, last));
 {% for quad in range(4) %}{% for d in range(4) %}

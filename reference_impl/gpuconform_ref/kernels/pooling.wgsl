@@ -14,7 +14,7 @@ fn each(i: u32) {
   var chosen = vec4(0);
   var at = vec4(0);
 {% for axis in axes %}
-  for (var tap{{ axis }} = 0; tap{{ axis }} < u.kernel[{{ axis }}]; tap{{ axis }}++) {
+  for (var tap{{ axis }} = 0; tap{{ axis }} < {% block taps scoped %}u.kernel[{{ axis }}]{% endblock %}; tap{{ axis }}++) {
     at[{{ axis }}] = corner[{{ axis }}] + tap{{ axis }} * u.dilations[{{ axis }}];
 {% endfor %}
 {% if k.how == "mean" %}
@@ -27,7 +27,9 @@ fn each(i: u32) {
 {% endfor %}
       let value = load_x(u32(source));
 {% if k.how == "mean" %}
+      {% block accumulate_mean %}
       result += value;
+      {% endblock %}
 {% elif k.how == "norm" %}
       result += safe_pow(abs(value), u.p);
 {% else %}

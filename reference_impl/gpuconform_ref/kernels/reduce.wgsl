@@ -21,7 +21,11 @@ fn each_row(row: u32, member: u32) {
 {% else %}
   var own = step_total(first);
 {% endif %}
-  for (var at = member; at < u.steps; at += TEAM) { own = {{ combine }}(own, step_total(first + at)); }
+  for ({{ rows.own_steps() }}) {
+    {% block accumulate %}
+    own = {{ combine }}(own, step_total(first + at));
+    {% endblock %}
+  }
   let total = team_total(member, own);
   if (member == 0u) { store_out(row, total); }
 }

@@ -20,6 +20,11 @@ fn each_group(row: u32, local: u32{{ ", lane: u32, lanes: u32" if team.subgroups
 {% endif %}
 {% endmacro %}
 
+{# The header of a loop over the steps that `member` takes. #}
+{% macro own_steps() -%}
+  var at = member; {% block in_row %}at < u.steps{% endblock %}; at += TEAM
+{%- endmacro %}
+
 {# The expression that combines the elements of one step. #}
 {% macro across_step(combine, v) -%}
   {% if team.width == 4 -%}
@@ -44,7 +49,7 @@ fn {{ name }}(member: u32, own: {{ T }}) -> {{ T }} {
   let place = subgroupExclusiveAdd(1u);
   let present = subgroupAdd(1u);
   var total = {{ name }}_parts[place];
-  for (var part = place + present; part < TEAM; part += present) {
+  for (var part = place + present; {% block in_team %}part < TEAM{% endblock %}; part += present) {
     total = {{ combine }}(total, {{ name }}_parts[part]);
   }
   return {{ builtin }}(total);
@@ -59,7 +64,7 @@ fn {{ name }}(member: u32, own: {{ T }}) -> {{ T }} {
   workgroupBarrier();
   if (member < {{ side }}u) {
     var column = own;
-    for (var part = member + {{ side }}u; part < TEAM; part += {{ side }}u) {
+    for (var part = member + {{ side }}u; {% block in_column %}part < TEAM{% endblock %}; part += {{ side }}u) {
       column = {{ combine }}(column, {{ name }}_parts[part]);
     }
     {{ name }}_parts[member] = column;

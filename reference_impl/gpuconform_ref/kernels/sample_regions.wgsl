@@ -26,7 +26,7 @@ fn each(i: u32) {
   let samples = select(max(ceil(bin), vec2(0.0)), vec2(f32(u.samples)), u.samples > 0u);
   let count = u32(samples.x) * u32(samples.y);
   var pooled = 0.0;
-  for (var n = 0u; n < count; n++) {
+  for (var n = 0u; {% block in_samples %}n < count{% endblock %}; n++) {
     let place = vec2<f32>(vec2(n % u32(samples.x), n / u32(samples.x)));
     let weighted = corners(plane, start + (place + 0.5) * bin / samples);
 {% if k.mode == "max" %}

@@ -36,7 +36,7 @@ fn reduced(start: out_t, first: u32, end: u32, column: u32) -> out_t {
 {% else %}
   {% set how = {"add": "max", "mul": "min"}.get(k.reduction, k.reduction) if T == "bool" else k.reduction %}
   var value = start;
-  for (var place = first; place < end; place++) { value = {{ how }}_{{ T }}(value, update_at(place, column)); }
+  for (var place = first; {% block in_run %}place < end{% endblock %}; place++) { value = {{ how }}_{{ T }}(value, update_at(place, column)); }
   return value;
 {% endif %}
 }

@@ -14,11 +14,13 @@ fn each_row(row: u32, member: u32) {
   // One pass finds both the peak and the sum, which is rescaled whenever the peak rises.
   var own_peak = LOWEST;
   var own_sum = 0.0;
-  for (var at = member; at < u.steps; at += TEAM) {
+  for ({{ rows.own_steps() }}) {
     let v = {{ rows.load }}_x(first + at);
     let raised = max(own_peak, {{ rows.across_step("max", "v") }});
-    let terms = exp(v - raised);
+    let terms = {% block terms %}exp(v - raised){% endblock %};
+    {% block accumulate %}
     own_sum = own_sum * exp(own_peak - raised) + {{ rows.across_step("add_f32", "terms") }};
+    {% endblock %}
     own_peak = raised;
   }
   let peak = team_peak(member, own_peak);
@@ -26,7 +28,7 @@ fn each_row(row: u32, member: u32) {
   // The peak's own 1 would round a small rest away, so the two are summed apart.
   var own_rest = 0.0;
   var own_peaks = 0.0;
-  for (var at = member; at < u.steps; at += TEAM) {
+  for ({{ rows.own_steps() }}) {
     let v = {{ rows.load }}_x(first + at);
     let peaks = step(Floats(peak), v);
     let rest = exp(v - peak) * (1.0 - peaks);
@@ -38,7 +40,7 @@ fn each_row(row: u32, member: u32) {
 {% else %}
   let norm = 1.0 / team_sum(member, own_sum * exp(own_peak - peak));
 {% endif %}
-  for (var at = member; at < u.steps; at += TEAM) {
+  for ({{ rows.own_steps() }}) {
     let shifted = {{ rows.load }}_x(first + at) - peak;
     {{ rows.store }}_out(first + at, {{ "opaque_floats(shifted) - norm" if k.log else "exp(shifted) * norm" }});
   }

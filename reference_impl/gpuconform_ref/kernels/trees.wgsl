@@ -23,7 +23,7 @@ fn branch(row: u32, node: u32) -> bool {
 fn each(i: u32) {
   var total = 0.0;
   var reached = false;
-  for (var tree = 0u; tree < u.trees; tree++) {
+  for (var tree = 0u; {% block in_forest %}tree < u.trees{% endblock %}; tree++) {
     var node = load_roots(tree);
     while (node >= 0) {
       node = load_nodes(6u * u32(node) + 4u + u32(branch(i / u.targets, u32(node))));

@@ -5,7 +5,7 @@ from gpuconform_ref.errors import Unsupported, require
 from gpuconform_ref.kernels.activations import activate
 from gpuconform_ref.kernels.checked import FLOATS, NUMBERS, map_over
 from gpuconform_ref.kernels.elementwise import full
-from gpuconform_ref.registry import MICROSOFT, Node, OpFunction, op, op_in, register
+from gpuconform_ref.registry import MICROSOFT, Node, OpFunction, Unused, op, op_in, register
 from gpuconform_ref.tensor import Tensor
 
 
@@ -90,8 +90,8 @@ def Dropout(
     rate: Tensor | None = None,
     training_mode: Tensor | None = None,
     *,
-    ratio: float = 0.5,
-    seed: int = 0,
+    ratio: Unused[float] = 0.5,
+    seed: Unused[int] = 0,
     node: Node,
 ) -> tuple[Tensor, Tensor]:
     if node.opset < 7 or (training_mode and training_mode.host().any() and (not rate or rate.host().any())):

@@ -9,7 +9,7 @@ from gpuconform_ref.kernels.attention import Attended, Visibility, attend, merge
 from gpuconform_ref.kernels.elementwise import cast, concatenate, copy, elementwise, full
 from gpuconform_ref.kernels.gather import gather_elements
 from gpuconform_ref.kernels.matmul import matmul
-from gpuconform_ref.registry import MICROSOFT, Node, Results, op, op_in
+from gpuconform_ref.registry import MICROSOFT, Node, Results, Unused, op, op_in
 from gpuconform_ref.tensor import Tensor, ints
 
 
@@ -32,7 +32,7 @@ def Attention(
     right_window_size: int = -1,
     scale: float | None = None,
     softcap: float = 0.0,
-    softmax_precision: int | None = None,
+    softmax_precision: Unused[int | None] = None,
 ) -> Results:
     """The softmax is in f32, whatever `softmax_precision` asks for."""
     require(min(left_window_size, right_window_size) >= -1, "a window size is below -1")
@@ -108,7 +108,7 @@ def ProjectedAttention(
     mask_filter_value: float = -10000.0,
     past_present_share_buffer: int = 0,
     qkv_hidden_sizes: Sequence[int] = (),
-    rotary_embedding_dim: int = 0,
+    rotary_embedding_dim: Unused[int] = 0,
     scale: float = 0.0,
     unidirectional: int = 0,
 ) -> Results:

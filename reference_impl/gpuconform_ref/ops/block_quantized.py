@@ -9,7 +9,7 @@ from gpuconform_ref.kernels.gather import gather, take
 from gpuconform_ref.kernels.matmul import matmul
 from gpuconform_ref.kernels.packed_matmul import packed_matmul
 from gpuconform_ref.kernels.quantize import Blocks, dequantize, unpacked
-from gpuconform_ref.registry import MICROSOFT, op_in
+from gpuconform_ref.registry import MICROSOFT, Unused, op_in
 from gpuconform_ref.tensor import Tensor
 
 
@@ -26,7 +26,7 @@ def MatMulNBits(
     N: int,
     block_size: int,
     bits: int = 4,
-    accuracy_level: int = 0,  # A lower bound, which f32 always meets.
+    accuracy_level: Unused[int] = 0,  # A lower bound, which f32 always meets.
     weight_prepacked: int = 0,
 ) -> Tensor:
     if weight_prepacked:
@@ -61,7 +61,7 @@ def MatMulBnb4(
     block_size: int,
     quant_type: int,
     transB: int = 1,
-    training_mode: int = 0,  # It changes only what may be cached.
+    training_mode: Unused[int] = 0,  # It changes only what may be cached.
 ) -> Tensor:
     _check_block_size(block_size)
     require(quant_type in (0, 1), f"quant_type {quant_type} is neither 0 (FP4) nor 1 (NF4)")

@@ -6,18 +6,18 @@ from gpuconform_ref import dtypes
 from gpuconform_ref.dtypes import DType
 from gpuconform_ref.errors import require
 from gpuconform_ref.kernels.elementwise import cast, elementwise
-from gpuconform_ref.registry import op
+from gpuconform_ref.registry import Unused, op
 from gpuconform_ref.tensor import Tensor
 
 
 # `saturate` and `round_mode` concern only the 8-bit floats, which are refused by their type.
 @op
-def Cast(x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
+def Cast(x: Tensor, *, to: int, saturate: Unused[int] = 1, round_mode: Unused[str] = "up") -> Tensor:
     return _convert(x, dtypes.from_onnx(to))
 
 
 @op
-def CastLike(x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
+def CastLike(x: Tensor, like: Tensor, *, saturate: Unused[int] = 1, round_mode: Unused[str] = "up") -> Tensor:
     return _convert(x, like.dtype)
 
 

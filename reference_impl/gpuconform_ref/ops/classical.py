@@ -15,7 +15,7 @@ from gpuconform_ref.kernels.gather import gather
 from gpuconform_ref.kernels.ngrams import Gram, count_ngrams
 from gpuconform_ref.kernels.softmax import softmax
 from gpuconform_ref.kernels.trees import Forest, score
-from gpuconform_ref.registry import ML, op, op_in
+from gpuconform_ref.registry import ML, Unused, op, op_in
 from gpuconform_ref.tensor import Tensor, ints
 
 _MEMBER = 6
@@ -88,7 +88,7 @@ def TreeEnsemble(
     leaf_targetids: Sequence[int],
     leaf_weights: Tensor,
     nodes_missing_value_tracks_true: Sequence[int] = (),
-    nodes_hitrates: Tensor | None = None,
+    nodes_hitrates: Unused[Tensor | None] = None,
     membership_values: Tensor | None = None,
     aggregate_function: int = _SUM,
     post_transform: int = _NONE,

@@ -13,7 +13,7 @@ from gpuconform_ref.kernels.quantize import dequantize, unpacked
 from gpuconform_ref.kernels.reduce import reduce
 from gpuconform_ref.kernels.softmax import softmax
 from gpuconform_ref.kernels.sort import top_k
-from gpuconform_ref.registry import MICROSOFT, op_in
+from gpuconform_ref.registry import MICROSOFT, Unused, op_in
 from gpuconform_ref.tensor import Tensor, ints
 
 _NO_LIMIT = 3e38
@@ -156,7 +156,7 @@ def QMoE(
     block_size: int = 0,
     quant_type: str = "int",
     weights_prepacked: int = -1,
-    accuracy_level: int = 0,  # A lower bound, which f32 always meets.
+    accuracy_level: Unused[int] = 0,  # A lower bound, which f32 always meets.
 ) -> Tensor:
     _refuse(
         swiglu_limit_after_activation=swiglu_limit_after_activation,

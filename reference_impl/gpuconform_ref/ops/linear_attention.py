@@ -7,7 +7,7 @@ from gpuconform_ref.errors import Unsupported, require
 from gpuconform_ref.kernels.attention import merge_heads, split_heads
 from gpuconform_ref.kernels.elementwise import cast, concatenate, copy, elementwise, full
 from gpuconform_ref.kernels.matmul import matmul
-from gpuconform_ref.registry import MICROSOFT, Node, Results, op, op_in
+from gpuconform_ref.registry import MICROSOFT, Node, Results, Unused, op, op_in
 from gpuconform_ref.tensor import Tensor
 
 # onnxruntime's optimiser writes these out, with their defaults.
@@ -33,7 +33,7 @@ def LinearAttention(
     node: Node,
     q_num_heads: int,
     kv_num_heads: int,
-    chunk_size: int = 64,
+    chunk_size: Unused[int] = 64,
     scale: float = 0.0,
     state_window: int = 0,
     update_rule: str = "gated_delta",

@@ -6,7 +6,7 @@ from gpuconform_ref.errors import Unsupported, require
 from gpuconform_ref.kernels.elementwise import elementwise, full
 from gpuconform_ref.kernels.quantize import Blocks, along, dequantize, quantize
 from gpuconform_ref.kernels.reduce import reduce
-from gpuconform_ref.registry import MICROSOFT, op, op_in
+from gpuconform_ref.registry import MICROSOFT, Unused, op, op_in
 from gpuconform_ref.tensor import Tensor
 
 
@@ -38,7 +38,7 @@ def QuantizeLinear(
     block_size: int = 0,
     output_dtype: int = 0,
     precision: int = 0,
-    saturate: int = 1,  # It concerns only 8-bit floats.
+    saturate: Unused[int] = 1,  # It concerns only 8-bit floats.
 ) -> Tensor:
     dtype = dtypes.from_onnx(output_dtype) if output_dtype else zero.dtype if zero else U8
     require(zero is None or zero.dtype is dtype, f"the zero point is not {dtype}, as output_dtype asks")

@@ -5,7 +5,7 @@ from gpuconform_ref.errors import Unsupported, require
 from gpuconform_ref.kernels.attention import merge_heads, split_heads
 from gpuconform_ref.kernels.elementwise import copy, elementwise
 from gpuconform_ref.kernels.gather import gather
-from gpuconform_ref.registry import MICROSOFT, op, op_in
+from gpuconform_ref.registry import MICROSOFT, Unused, op, op_in
 from gpuconform_ref.tensor import Tensor, ints
 
 
@@ -66,7 +66,7 @@ def ContribRotaryEmbedding(
     sin: Tensor,
     *,
     interleaved: int = 0,
-    is_packed_batching: int = 0,
+    is_packed_batching: Unused[int] = 0,
     num_heads: int = 0,
     rotary_embedding_dim: int = 0,
     scale: float = 1.0,

@@ -10,7 +10,7 @@ from gpuconform_ref.kernels.reduce import reduce
 from gpuconform_ref.kernels.scan import Combine, nonzero_positions, scan
 from gpuconform_ref.kernels.sort import argsort, argsort_rows, top_k
 from gpuconform_ref.kernels.suppress import suppress
-from gpuconform_ref.registry import op
+from gpuconform_ref.registry import Unused, op
 from gpuconform_ref.runtime.walk import dense_strides
 from gpuconform_ref.tensor import Shape, Tensor, ints
 
@@ -33,7 +33,7 @@ def _cumulative(combine: Combine, x: Tensor, axis: Tensor, exclusive: int, rever
 
 @op
 def TopK(
-    x: Tensor, k: Tensor | int, *, axis: int = -1, largest: int = 1, sorted: int = 1
+    x: Tensor, k: Tensor | int, *, axis: int = -1, largest: int = 1, sorted: Unused[int] = 1
 ) -> tuple[Tensor, Tensor]:
     # `sorted=0` allows any order, this one included.
     return top_k(x, k if isinstance(k, int) else _single(k, "k"), axis, largest=bool(largest))

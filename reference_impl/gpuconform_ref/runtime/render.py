@@ -2,7 +2,6 @@
 
 import functools
 import re
-from collections.abc import Callable
 from pathlib import Path
 
 import jinja2
@@ -12,24 +11,20 @@ from gpuconform_ref.features import FEATURES
 from gpuconform_ref.runtime.spec import ShaderSpec
 from gpuconform_ref.runtime.walk import MAX_AXES
 
-TemplateReader = Callable[[str], str]
-
 _PACKAGE = Path(__file__).parent.parent
 _FUNCTION = re.compile(r"^fn (\w+)\((?:[^\n]*\}$|.*?^\}$)", re.MULTILINE | re.DOTALL)
 _CALL = re.compile(r"\b(\w+)\(")
 
-
-def read_template(name: str) -> str:
-    return (_PACKAGE / name).read_text(encoding="utf-8")
+TEMPLATES = jinja2.FileSystemLoader(_PACKAGE)
 
 
-def render(spec: ShaderSpec, read: TemplateReader = read_template) -> str:
+def render(spec: ShaderSpec, templates: jinja2.BaseLoader = TEMPLATES) -> str:
     used = [*spec.kernel.features, *("f16" for operand in spec.operands if operand.native_f16)]
     directives = {FEATURES[name].directive for name in used} - {None}
     if spec.dialect == "wgpu":
         directives.discard("subgroups")
     source = (
-        _environment(read)
+        environment_of(templates)
         .get_template("runtime/wgsl/shader.wgsl")
         .render(
             {operand.name: operand.dtype for operand in spec.operands},
@@ -38,13 +33,14 @@ def render(spec: ShaderSpec, read: TemplateReader = read_template) -> str:
             directives=sorted(map(str, directives)),
         )
     )
-    return _link(source, _library(read))
+    return _link(source, _library(templates))
 
 
 @functools.cache
-def _environment(read: TemplateReader) -> jinja2.Environment:
+def environment_of(templates: jinja2.BaseLoader) -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(read),
+        loader=templates,
+        auto_reload=False,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -55,10 +51,10 @@ def _environment(read: TemplateReader) -> jinja2.Environment:
 
 
 @functools.cache
-def _library(read: TemplateReader) -> dict[str, str]:
+def _library(templates: jinja2.BaseLoader) -> dict[str, str]:
     """The functions under `scalar/`, which any kernel may call without an include."""
     names = [f"scalar/{path.name}" for path in sorted(_PACKAGE.glob("scalar/*.wgsl"))]
-    text = "\n".join(_environment(read).get_template(name).render() for name in names)
+    text = "\n".join(environment_of(templates).get_template(name).render() for name in names)
     return {match[1]: match[0] for match in _FUNCTION.finditer(text)}
 
 

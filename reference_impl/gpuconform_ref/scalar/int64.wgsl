@@ -2,10 +2,10 @@
 
 fn add_u64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
   let low = a.x + b.x;
-  return vec2(low, a.y + b.y + u32(low < a.x));
+  return vec2(low, a.y + b.y + {% block carry %}u32(low < a.x){% endblock %});
 }
 
-fn sub_u64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> { return vec2(a.x - b.x, a.y - b.y - u32(a.x < b.x)); }
+fn sub_u64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> { return vec2(a.x - b.x, a.y - b.y - {% block borrow %}u32(a.x < b.x){% endblock %}); }
 
 fn mul_wide(a: u32, b: u32) -> vec2<u32> {
   let low = (a & 0xffffu) * (b & 0xffffu);
@@ -15,12 +15,12 @@ fn mul_wide(a: u32, b: u32) -> vec2<u32> {
 }
 
 fn mul_u64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
-  return mul_wide(a.x, b.x) + vec2(0u, a.x * b.y + a.y * b.x);
+  return mul_wide(a.x, b.x) + vec2(0u, {% block cross_terms %}a.x * b.y + a.y * b.x{% endblock %});
 }
 
 fn less_u64(a: vec2<u32>, b: vec2<u32>) -> bool { return a.y < b.y || (a.y == b.y && a.x < b.x); }
 
-fn less_i64(a: vec2<u32>, b: vec2<u32>) -> bool { return i32(a.y) < i32(b.y) || (a.y == b.y && a.x < b.x); }
+fn less_i64(a: vec2<u32>, b: vec2<u32>) -> bool { return {% block signed_order %}i32(a.y) < i32(b.y) || (a.y == b.y && a.x < b.x){% endblock %}; }
 
 fn shift_left_u64(a: vec2<u32>, n: u32) -> vec2<u32> {
   if (n == 0u) { return a; }
@@ -35,7 +35,7 @@ fn shift_right_u64(a: vec2<u32>, n: u32) -> vec2<u32> {
 }
 
 fn div_u64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
-  if (a.y == 0u && b.y == 0u) { return vec2(a.x / b.x, 0u); }
+  if ({% block fits_one_word %}a.y == 0u && b.y == 0u{% endblock %}) { return vec2(a.x / b.x, 0u); }
   var quotient = vec2(0u);
   var rest = a;
   for (var bit = 63; bit >= 0; bit--) {

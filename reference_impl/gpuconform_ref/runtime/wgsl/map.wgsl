@@ -17,6 +17,8 @@ fn each(i: u32) {
   {% endfor %}
   ));
 {% else %}
+  {% block map_element %}
   store_out(i, apply(i{% for name in inputs %}, load_{{ name }}(i){% endfor %}));
+  {% endblock %}
 {% endif %}
 }

@@ -12,7 +12,7 @@ fn main(
 ) {
   // The first workgroup of this dispatch, then the workgroups and the threads of the whole launch.
   let launch = vec4<u32>(u.launch);
-  let group = launch.x + (id.z * grid.y + id.y) * grid.x + id.x;
+  let group = {% block unfolded_id %}launch.x + (id.z * grid.y + id.y) * grid.x + id.x{% endblock %};
 {% if spec.cooperative %}
   if (group < launch.y) { each_group(group, local{{ ", lane, lanes" if lanes }}); }
 {% else %}

@@ -102,7 +102,9 @@ fn load_{{ name }}(i: u32) -> {{ T }} {
   let shift = at % {{ per_word }}u * {{ dtype.bits }}u;
   return {{ from_bits(dtype, "cell_%s(at / %du)" % (name, per_word), "shift") }};
   {% else %}
+  {% block load_whole_cell scoped %}
   return {{ T }}(cell_{{ name }}(at));
+  {% endblock %}
   {% endif %}
 }
 
@@ -112,17 +114,19 @@ fn load4_{{ name }}(i: u32) -> vec4<{{ T }}> {
 
   {% if x.writable %}
 fn store_{{ name }}(i: u32, value: {{ T }}) {
+    {% block store_element scoped %}
     {% if packed %}
   let at = {{ position }};
   let cell = at / {{ per_word }}u;
   let shift = at % {{ per_word }}u * {{ dtype.bits }}u;
   let others = ~({{ 2 ** dtype.bits - 1 }}u << shift);
   let bits = {{ to_bits(dtype, "value") }} << shift;
-{% call(place) in_segment(x, cells) %}atomicAnd(&{{ place }}, others); atomicOr(&{{ place }}, bits);{% endcall %}
+{% call(place) in_segment(x, cells) %}{% block clear_old_bits scoped %}atomicAnd(&{{ place }}, others);{% endblock %} atomicOr(&{{ place }}, bits);{% endcall %}
     {% else %}
   let cell = {{ position }};
 {% call(place) in_segment(x, cells) %}{{ place }} = {{ element }}(value);{% endcall %}
     {% endif %}
+    {% endblock %}
 }
 
 fn store4_{{ name }}(i: u32, value: vec4<{{ T }}>) {
