@@ -1,6 +1,6 @@
 """GroupQueryAttention."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -27,9 +27,32 @@ _BATCHES = {"one": [0], "even": [0, 0], "ragged": [0, 2, 1]}
 """How far each entry's length falls short of the longest."""
 
 
+@dataclass(slots=True)
+class _Inputs:
+    """In the schema's order."""
+
+    query: Value
+    key: Value | None = None
+    value: Value | None = None
+    past_key: Value | None = None
+    past_value: Value | None = None
+    seqlens_k: Value | None = None
+    total_sequence_length: Value | None = None
+    cos_cache: Value | None = None
+    sin_cache: Value | None = None
+    position_ids: Value | None = None
+    attention_bias: Value | None = None
+    head_sink: Value | None = None
+    k_scale: Value | None = None
+    v_scale: Value | None = None
+    q_norm_weight: Value | None = None
+    k_norm_weight: Value | None = None
+    query_seqlens: Value | None = None
+
+
 @dataclass
 class _Call:
-    """A node's leading inputs. The optional ones after them are set by their position."""
+    """A node with the inputs that every case has. A family adds the optional ones to `inputs`."""
 
     g: Graph
     steps: Steps
@@ -46,33 +69,34 @@ class _Call:
         # Several new tokens after a past are only allowed in a batch of one.
         g.assume(self.batch == 1 or new == 1 or not past)
         g.assume(max(self.short) < new + past)
-        self.inputs: dict[int, Value | None] = {}
-        if self.packed:
-            self.inputs[0] = logit_factor(g, self.dtype, self._flat(sum(self.heads) + self.heads[1]), 1.5)
-        else:
-            self.inputs[0] = logit_factor(g, self.dtype, self._flat(self.heads[0]), 1.5)
-            self.inputs[1] = logit_factor(g, self.dtype, self._flat(self.heads[1]), 1.5)
-            self.inputs[2] = g.input(self.dtype, self._flat(self.heads[1]))
+        query_heads = self.heads[0] + 2 * self.heads[1] if self.packed else self.heads[0]
+        self.inputs = inputs = _Inputs(logit_factor(g, self.dtype, self._flat(query_heads), 1.5))
+        if not self.packed:
+            inputs.key = logit_factor(g, self.dtype, self._flat(self.heads[1]), 1.5)
+            inputs.value = g.input(self.dtype, self._flat(self.heads[1]))
         rows = past if self.spare is None else new + past + self.spare
         if rows:
-            for place in (3, 4):
-                self.inputs[place] = logit_factor(
-                    g, self.dtype, (self.batch, self.heads[1], rows, self.width)
-                )
-        self.inputs[5] = g.input("i32", [self.batch], fixed([new + past - 1 - n for n in self.short]))
-        self.inputs[6] = g.input("i32", [1], fixed(new + past))
+            cache = (self.batch, self.heads[1], rows, self.width)
+            inputs.past_key = logit_factor(g, self.dtype, cache)
+            inputs.past_value = logit_factor(g, self.dtype, cache)
+        inputs.seqlens_k = g.input("i32", [self.batch], fixed([new + past - 1 - n for n in self.short]))
+        inputs.total_sequence_length = g.input("i32", [1], fixed(new + past))
 
     def _flat(self, heads: int) -> Shape:
         return self.batch, self.steps.new, heads * self.width
 
     def rotary(self, pairs: int) -> None:
-        for place in (7, 8):
-            self.inputs[place] = self.g.input(self.dtype, (sum(self.steps) + 4, pairs), uniform(-1, 1))
+        shape = (sum(self.steps) + 4, pairs)
+        self.inputs.cos_cache = self.g.input(self.dtype, shape, uniform(-1, 1))
+        self.inputs.sin_cache = self.g.input(self.dtype, shape, uniform(-1, 1))
+
+    def redefine(self, *names: Value | None, **changes: Any) -> None:
+        """Changes the type, shape or domain of inputs that the graph already has."""
+        self.g.inputs[:] = [replace(x, **changes) if x.name in names else x for x in self.g.inputs]
 
     def node(self, outputs: int = 3, **attributes: Any) -> list[Value]:
-        inputs = map(self.inputs.get, range(max(self.inputs) + 1))
         heads = {"num_heads": self.heads[0], "kv_num_heads": self.heads[1]}
-        return self.g.nodes(MS + _OP, outputs, *inputs, **heads, **attributes)
+        return self.g.nodes(MS + _OP, outputs, *astuple(self.inputs), **heads, **attributes)
 
 
 @family(
@@ -139,10 +163,12 @@ def logits(
 ) -> list[Value]:
     g.assume(causal is None or window is None)
     call = _Call(g, steps, dtype, batch)
-    call.inputs[10] = attention_bias(g, dtype, bias, (len(batch), 4, steps.new, sum(steps)))
+    call.inputs.attention_bias = attention_bias(g, dtype, bias, (len(batch), 4, steps.new, sum(steps)))
     if sink in ("heads", "both", "high"):
         # A sink far above every logit overflows unless it counts towards their maximum.
-        call.inputs[11] = g.input(dtype, [4], fixed([0, 100, 1, -100]) if sink == "high" else uniform(-2, 2))
+        call.inputs.head_sink = g.input(
+            dtype, [4], fixed([0, 100, 1, -100]) if sink == "high" else uniform(-2, 2)
+        )
     return call.node(
         4 if shown else 3,
         scale=scale,
@@ -193,9 +219,10 @@ def rotary(
     if positions:
         # Consecutive, since a first prompt reads only the first of them.
         domain = uniform(0, sum(steps)) if steps.past else fixed(np.arange(steps.new) + 2)
-        call.inputs[9] = g.input("i64", (len(batch), steps.new), domain)
+        call.inputs.position_ids = g.input("i64", (len(batch), steps.new), domain)
     if norm is not None:
-        call.inputs |= {place: g.input(dtype, pairs[:1], uniform(0.5, 1.5)) for place in (14, 15)}
+        call.inputs.q_norm_weight = g.input(dtype, pairs[:1], uniform(0.5, 1.5))
+        call.inputs.k_norm_weight = g.input(dtype, pairs[:1], uniform(0.5, 1.5))
     return call.node(do_rotary=1, rotary_interleaved=interleaved, local_window_size=window, **(norm or {}))
 
 
@@ -215,23 +242,26 @@ def caches(g: Graph, cache: str, steps: Steps, rotary: bool, dtype: str) -> list
     if rotary:
         call.rotary(8)
     if cache == "shared":
-        g.inputs[1:3] = [replace(x, shape=(1, 0, 32)) for x in g.inputs[1:3]]
+        call.redefine(call.inputs.key, call.inputs.value, shape=(1, 0, 32))
     elif cache == "windowed":
         attributes |= {"sliding_window_cache": 1, "local_window_size": 4}
     elif cache == "padded_chunk":
         g.assume(steps.new > 1)
-        g.inputs[5] = replace(g.inputs[5], domain=fixed(sum(steps) - 2))
-        call.inputs[16] = g.input("i32", [1], fixed(steps.new - 1))
+        call.redefine(call.inputs.seqlens_k, domain=fixed(sum(steps) - 2))
+        call.inputs.query_seqlens = g.input("i32", [1], fixed(steps.new - 1))
     else:
         g.assume(not rotary)
         bits = int(cache[3:])
         attributes |= {"k_quant_type": "PER_TENSOR", "v_quant_type": "PER_TENSOR", "kv_cache_bit_width": bits}
         # Multiples of the scale, so that no rounding is in doubt.
-        g.inputs[1:3] = [replace(x, domain=choice([n / 4 for n in range(-7, 8)])) for x in g.inputs[1:3]]
+        call.redefine(call.inputs.key, call.inputs.value, domain=choice([n / 4 for n in range(-7, 8)]))
         kind, domain = ("i8", uniform(-8, 8)) if bits == 8 else ("u8", uniform(0, 255))
         shape = (1, 2, sum(steps), 2 * bits)
-        g.inputs[3:5] = [replace(x, dtype=DTYPES[kind], shape=shape, domain=domain) for x in g.inputs[3:5]]
-        call.inputs |= {place: g.constant([0.25], "f32") for place in (12, 13)}
+        call.redefine(
+            call.inputs.past_key, call.inputs.past_value, dtype=DTYPES[kind], shape=shape, domain=domain
+        )
+        call.inputs.k_scale = g.constant([0.25], "f32")
+        call.inputs.v_scale = g.constant([0.25], "f32")
     return call.node(**attributes)
 
 
@@ -240,5 +270,5 @@ def invalid(g: Graph, flaw: str) -> list[Value]:
     g.rejected = True
     call = _Call(g, _DECODE, heads=(3, 2) if flaw == "heads" else (4, 2))
     if flaw == "half_a_past":
-        call.inputs[4] = None
+        call.inputs.past_value = None
     return call.node(do_rotary=1 if flaw == "no_caches" else None)
