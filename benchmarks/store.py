@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpuconform.status import Mode, Status
+from gpuconform.core.status import Mode, Status
 from gpuconform.store.files import Row, Store
 from gpuconform.store.schema import SCHEMAS
 

@@ -15,11 +15,11 @@ from typing import NamedTuple
 
 import psutil
 
-from gpuconform import profiles
+from gpuconform.planning import profiles
 from gpuconform.store.files import Row, Store
 from gpuconform_cases import catalogue
 from gpuconform_cases.case import Case
-from gpuconform_ref import driver
+from gpuconform_webgpu import driver
 
 # Ops on which the provider has no known crash, which the plain loop would not outlive.
 COLD_OPS = (
@@ -86,9 +86,9 @@ def plain_loop(cases: Sequence[Case]) -> float:
     """Seconds to create, run and drop a session for each. It pays for no start-up, oracle or store."""
     import onnxruntime
 
-    from gpuconform.targets.ort import Ort
-    from gpuconform.targets.ort_runtime import load_plugin
-    from gpuconform.trial import Step
+    from gpuconform.core.trial import Step
+    from gpuconform.targets.ort.runtime import load_plugin
+    from gpuconform.targets.ort.target import Ort
 
     onnxruntime.set_default_logger_severity(_FATAL_ONLY)
     devices, works = load_plugin(Ort("ort").build), [Step.of(case).work() for case in cases]
@@ -105,11 +105,12 @@ def plain_loop(cases: Sequence[Case]) -> float:
 def in_one_worker(cases: Sequence[Case]) -> dict[str, str]:
     """The statuses when nothing overlaps."""
     from gpuconform.judge import Judge
-    from gpuconform.oracle.client import Oracle
     from gpuconform.rig import Rig, Workers
     from gpuconform.targets.base import Toggle
-    from gpuconform.targets.ort import Ort
-    from gpuconform.trial import Step
+
+    from gpuconform.core.trial import Step
+    from gpuconform.oracle.client import Oracle
+    from gpuconform.targets.ort.target import Ort
 
     class Alone(Ort):
         workers_in_turn = 1

@@ -1,3 +1,3 @@
 """Gives `pytest suite/` the options and hooks of a run."""
 
-pytest_plugins = ["gpuconform.pytest_plugin"]
+pytest_plugins = ["gpuconform.app.pytest_plugin"]

@@ -6,7 +6,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import pytest
 from hypothesis import HealthCheck, settings
 
-from gpuconform_ref import driver
+from gpuconform_webgpu import driver
 
 settings.register_profile(
     "seeded",

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from datetime import timedelta
 
-from gpuconform.status import Status
+from gpuconform.core.status import Status
 from gpuconform.store.files import origin_name
 from store_helpers import FIRST_NIGHT, verdict
 

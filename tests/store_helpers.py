@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 from onnx import numpy_helper
 
-from gpuconform.status import Status
+from gpuconform.core.status import Status
 
 FIRST_NIGHT = datetime(2025, 3, 1, 2, tzinfo=UTC)
 SMALL, WIDE = "DequantizeLinear/plain:shape=7", "DequantizeLinear/plain:shape=8"

@@ -4,10 +4,10 @@ import subprocess
 import sys
 
 import pandas as pd
+from gpuconform.run import Run
 from onnx import numpy_helper
 
-from gpuconform.run import Run
-from gpuconform.settings import Settings
+from gpuconform.core.settings import Settings
 
 COMMAND = [sys.executable, "-m", "gpuconform"]
 

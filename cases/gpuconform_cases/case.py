@@ -1,8 +1,9 @@
 """The Case type."""
 
+import functools
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Feeds = dict[str, Array]
+ModelSource = bytes | Path
 
 
 class Case(ABC):
@@ -21,6 +23,8 @@ class Case(ABC):
     changes: Mapping[str, str] = {}
     """The parameters that differ from the family's first base point, as the id spells them."""
     is_base: bool = True
+    in_catalogue: bool = False
+    """The shipped expectations speak of it, and it holds nothing of a user's."""
     must_reject: bool = False
     """The model is invalid, so a clean error is the right answer."""
     draws: int = 2
@@ -35,6 +39,18 @@ class Case(ABC):
 
     @abstractmethod
     def feeds(self, draw: int) -> Feeds: ...
+
+    def source(self) -> ModelSource:
+        return self.path or bytes(self.model().SerializeToString())
+
+    @functools.cached_property
+    def outputs(self) -> tuple[str, ...]:
+        return tuple(value.name for value in self.model().graph.output)
+
+    @property
+    def is_drawn(self) -> bool:
+        """Whether only a seed brings it into a profile."""
+        return False
 
     @property
     @abstractmethod
@@ -58,6 +74,10 @@ class Case(ABC):
 
     def expected(self, draw: int) -> list[Array] | None:
         """Outputs that came with the case, for when the CPU provider cannot run it."""
+        return None
+
+    def reset(self, parameters: Collection[str]) -> "Case | None":
+        """The case with these changes undone, if there is one."""
         return None
 
     def simpler(self) -> Iterator["Case"]:

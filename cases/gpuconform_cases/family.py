@@ -4,13 +4,13 @@ import contextlib
 import functools
 import inspect
 import random
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import onnx
 
-from gpuconform_cases.case import Case, Feeds, stable_seed
+from gpuconform_cases.case import Case, Feeds, ModelSource, stable_seed
 from gpuconform_cases.errors import BadCase
 from gpuconform_cases.graph import Graph, Inapplicable, Input, Value
 
@@ -144,6 +144,8 @@ class Family:
 
 
 class FamilyCase(Case):
+    in_catalogue = True
+
     def __init__(self, family: Family, point: Point) -> None:
         self._family, self._point = family, point
         self.op, self.family = family.op, family.id
@@ -159,7 +161,7 @@ class FamilyCase(Case):
         outputs = family.builder(
             self.graph, **{name: value for name, value in chosen.items() if name in family.builder_parameters}
         )
-        self._outputs = [outputs] if isinstance(outputs, str) else list(outputs)
+        self.outputs = (outputs,) if isinstance(outputs, str) else tuple(outputs)
         self._frozen = self.graph.inputs[1:] if chosen["const"] else []
         self.must_reject = self.graph.rejected
         # Where these two would change nothing, the case would repeat its base.
@@ -171,13 +173,21 @@ class FamilyCase(Case):
             return self.build_model()
         return onnx.load_model_from_string(_remembered_model(self))
 
+    def source(self) -> ModelSource:
+        return super().source() if self.elements > _LARGEST_REMEMBERED else _remembered_model(self)
+
+    @functools.cached_property
+    def is_drawn(self) -> bool:
+        distances = (sum(self._point[name] != base[name] for name in base) for base in self._family.bases)
+        return min(distances) > 1
+
     def feeds(self, draw: int) -> Feeds:
         return (
             self.build_feeds(draw) if self.elements > _LARGEST_REMEMBERED else _remembered_feeds(self, draw)
         )
 
     def build_model(self) -> onnx.ModelProto:
-        return self.graph.model(self._outputs, self._draw(self._frozen, 0))
+        return self.graph.model(self.outputs, self._draw(self._frozen, 0))
 
     def build_feeds(self, draw: int) -> Feeds:
         return self._draw([value for value in self.graph.inputs if value not in self._frozen], draw)
@@ -209,12 +219,16 @@ class FamilyCase(Case):
         ]
         # The repr of a subgraph or of a large array leaves most of it out.
         nodes = [step.proto().SerializeToString() for step in graph.steps]
-        return f"{stable_seed(graph.opset, ranks, constants, nodes, self._outputs):x}"
+        return f"{stable_seed(graph.opset, ranks, constants, nodes, self.outputs):x}"
+
+    def reset(self, parameters: Collection[str]) -> Case | None:
+        undone = {name: self._family.origin[name] for name in parameters}
+        return next(self._family.valid([self._point | undone]), None)
 
     def simpler(self) -> Iterator[Case]:
         """First each change undone, then each parameter moved to a value that makes the inputs smaller."""
         family = self._family
-        yield from family.valid([self._point | {name: family.origin[name]} for name in self.changes])
+        yield from filter(None, (self.reset([name]) for name in self.changes))
         moved = [self._point | {name: text} for name in self.changes for text in family.options[name]]
         smaller = (case for case in family.valid(moved) if case.elements < self.elements)
         yield from sorted(smaller, key=lambda case: case.elements)

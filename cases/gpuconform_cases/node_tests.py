@@ -31,6 +31,7 @@ class _Test(NamedTuple):
 
 class NodeTest(Case):
     is_base = False
+    in_catalogue = True
     draws = 1
 
     def __init__(self, op: str, test: _Test, opset: int) -> None:

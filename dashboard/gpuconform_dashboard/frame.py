@@ -5,7 +5,7 @@ from pathlib import Path
 
 import streamlit as st
 
-from gpuconform.errors import BadInput, one_of
+from gpuconform.core.errors import BadInput, one_of
 from gpuconform.store import urls
 from gpuconform.store.files import Store
 from gpuconform.store.reader import Reader

@@ -15,9 +15,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from onnx import numpy_helper
 
-from gpuconform.evidence import MAX_BYTES
+from gpuconform.core.distance import distance
+from gpuconform.store.evidence import MAX_BYTES
 from gpuconform.store.files import Row
-from gpuconform.verdicts.compare import distance
 
 Array = NDArray[Any]
 

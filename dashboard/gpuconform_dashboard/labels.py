@@ -2,10 +2,10 @@
 
 from markupsafe import Markup
 
-from gpuconform.comparison.changes import FindingChange
-from gpuconform.comparison.checks import Change
-from gpuconform.comparison.wording import OF_FINDING
-from gpuconform.errors import one_line
+from gpuconform.core.errors import one_line
+from gpuconform.report.diff.changes import FindingChange
+from gpuconform.report.diff.checks import Change
+from gpuconform.report.diff.wording import OF_FINDING
 from gpuconform.store.parts import Part
 from gpuconform_dashboard.address import url
 from gpuconform_dashboard.markup import badge, faint, link, tag, when

@@ -6,7 +6,7 @@ from pathlib import Path
 from streamlit import net_util
 from streamlit.web import bootstrap
 
-from gpuconform.errors import BadInput, one_line
+from gpuconform.core.errors import BadInput, one_line
 from gpuconform.store.files import Store
 from gpuconform_dashboard.frame import preload
 

@@ -17,10 +17,6 @@ class InvalidModel(Refusal):
     """The model or its inputs break the ONNX specification."""
 
 
-class NoAdapter(Exception):
-    """There is no usable WebGPU adapter."""
-
-
 def require(condition: object, problem: str) -> None:
     if not condition:
         raise InvalidModel(problem)

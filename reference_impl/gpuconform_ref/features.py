@@ -5,7 +5,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-Names = str | Collection[str] | None
+from gpuconform_webgpu import feature_lists
+
+Names = feature_lists.Names
 
 
 @dataclass(frozen=True)
@@ -51,29 +53,8 @@ FEATURES = {
 }
 
 
-class FeatureError(ValueError):
-    """A list of feature names that cannot be honoured as written."""
-
-
 def parse_request(enable: Names = None, disable: Names = None) -> dict[str, bool]:
-    """Turn `enableFeatures` and `disableFeatures` into the wish for each feature that they name."""
-    enabled, disabled = _parse_names(enable), _parse_names(disable)
-    if both := [name for name in enabled if name in disabled]:
-        raise FeatureError(f"feature {both[0]!r} is both enabled and disabled")
-    return dict.fromkeys(enabled, True) | dict.fromkeys(disabled, False)
-
-
-def _parse_names(names: Names) -> list[str]:
-    if isinstance(names, str):
-        names = names.split(",") if names.strip() else []
-    parsed = [name.strip() for name in names or ()]
-    for name in parsed:
-        if name not in FEATURES:
-            problem = f"unknown feature {name!r}" if name else "empty feature name"
-            raise FeatureError(f"{problem}; choose from {', '.join(FEATURES)}")
-        if parsed.count(name) > 1:
-            raise FeatureError(f"feature {name!r} is named twice")
-    return parsed
+    return feature_lists.wishes(enable, disable, FEATURES)
 
 
 def resolve(request: Mapping[str, bool], offered: Collection[str]) -> frozenset[str]:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -35,15 +36,27 @@ class Plan:
 
     def run(self, feeds: Mapping[str, Array]) -> list[Array] | None:
         """Inputs that are left out keep their last values. None if a kernel found the inputs invalid."""
+        self.write(feeds)
+        return self._read_after(self._encode())
+
+    def write(self, feeds: Mapping[str, Array]) -> None:
         for name, values in feeds.items():
             fed = self._feeds[name]
             self._context.commands.write(fed.storage.buffer(), fed.dtype.encode(values))
-        encoder = self._batch.encode()
+
+    def read(self) -> list[Array] | None:
+        """The outputs of the last run."""
+        return self._read_after(self._context.device.create_command_encoder())
+
+    def _encode(self) -> Any:
+        if self._context.trace is not None:
+            self._context.trace += self._trace
+        return self._batch.encode()
+
+    def _read_after(self, encoder: Any) -> list[Array] | None:
         for (buffer, size), start in zip(self._results, self._starts, strict=False):
             encoder.copy_buffer_to_buffer(buffer, 0, self._staging, start, size)
         self._context.device.queue.submit([encoder.finish()])
-        if self._context.trace is not None:
-            self._context.trace += self._trace
         self._staging.map_sync("READ")
         try:
             data = np.frombuffer(self._staging.read_mapped(copy=False), np.uint8).copy()
@@ -59,7 +72,7 @@ class Plan:
 
     def submit(self) -> None:
         """Start another run on the inputs that the device holds, and leave its outputs there."""
-        self._context.device.queue.submit([self._batch.encode().finish()])
+        self._context.device.queue.submit([self._encode().finish()])
 
     def wait(self) -> None:
         self._context.commands.read(self._results[0][0], 4)

@@ -1,4 +1,4 @@
-"""The `gpuconform` command. Each module under `commands/` is a subcommand, with `configure` and `run`."""
+"""The `gpuconform` command. Each module under `app/commands/` is a subcommand, with `configure` and `run`."""
 
 import argparse
 import importlib
@@ -8,8 +8,8 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from gpuconform import commands
-from gpuconform.errors import USER_ERRORS, BadInput, one_line
+from gpuconform.app import commands
+from gpuconform.core.errors import USER_ERRORS, BadInput, one_line
 from gpuconform.store import urls
 
 _INTERRUPTED = 130

@@ -2,11 +2,11 @@ from pathlib import Path
 
 import pytest
 
-from gpuconform import modes
-from gpuconform.comparison.changes import Comparison
-from gpuconform.comparison.checks import Change
-from gpuconform.comparison.versions import versions_of
-from gpuconform.plan import MIXED
+from gpuconform.planning import modes
+from gpuconform.planning.plan import MIXED
+from gpuconform.report.diff.changes import Comparison
+from gpuconform.report.diff.checks import Change
+from gpuconform.report.diff.versions import versions_of
 from gpuconform.store.reader import Reader
 from store_helpers import SMALL, WIDE, add_fixed_collision, add_run, collision, finding, verdict
 

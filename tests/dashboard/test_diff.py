@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuconform import cli
-from gpuconform.comparison import markdown
+from gpuconform.report.diff import markdown
 from store_helpers import add_fixed_collision, add_run, finding, verdict
 
 

@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 from pyarrow import fs
 
-from gpuconform.errors import BadInput
+from gpuconform.core.errors import BadInput
 from gpuconform.store import nights, queries
 from gpuconform.store.parts import previous
 from gpuconform.store.reader import Reader

@@ -7,7 +7,7 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 from gpuconform import cli
-from gpuconform.nightly import join
+from gpuconform.app.nightly import join
 from gpuconform.store.files import Store
 from gpuconform.store.reader import Reader
 from gpuconform_dashboard.server import APP

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from gpuconform import cli
-from gpuconform.errors import BadInput
-from gpuconform.nightly import matrix
-from gpuconform.settings import Settings
+from gpuconform.app.nightly import matrix
+from gpuconform.core.errors import BadInput
+from gpuconform.core.settings import Settings
 
 ROOT = Path(__file__).parents[2]
 PLAIN = """shards = 2

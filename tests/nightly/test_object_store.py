@@ -15,7 +15,7 @@ import pytest
 from pyarrow import fs
 
 from gpuconform import cli
-from gpuconform.errors import BadInput
+from gpuconform.core.errors import BadInput
 from gpuconform.store import urls
 from gpuconform.store.files import MERGED, Store
 from gpuconform.store.reader import Reader

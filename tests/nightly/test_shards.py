@@ -1,7 +1,8 @@
-from gpuconform.nightly.join import Night
-from gpuconform.nightly.matrix import THIS_PLATFORM, Job
 from gpuconform.run import Run
-from gpuconform.settings import Settings
+
+from gpuconform.app.nightly.join import Night
+from gpuconform.app.nightly.matrix import THIS_PLATFORM, Job
+from gpuconform.core.settings import Settings
 from gpuconform.store.files import Store
 from gpuconform.store.reader import Reader
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from gpuconform_ref import backend
-from gpuconform_ref.features import FeatureError
-from gpuconform_ref.runtime.device import best_adapter
+from gpuconform_webgpu.adapters import best_adapter
+from gpuconform_webgpu.errors import FeatureError
 from reference_helpers import parse_model
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

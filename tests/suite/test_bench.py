@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gpuconform import cli
-from gpuconform.bench.measure import agrees
+from gpuconform.app.bench.measure import agrees
 
 
 def test_it_times_both_runtimes_and_a_feature(capsys):

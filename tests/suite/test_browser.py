@@ -19,20 +19,20 @@ import numpy as np
 import onnx.parser
 import psutil
 import pytest
+from gpuconform.rig import Rig, Workers
+from gpuconform.targets.base import Work
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from gpuconform import targets
-from gpuconform.errors import BadInput
-from gpuconform.rig import Rig, Workers
-from gpuconform.status import Status
-from gpuconform.targets.base import Work
+from gpuconform.core.errors import BadInput
+from gpuconform.core.status import Status
+from gpuconform.core.trial import Step
 from gpuconform.targets.browser import chromium, release, wire
 from gpuconform.targets.browser.server import Server
-from gpuconform.trial import Step
 from gpuconform_cases import catalogue
-from gpuconform_ref import driver
+from gpuconform_webgpu import driver
 from suite_helpers import dataset, gpuconform, run_in_process
 
 JSEP, WEB = "jsep@1.20.1", "web@1.31.1"

@@ -5,14 +5,14 @@ import zipfile
 import numpy as np
 import onnx
 import pytest
+from gpuconform.app.check.inspector_service import InspectorService
+from gpuconform.rig import Rig
 from onnx import numpy_helper
 
-from gpuconform.check.generate import Generator
-from gpuconform.check.inspector_service import InspectorService
-from gpuconform.check.model import ModelCase, Request
+from gpuconform.app.check.generate import Generator
+from gpuconform.app.check.model import ModelCase, Request
 from gpuconform.cli import main
-from gpuconform.rig import Rig
-from gpuconform.status import Status
+from gpuconform.core.status import Status
 from gpuconform_cases.folders import check_feeds, load_with_data
 from suite_helpers import dataset
 

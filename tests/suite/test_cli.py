@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from gpuconform.cli import main
-from gpuconform.status import Mode
+from gpuconform.core.status import Mode
 from suite_helpers import dataset, gpuconform
 
 ROOT = Path(__file__).parents[2]

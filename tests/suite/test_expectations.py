@@ -2,13 +2,13 @@ import dataclasses
 from pathlib import Path
 
 import pytest
+from gpuconform.expectations import Expectations, listing
+from gpuconform.targets.base import Description
 
 from gpuconform import expectations, targets
-from gpuconform.errors import BadInput
-from gpuconform.expectations import Expectations, listing
-from gpuconform.status import Status
-from gpuconform.targets.base import Description
-from gpuconform.verdicts.compare import Verdict
+from gpuconform.core.errors import BadInput
+from gpuconform.core.status import Status
+from gpuconform.numerics.compare import Verdict
 from suite_helpers import dataset, run_in_process
 
 CLEAN = """[[fault]]

@@ -2,14 +2,14 @@ from collections import Counter
 from fnmatch import filter as matching
 
 import pytest
+from gpuconform_ref.faults.edits import Edit
 
+from gpuconform.app.mutants import score, survivors
+from gpuconform.app.mutants.trying import Fate
 from gpuconform.cli import main
-from gpuconform.mutants import score, survivors
-from gpuconform.mutants.bench import Fate
-from gpuconform.status import Status
+from gpuconform.core.status import Status
 from gpuconform_ref.faults import all_faults
 from gpuconform_ref.faults.base import Kind
-from gpuconform_ref.faults.edits import Edit
 from gpuconform_ref.faults.shaders import EditedShader
 from gpuconform_ref.runtime.spec import Kernel
 from suite_helpers import dataset

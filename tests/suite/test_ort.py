@@ -5,11 +5,11 @@ import subprocess
 import sys
 
 import pytest
-
-from gpuconform import targets
 from gpuconform.rig import Rig, Workers
 from gpuconform.targets.base import Toggle
-from gpuconform.trial import Step
+
+from gpuconform import targets
+from gpuconform.core.trial import Step
 from gpuconform_cases import catalogue
 from suite_helpers import dataset, gpuconform, run_in_process
 

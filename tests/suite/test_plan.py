@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpuconform.plan import Plan
-from gpuconform.settings import Settings
-from gpuconform.trial import Step
+from gpuconform.core.settings import Settings
+from gpuconform.core.trial import Step
+from gpuconform.planning.plan import Plan
 from gpuconform_cases import catalogue
 
 

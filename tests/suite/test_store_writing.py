@@ -5,7 +5,7 @@ import time
 import psutil
 import pytest
 
-from gpuconform.errors import BadInput
+from gpuconform.core.errors import BadInput
 from gpuconform.store.files import Store
 from suite_helpers import COMMAND, dataset, run_in_process
 

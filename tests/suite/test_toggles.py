@@ -1,12 +1,12 @@
 """A toggle that changed nothing would pass for free."""
 
 import pytest
+from gpuconform.rig import Workers
 
 from gpuconform import targets
-from gpuconform.plan import Batch, Plan
-from gpuconform.rig import Workers
-from gpuconform.settings import Settings
-from gpuconform.targets.reference_runtime import ReferenceRuntime
+from gpuconform.core.settings import Settings
+from gpuconform.planning.plan import Batch, Plan
+from gpuconform.targets.reference.runtime import ReferenceRuntime
 from suite_helpers import dataset, run_in_process
 
 OPS = {

@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
+from gpuconform.targets.base import Outcome
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
+from gpuconform.core.status import Status
+from gpuconform.numerics.bounds import bounds_of
+from gpuconform.numerics.compare import compare, judge
 from gpuconform.oracle.client import Answer
 from gpuconform.oracle.nodewise import Nodewise
-from gpuconform.status import Status
-from gpuconform.targets.base import Outcome
-from gpuconform.verdicts.bounds import bounds_of
-from gpuconform.verdicts.compare import compare, judge
 from reference_helpers import parse_model, run_on_cpu
 
 seeds = st.integers(0, 2**32 - 1)

@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
-from gpuconform import targets
 from gpuconform.rig import Rig, Workers
 from gpuconform.targets.base import Outcome, Toggle
-from gpuconform.targets.reference import Reference
-from gpuconform.targets.reference_runtime import ReferenceRuntime
-from gpuconform.trial import Step
-from gpuconform.worker import Worker
+
+from gpuconform import targets
+from gpuconform.core.trial import Step
+from gpuconform.system.worker import Worker
+from gpuconform.targets.reference.runtime import ReferenceRuntime
+from gpuconform.targets.reference.target import Reference
 from gpuconform_cases import catalogue
 from reference_helpers import parse_model
 from suite_helpers import dataset, run_in_process, write_case

@@ -5,7 +5,7 @@ from collections import defaultdict
 import streamlit as st
 from markupsafe import Markup
 
-from gpuconform.errors import one_line
+from gpuconform.core.errors import one_line
 from gpuconform.store import queries
 from gpuconform.store.files import Row
 from gpuconform.store.reader import Reader

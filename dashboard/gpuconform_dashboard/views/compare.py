@@ -2,11 +2,11 @@
 
 import streamlit as st
 
-from gpuconform.comparison import pairing, wording
-from gpuconform.comparison.changes import CaseChange, Comparison
-from gpuconform.comparison.checks import Change
-from gpuconform.comparison.report import compare_runs
-from gpuconform.errors import one_line
+from gpuconform.core.errors import one_line
+from gpuconform.report.diff import pairing, wording
+from gpuconform.report.diff.changes import CaseChange, Comparison
+from gpuconform.report.diff.checks import Change
+from gpuconform.report.diff.report import compare_runs
 from gpuconform.store.parts import Part
 from gpuconform.store.reader import Reader
 from gpuconform_dashboard import controls, labels, markup

@@ -6,10 +6,10 @@ import re
 import numpy as np
 import streamlit as st
 
-from gpuconform import repro
-from gpuconform.comparison.versions import versions_of
-from gpuconform.comparison.wording import counted
-from gpuconform.errors import BadInput, one_line
+from gpuconform.core.errors import BadInput, one_line
+from gpuconform.report import repro
+from gpuconform.report.diff.versions import versions_of
+from gpuconform.report.diff.wording import counted
 from gpuconform.store.files import Row
 from gpuconform.store.parts import Part
 from gpuconform.store.reader import Reader

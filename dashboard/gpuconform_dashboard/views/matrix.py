@@ -5,7 +5,7 @@ from collections import defaultdict
 import streamlit as st
 from markupsafe import Markup
 
-from gpuconform.status import Mode
+from gpuconform.core.status import Mode
 from gpuconform.store import queries
 from gpuconform.store.files import Row
 from gpuconform.store.parts import Part, likeness

@@ -5,10 +5,10 @@ from datetime import UTC, datetime, timedelta
 
 import streamlit as st
 
-from gpuconform.comparison.changes import Comparison, FindingChange
-from gpuconform.comparison.checks import Change
-from gpuconform.errors import one_line
-from gpuconform.status import Status
+from gpuconform.core.errors import one_line
+from gpuconform.core.status import Status
+from gpuconform.report.diff.changes import Comparison, FindingChange
+from gpuconform.report.diff.checks import Change
 from gpuconform.store import nights
 from gpuconform.store.parts import Part, previous
 from gpuconform.store.reader import Reader

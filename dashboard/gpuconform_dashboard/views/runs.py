@@ -1,6 +1,6 @@
 """Every run, the newest first."""
 
-from gpuconform.status import Status
+from gpuconform.core.status import Status
 from gpuconform.store.reader import Reader
 from gpuconform_dashboard import controls, labels, markup
 from gpuconform_dashboard.markup import tag

@@ -11,14 +11,12 @@ import onnx
 import onnx.inliner
 from onnx import helper, numpy_helper
 
+from gpuconform.numerics.graph import Arrays, Values, inputs_of
 from gpuconform.oracle import cpu
 from gpuconform_cases.case import Array, Feeds
 
-Arrays = list[Array | None]
-Values = dict[str, Array]
 
-
-class Node:
+class RunnableNode:
     """One node, which can be run on any inputs."""
 
     def __init__(self, proto: onnx.NodeProto, model: onnx.ModelProto, use_cpu: bool) -> None:
@@ -50,7 +48,7 @@ class Node:
         produced = iter(self._in_numpy(inputs) if results is None else results)
         return [np.asarray(next(produced)) if name else None for name in self.proto.output]
 
-    def writing(self, names: Mapping[str, str]) -> "Node":
+    def writing(self, names: Mapping[str, str]) -> "RunnableNode":
         """The same node, with some of its outputs renamed."""
         renamed = copy.copy(self)
         renamed.proto = copy.deepcopy(self.proto)
@@ -125,7 +123,7 @@ class Nodewise:
         """A node runs on the CPU provider if it may and can, and otherwise in numpy."""
         if model.functions:
             model = onnx.inliner.inline_local_functions(model)
-        self.nodes = [Node(proto, model, use_cpu) for proto in model.graph.node]
+        self.nodes = [RunnableNode(proto, model, use_cpu) for proto in model.graph.node]
         self.constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
         self.outputs = [value.name for value in model.graph.output]
         self.opsets, self.ir_version = list(model.opset_import), max(model.ir_version, 4)
@@ -144,12 +142,8 @@ class Nodewise:
         return [values[name] for name in self.outputs]
 
 
-def inputs_of(node: Node, values: Values) -> Arrays:
-    return [values[name] if name else None for name in node.inputs]
-
-
 def _definition_of(node: onnx.NodeProto) -> Callable[..., Any] | None:
-    from gpuconform_cases.definitions import definition_of
+    from gpuconform_cases.catalogue import definition_of
 
     return definition_of(node.domain, node.op_type)
 

@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from gpuconform.errors import one_line
+from gpuconform.core.configuration import Precision
+from gpuconform.core.errors import one_line
+from gpuconform.core.verdict import Truth
+from gpuconform.numerics.bounds import bounds_of
 from gpuconform.oracle import cpu
-from gpuconform.oracle.client import Answer
+from gpuconform.oracle.inspection import Inspection
 from gpuconform.oracle.nodewise import Nodewise
-from gpuconform.targets.base import ModelSource
-from gpuconform.verdicts.bounds import bounds_of
-from gpuconform_cases.case import Array, Feeds
+from gpuconform_cases.case import Feeds, ModelSource
 from gpuconform_cases.folders import load_with_data
 
 
@@ -22,27 +23,33 @@ class OracleService:
         np.seterr(all="ignore")
         warnings.simplefilter("ignore")
 
-    def on_cpu(self, source: ModelSource, feeds: Feeds) -> Answer:
+    def on_cpu(self, source: ModelSource, feeds: Feeds) -> Truth:
         try:
             model = source if isinstance(source, Path) else _exact(source).SerializeToString()
             outputs = cpu.session(model).run(None, feeds)
         except Exception as error:
-            return Answer(None, problem=one_line(error), refused=not cpu.lacks_kernel(error))
+            return Truth(problem=one_line(error), refused=not cpu.lacks_kernel(error))
         if not all(isinstance(output, np.ndarray) for output in outputs):
-            return Answer(None, problem="an output is not a tensor")
-        return Answer(outputs, "cpu")
+            return Truth(problem="an output is not a tensor")
+        return Truth(outputs, source="cpu")
 
-    def by_node(self, source: ModelSource, feeds: Feeds, use_cpu: bool) -> Answer:
+    def by_node(self, source: ModelSource, feeds: Feeds, use_cpu: bool) -> Truth:
         try:
-            return Answer(Nodewise(_exact(source), use_cpu).run(feeds), "numpy")
+            return Truth(Nodewise(_exact(source), use_cpu).run(feeds), source="numpy")
         except Exception as error:
-            return Answer(None, problem=one_line(f"{type(error).__name__}: {error}"))
+            return Truth(problem=one_line(f"{type(error).__name__}: {error}"))
 
-    def bounds(self, source: ModelSource, feeds: Feeds, wide_sums: bool, use_cpu: bool) -> list[Array] | str:
+    def bounds(self, source: ModelSource, feeds: Feeds, promised: Precision, use_cpu: bool) -> Truth:
         try:
-            return bounds_of(_nodewise(source, use_cpu), feeds, wide_sums)
+            return Truth(bounds=bounds_of(_nodewise(source, use_cpu), feeds, promised))
         except Exception as error:
-            return one_line(f"{type(error).__name__}: {error}")
+            return Truth(problem=one_line(f"{type(error).__name__}: {error}"))
+
+    def inspect(self, file: Path, use_cpu: bool, question: str, *arguments: object) -> object:
+        return getattr(_inspection(file, use_cpu), question)(*arguments)
+
+
+_inspection = functools.lru_cache(maxsize=1)(Inspection)
 
 
 @functools.lru_cache(maxsize=1)

@@ -1,26 +1,19 @@
-"""Merges the many small results files of each finished shard into one.
+"""Merges the results files of each finished shard into one.
 
 It takes no lock. Only a whole shard is ever merged, so any two compactions write the same rows.
 """
 
-import ctypes
-import os
 import posixpath
-import sys
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gpuconform.errors import one_line
-from gpuconform.status import Status
+from gpuconform.core.errors import one_line
+from gpuconform.core.status import Status
 from gpuconform.store.files import MERGED, Row, Store, encoded, origin_name
 from gpuconform.store.scan import Scanner
-
-_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 @dataclass
@@ -65,15 +58,13 @@ def _compact_shard(store: Store, shard: Row) -> int:
         return 0
     # Both kinds are there if an earlier compaction was cut short.
     table = pa.concat_tables(_read(store, path) for path in ([merged] if merged in found else small))
-    if table.num_rows != (counted := sum(shard[status] for status in Status)):
+    if table.num_rows != (counted := sum(shard[status] or 0 for status in Status)):
         if store.parquet_files(folder) != found:
             return 0  # Another compaction is deleting them.
         raise _LeftAlone(f"its files hold {table.num_rows:,} results, but it counted {counted:,}")
-    data = encoded(table.combine_chunks())
-    if not (store.is_local and _swap_in(store, Path(folder), data)):
-        store.write_bytes(merged, data)
-        for path in small:
-            store.delete(path)
+    store.write_bytes(merged, encoded(table.combine_chunks()))
+    for path in small:
+        store.delete(path)
     return len(small)
 
 
@@ -88,17 +79,3 @@ def _read(store: Store, path: str) -> pa.Table:
     except (OSError, ValueError, pa.ArrowException) as error:
         raise _LeftAlone(f"{posixpath.relpath(path, store.root)} is unreadable: {error}") from None
     return table
-
-
-def _swap_in(store: Store, folder: Path, data: pa.Buffer) -> bool:
-    """Exchange the folder for one that has only the merged file, in a single step, if the system can."""
-    if sys.platform != "linux" or not (rename := getattr(ctypes.CDLL(None), "renameat2", None)):
-        return False
-    with tempfile.TemporaryDirectory(prefix=".compaction-", dir=store.root) as scratch:
-        staged = Path(scratch, "shard")
-        staged.mkdir()
-        with (staged / MERGED).open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        return not rename(_AT_FDCWD, bytes(staged), _AT_FDCWD, bytes(folder), _RENAME_EXCHANGE)

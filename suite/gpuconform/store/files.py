@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
 
-from gpuconform.errors import BadInput, one_line, one_of
+from gpuconform.core.errors import BadInput, one_line
 from gpuconform.store import urls
 from gpuconform.store.schema import FORMAT, SCHEMAS
 
@@ -24,6 +24,8 @@ MERGED = "merged.parquet"
 """Holds all the results of a shard, and so supersedes any other file in its folder."""
 
 _MARKER = "gpuconform-store.json"
+# pandas takes a dataset's columns from the file that sorts first, which an older release may have written.
+_COLUMNS = "+columns.parquet"
 
 
 def origin_name(row: Row) -> str:
@@ -86,6 +88,8 @@ class Store:
         if not self.exists:
             self.write_bytes(self.path(_MARKER), json.dumps({"format": FORMAT}).encode())
             self.exists = True
+        for dataset in ("runs", "results", "findings"):
+            self.write_bytes(self.path(dataset, _COLUMNS), encoded(SCHEMAS[dataset].empty_table()))
 
     def read_bytes(self, path: str) -> bytes:
         with self.filesystem.open_input_file(path) as file:
@@ -117,7 +121,7 @@ class Store:
     def parquet_files(self, folder: str) -> list[str]:
         found = self.filesystem.get_file_info(fs.FileSelector(folder, allow_not_found=True, recursive=True))
         return sorted(
-            f.path for f in found if f.is_file and f.extension == "parquet" and f.base_name[0] != "."
+            f.path for f in found if f.is_file and f.extension == "parquet" and f.base_name[0] not in ".+"
         )
 
     def pieces(self, dataset: str, run_id: str | None = None) -> list[str]:
@@ -129,22 +133,3 @@ class Store:
             found = again
         merged = _merged(found)
         return [path for path in found if path in merged or _merged_beside(path) not in merged]
-
-    def rows(
-        self, dataset: str, run_id: str | None = None, columns: Sequence[str] | None = None, **equal: object
-    ) -> list[Row]:
-        """A plain read, for the few rows that a run needs of itself. `Reader` is for everything else."""
-        filters = [(column, "=", value) for column, value in equal.items()] or None
-        with self.failing_to("read"):
-            if not (pieces := self.pieces(dataset, run_id)):
-                return []
-            table = pq.read_table(pieces, filesystem=self.filesystem, columns=columns, filters=filters)
-        return list(table.to_pylist())
-
-    def run_rows(self, run_id: str | None) -> list[Row]:
-        """The `runs` rows of one run, or of the latest."""
-        runs = sorted(self.rows("runs"), key=lambda row: row["started_at"])
-        if not runs:
-            raise BadInput(f"{self.name} holds no run; make one with `gpuconform run`")
-        chosen = one_of("run", run_id or runs[-1]["run_id"], dict.fromkeys(row["run_id"] for row in runs))
-        return [row for row in runs if row["run_id"] == chosen]

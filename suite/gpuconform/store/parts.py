@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from gpuconform.status import Status
+from gpuconform.core.selection import Selection
+from gpuconform.core.status import Status
 from gpuconform.store.files import Row
 
 _SAME_IN_ALL_SHARDS = (
@@ -16,7 +17,6 @@ _SAME_IN_ALL_SHARDS = (
     "adapter",
     "subgroup_size",
     "profile",
-    "selection",
 )
 
 
@@ -29,7 +29,8 @@ class Part:
     adapter: str
     subgroup_size: int | None
     profile: str
-    selection: str
+    selection: Selection
+    rules: int
     started_at: datetime
     seconds: float
     """Of all its shards together."""
@@ -41,11 +42,12 @@ class Part:
 
     @staticmethod
     def of(shards: Sequence[Row]) -> "Part":
-
         seen = {row["shard"] for row in shards}
         planned = min(int(shard.partition("/")[2]) for shard in seen)
         return Part(
             **{column: shards[0][column] for column in _SAME_IN_ALL_SHARDS},
+            selection=Selection.from_json(shards[0]["selected"]),
+            rules=min(row["rules"] or 1 for row in shards),
             started_at=min(row["started_at"] for row in shards),
             seconds=sum(row["seconds"] for row in shards),
             counts=Counter({status: sum(row[status] or 0 for row in shards) for status in Status}),
@@ -66,7 +68,7 @@ class Part:
     @property
     def scope(self) -> str:
         """What was asked for. Parts with the same scope are comparable."""
-        return "; ".join(filter(None, [self.profile, self.selection]))
+        return "; ".join(filter(None, [self.profile, str(self.selection)]))
 
     @property
     def series(self) -> tuple[str, str, str]:
@@ -81,7 +83,7 @@ class Part:
     def gaps(self) -> str:
         """Empty if all that was planned ran."""
         lost = [f"lost shard {', '.join(self.lost_shards)}"] if self.lost_shards else []
-        return "; ".join(lost + ["unfinished"] * (not self.finished))
+        return "; ".join(lost if self.finished else [*lost, "unfinished"])
 
 
 def join_shards(rows: Iterable[Row]) -> list[Part]:

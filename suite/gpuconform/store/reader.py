@@ -6,8 +6,9 @@ from datetime import datetime
 
 import pyarrow as pa
 
-from gpuconform.errors import BadInput, one_line
+from gpuconform.core.errors import BadInput, one_line, one_of
 from gpuconform.store.files import Row, Store
+from gpuconform.store.merging import merged_findings
 from gpuconform.store.parts import Part, join_shards
 from gpuconform.store.scan import Kept, Scanner
 from gpuconform.store.schema import SCHEMAS
@@ -15,7 +16,7 @@ from gpuconform.store.sql import query
 
 _ORIGIN = ("run_id", "target", "environment")
 _VERDICT = ("trial_id", "step", "case_id", "op", "mode", "toggle", "status", "expected", "message")
-_RESULT_COLUMNS = (*_ORIGIN, *_VERDICT, "error_ratio", "seconds")
+_RESULT_COLUMNS = (*_ORIGIN, *_VERDICT, "mixed", "error_ratio", "seconds")
 _BULKY = ("evidence", "shader_used", "shader_due", "shader_diff", "graph")
 _FINDING_COLUMNS = [column for column in SCHEMAS["findings"].names if column not in _BULKY]
 
@@ -48,20 +49,22 @@ class Reader:
             runs[part.run_id].append(part)
         return dict(runs)
 
+    def run(self, run_id: str | None) -> list[Part]:
+        """The parts of one run, or of the latest."""
+        if not self.parts:
+            raise BadInput(f"{self.store.name} holds no run; make one with `gpuconform run`")
+        return self.runs[one_of("run", run_id or self.parts[-1].run_id, self.runs)]
+
     def results(self, run_id: str) -> pa.Table:
         """Without the columns about shaders."""
         return self._results(run_id)
 
     def findings(self, part: Part) -> dict[str, Row]:
         """By id, with shards joined, and without evidence, shaders or graph."""
-        found: dict[str, Row] = {}
-        for row in self._findings(part.run_id):
-            if (row["target"], row["environment"]) == (part.target, part.environment):
-                first = found.setdefault(row["finding_id"], dict(row))
-                first["expected"] &= row["expected"]
-                for column in ("case_ids", "statuses"):
-                    first[column] = list(dict.fromkeys([*first[column], *row[column]]))
-        return found
+        rows = self._findings(part.run_id)
+        return merged_findings(
+            r for r in rows if (r["target"], r["environment"]) == (part.target, part.environment)
+        )
 
     def sightings(self, finding_id: str) -> list[Part]:
         """The parts that have this finding, oldest first."""
@@ -109,8 +112,4 @@ class Reader:
         return self.scanner.read("results", run_id, _RESULT_COLUMNS)
 
     def _read_findings(self, run_id: str) -> list[Row]:
-        """The simplest trigger of each finding comes first."""
-        rows = self.scanner.read("findings", run_id, _FINDING_COLUMNS).to_pylist()
-        return sorted(
-            rows, key=lambda r: (r["finding_id"], r["toggle"] != "default", len(r["trigger"]), r["shard"])
-        )
+        return self.scanner.rows("findings", run_id, _FINDING_COLUMNS)

@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import fs
 
-from gpuconform.errors import BadInput, one_line
-from gpuconform.store.files import Store
+from gpuconform.core.errors import BadInput, one_line
+from gpuconform.store import upgrade
+from gpuconform.store.files import Row, Store
 from gpuconform.store.schema import SCHEMAS
 
 Kept = dict[str, tuple[object, pa.Table]]
@@ -38,6 +39,11 @@ class Scanner:
         """`where` gives the values that columns must have."""
         schema = _schema(dataset, columns)
         return self._join(dataset, run_id, schema, lambda path: self._piece(path, schema, where or {}))
+
+    def rows(
+        self, dataset: str, run_id: str | None = None, columns: Sequence[str] = (), /, **equal: object
+    ) -> list[Row]:
+        return list(self.read(dataset, run_id, columns and [*columns, *equal], equal).to_pylist())
 
     def read_changed(self, dataset: str, columns: Sequence[str] | None, kept: Kept) -> pa.Table:
         """The whole dataset, opening only the files that `kept` does not have as they now are."""
@@ -68,7 +74,7 @@ class Scanner:
                 return piece(path)
             except FileNotFoundError:
                 raise
-            except (OSError, ValueError, pa.ArrowException) as error:
+            except (OSError, ValueError, KeyError, pa.ArrowException) as error:
                 self.damaged[path.removeprefix(self._store.root).lstrip("/")] = one_line(error, 200)
                 return schema.empty_table()
 
@@ -97,6 +103,9 @@ class Scanner:
             if where and not file.read(list(where), use_threads=False).filter(wanted).num_rows:
                 return schema.empty_table()
             table = file.read(schema.names, use_threads=False)
+            for column, basis in upgrade.SOURCES.items():
+                if column in schema.names and column not in table.column_names:
+                    table = table.append_column(column, upgrade.derived(column, file.read([basis])[basis]))
         if "run_id" not in table.column_names:
             raise ValueError("it is not a file of this store")
         table.validate(full=True)

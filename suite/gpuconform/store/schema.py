@@ -2,9 +2,11 @@
 
 import pyarrow as pa
 
-from gpuconform.status import Status
+from gpuconform.core.status import Status
 
 FORMAT = 1
+RULES = 2
+"""Raised when the same behaviour of a target gets another status or finding id, which `diff` has to know."""
 
 _TEXT, _TEXTS = pa.string(), pa.list_(pa.string())
 _TIME = pa.timestamp("us", tz="UTC")
@@ -24,7 +26,9 @@ SCHEMAS = {
             "subgroup_size": pa.int32(),
             "profile": _TEXT,
             "selection": _TEXT,
+            "selected": _TEXT,
             "seed": pa.int64(),
+            "rules": pa.int32(),
             **{status.value: pa.int64() for status in Status},
             "unexpected": pa.int64(),
         }
@@ -38,9 +42,13 @@ SCHEMAS = {
             "op": _TEXT,
             "mode": _TEXT,
             "toggle": _TEXT,
+            "mixed": pa.bool_(),
             "status": _TEXT,
             "expected": pa.bool_(),
             "message": _TEXT,
+            "finding_id": _TEXT,
+            "signature": _TEXT,
+            "triggers": _TEXT,
             "error": pa.float64(),
             "bound": pa.float64(),
             "error_ratio": pa.float64(),
@@ -62,6 +70,8 @@ SCHEMAS = {
             "kind": _TEXT,
             "op": _TEXT,
             "summary": _TEXT,
+            "signature": _TEXT,
+            "blame": _TEXT,
             "case_ids": _TEXTS,
             "expected": pa.bool_(),
             "reason": _TEXT,

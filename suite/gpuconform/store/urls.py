@@ -2,7 +2,7 @@
 
 import re
 
-from gpuconform.errors import BadInput
+from gpuconform.core.errors import BadInput
 
 
 def is_url(location: str) -> bool:

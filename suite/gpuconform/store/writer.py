@@ -9,7 +9,8 @@ import pyarrow as pa
 from gpuconform.store.files import Row, Store
 from gpuconform.store.schema import SCHEMAS
 
-_ROWS_PER_PIECE = 500
+# A piece this long is as quick to read as a longer one, and takes a few milliseconds to rewrite.
+_ROWS_PER_PIECE = 8000
 # Over a network a write is slow, so it waits until it would cost only this share of the run.
 _REMOTE_TIME_SHARE = 0.05
 

@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gpuconform.errors import BadInput, one_line
-from gpuconform_ref import driver
+from gpuconform.core.errors import BadInput, one_line
+from gpuconform_webgpu import driver
 
 if TYPE_CHECKING:
     from playwright.sync_api import Browser, Playwright

@@ -2,28 +2,33 @@
 
 from typing import Any
 
-from gpuconform.targets.base import Options
-from gpuconform.targets.ort import OPTIMIZATION, OPTIMIZATION_LEVELS
-from gpuconform_ref import features
+from gpuconform.core.configuration import Options
+from gpuconform.targets.ort.options import INT64, LAYOUT, OPTIMIZATION, OPTIMIZATION_LEVELS
+from gpuconform_webgpu import feature_lists
 
 GRID_LIMIT = "maxComputeWorkgroupsPerDimension"
 LIMITS = (GRID_LIMIT, "maxStorageBufferBindingSize", "maxStorageBuffersPerShaderStage")
 EXTERNAL_DEVICE = "externalDevice"
-INT64 = "enableInt64"
+FEATURES = {
+    "subgroupMatrix": ("chromium-experimental-subgroup-matrix",),
+    "subgroups": ("subgroups", "subgroup"),
+    "f16": ("shader-f16",),
+}
+"""The features of a device that a page can hide, by the names that `--disable-features` takes."""
 
-CHOICES = {OPTIMIZATION: tuple(OPTIMIZATION_LEVELS), "preferredLayout": ("NCHW", "NHWC")}
+CHOICES = {OPTIMIZATION: tuple(OPTIMIZATION_LEVELS), LAYOUT: ("NCHW", "NHWC")}
 NATIVE_CHOICES = {EXTERNAL_DEVICE: ("0", "1"), INT64: ("0", "1")}
 
 
 def for_page(options: Options) -> dict[str, Any]:
     """The `setup` that `page/setup.js` takes."""
-    disabled = features.parse_request(None, options.get("disableFeatures"))
+    disabled = feature_lists.wishes(None, options.get("disableFeatures"))
     level = options.get(OPTIMIZATION, "all")
     return {
-        "hiddenFeatures": [hidden for name in disabled for hidden in features.FEATURES[name].device_features],
+        "hiddenFeatures": [hidden for name in disabled for hidden in FEATURES[name]],
         "limits": {name: int(options[name]) for name in LIMITS if name in options},
         "externalDevice": options.get(EXTERNAL_DEVICE) == "1",
-        "provider": {key: options[key] for key in options.keys() & {"preferredLayout"}},
+        "provider": {key: options[key] for key in options.keys() & {LAYOUT}},
         "session": {
             "graphOptimizationLevel": "disabled" if level == "none" else level,
             "extra": {f"ep.webgpuexecutionprovider.{key}": options[key] for key in options.keys() & {INT64}},

@@ -1,18 +1,15 @@
 """Releases of onnxruntime-web: fetched with npm into the cache, each with a bundle for a provider."""
 
+import functools
 import re
 import shutil
 import subprocess
-import sys
 import tarfile
-import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock
-
-from gpuconform.errors import BadInput, one_line
-from gpuconform_ref import driver
+from gpuconform.core.errors import BadInput, one_line
+from gpuconform.system import cache
 
 PACKAGE = "onnxruntime-web"
 
@@ -46,7 +43,7 @@ def find(version: str, provider: Provider) -> Release:
     """Which bundle holds which provider has changed between releases, so look at what each one loads."""
     if not _VERSION.fullmatch(version):
         raise BadInput(f"{version!r} is not a release of {PACKAGE}; give a whole version, such as 1.31.1")
-    folder = _fetch(version)
+    folder = cache.fetched(PACKAGE, version, functools.partial(_download, version))
     for bundle in (folder / name for name in _BUNDLES):
         if bundle.exists() and f"{provider.module}.mjs".encode() in bundle.read_bytes():
             return Release(version, provider, bundle)
@@ -61,22 +58,15 @@ def npm() -> str:
     raise BadInput(f"fetching {PACKAGE} needs npm on PATH: install Node.js and npm (apt install npm)")
 
 
-def _fetch(version: str) -> Path:
-    folder = driver.cache_folder() / PACKAGE / version
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.parent / f"{version}.lock"):
-        if not folder.exists():
-            command = [npm(), "pack", "--ignore-scripts", "--loglevel=error", f"{PACKAGE}@{version}"]
-            print(f"gpuconform: fetching {PACKAGE} {version} into {folder}", file=sys.stderr)
-            with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-                packed = subprocess.run(command, cwd=scratch, capture_output=True, text=True)
-                if packed.returncode:
-                    raise BadInput(f"could not fetch {PACKAGE} {version}: {one_line(packed.stderr, 300)}")
-                _unpack(next(Path(scratch).glob("*.tgz")), Path(scratch, "release")).rename(folder)
-    return folder
+def _download(version: str, folder: Path) -> None:
+    command = [npm(), "pack", "--ignore-scripts", "--loglevel=error", f"{PACKAGE}@{version}"]
+    packed = subprocess.run(command, cwd=folder.parent, capture_output=True, text=True)
+    if packed.returncode:
+        raise BadInput(f"could not fetch {PACKAGE} {version}: {one_line(packed.stderr, 300)}")
+    _unpack(next(folder.parent.glob("*.tgz")), folder)
 
 
-def _unpack(archive: Path, folder: Path) -> Path:
+def _unpack(archive: Path, folder: Path) -> None:
     """Only the files that a page loads, which are half of the package."""
     wanted = [*_BUNDLES, *(f"{p.module}.{suffix}" for p in (NATIVE, JSEP) for suffix in ("mjs", "wasm"))]
     paths = {f"package/dist/{name}": folder / name for name in wanted}
@@ -85,4 +75,3 @@ def _unpack(archive: Path, folder: Path) -> Path:
         for member in package:
             if member.name in paths and (content := package.extractfile(member)):
                 paths[member.name].write_bytes(content.read())
-    return folder

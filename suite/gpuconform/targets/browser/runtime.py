@@ -1,6 +1,5 @@
 """Drives onnxruntime-web in a page, from inside a worker process."""
 
-import dataclasses
 import json
 import re
 from pathlib import Path
@@ -9,27 +8,29 @@ from typing import Any
 import onnx
 from playwright.sync_api import Error, Page, sync_playwright
 
-from gpuconform.errors import BadInput, one_line
-from gpuconform.status import Status
-from gpuconform.targets import ort_errors
-from gpuconform.targets.base import Description, ModelSource, Options, Outcome, Shader, Work
+from gpuconform.core.configuration import Description, Options
+from gpuconform.core.errors import BadInput, one_line
+from gpuconform.core.observation import Ending, Observation, Shader
+from gpuconform.core.program import Load, Run
 from gpuconform.targets.browser import chromium, log, options, wire
 from gpuconform.targets.browser.release import PACKAGE, Release
 from gpuconform.targets.browser.server import Server
+from gpuconform.targets.ort import errors
+from gpuconform.targets.ort.options import INT64
+from gpuconform.targets.runtime import Placement, Runtime, Stopped
+from gpuconform_cases.case import Array, ModelSource
 from gpuconform_cases.folders import external_tensors
-from gpuconform_ref.features import FEATURES
 
 PAGE = Path(__file__).with_name("page")
 
 _CPU = "CPUExecutionProvider"
-_NO_F16 = "the device lacks shader-f16"
-_OLDER_THAN_THE_MODEL = re.compile(
-    r"has (in|out)put size \d+ not in range|Unrecognized attribute|is not a registered|No Op registered", re.I
-)
+_OLDER_THAN_THE_MODEL = re.compile(r"has (in|out)put size \d+ not in range|Unrecognized attribute", re.I)
 
 
-class BrowserRuntime:
+class BrowserRuntime(Runtime):
     def __init__(self, program: str, release: Release) -> None:
+        super().__init__()
+        self._shaders: list[Shader] = []
         self._program, self._release = program, release
         self._server = Server(
             {file.name: file for file in (*PAGE.iterdir(), *release.bundle.parent.iterdir())}
@@ -50,12 +51,10 @@ class BrowserRuntime:
 
     def describe(self) -> Description:
         adapter, version = self._adapter, self._release.version
-        offered = {
-            name for name, feature in FEATURES.items() if {*feature.device_features} & {*adapter["features"]}
-        }
+        offered = {name for name, spelt in options.FEATURES.items() if {*spelt} & {*adapter["features"]}}
         # The provider ignores an option that it does not know, so ask the binary.
-        if f"webgpuexecutionprovider.{options.INT64}".encode() in self._release.wasm.read_bytes():
-            offered.add(options.INT64)
+        if f"webgpuexecutionprovider.{INT64}".encode() in self._release.wasm.read_bytes():
+            offered.add(INT64)
         return Description(
             version.partition("-")[0],
             adapter["name"],
@@ -67,47 +66,29 @@ class BrowserRuntime:
 
     def reset(self, chosen: Options) -> None:
         self._setup, self._started = options.for_page(chosen), False
-        self._placements: dict[str, dict[str, list[tuple[str, str]]]] = {}
+        self._sessions: dict[str, Load] = {}
+        self._locked: set[str] = set()
         self._has_f16 = "shader-f16" in {*self._adapter["features"]} - {*self._setup["hiddenFeatures"]}
 
-    def run(self, work: Work) -> Outcome:
-        types = {values.dtype.name for values in work.feeds.values()}
-        if "float16" in types and not self._has_f16:
-            return Outcome(failure=Status.UNSUPPORTED, message=_NO_F16)
-        if foreign := sorted(types - wire.TYPES.keys()):
-            return Outcome(failure=Status.UNSUPPORTED, message=f"no {foreign[0]} tensor can cross to a page")
-        try:
-            return self._attempt(work)
-        except Error as error:
-            # After its GPU process or a tab has died, a browser may refuse WebGPU, so the next is a new one.
-            self._page = None
-            self._browser.close()
-            return Outcome(failure=Status.CRASH, message=one_line(error.message.partition("\n")[0]))
-        finally:
-            self._server.offered.clear()
-
-    def _attempt(self, work: Work) -> Outcome:
+    def load(self, load: Load) -> Placement:
+        if load.resident:
+            raise Stopped(
+                Ending.UNSUPPORTED, "a page keeps no tensor on the device", lacks="resident tensors"
+            )
         if not self._started:
             release = {"bundle": self._release.bundle.name, "module": self._release.provider.module}
             self._call("startCold", release | {"setup": self._setup})
             self._started = True
-        if work.slot not in self._placements:
-            loaded = self._call("load", {"slot": work.slot, **self._offer(work.model)})
-            if loaded["error"]:
-                return self._failure(loaded)
-            self._placements[work.slot] = log.placement(loaded["log"])
-        placed = self._placements[work.slot]
-        on_cpu = placed.get(_CPU, [])
-        names = tuple(f"{op} {name}".strip() for op, name in on_cpu)
-        if others := placed.keys() - {_CPU, self._release.provider.name}:
-            raise BadInput(f"{self._release.bundle} holds {min(others)}, not {self._release.provider.name}")
-        on_webgpu = placed.get(self._release.provider.name)
+        placed = log.placement(self._ask("load", {"slot": load.model, **self._offer(load.source)})["log"])
+        self._sessions[load.model] = load
+        self._locked.discard(load.model)
+        provider = self._release.provider.name
+        if others := placed.keys() - {_CPU, provider}:
+            raise BadInput(f"{self._release.bundle} holds {min(others)}, not {provider}")
         # When one provider takes the whole graph, the log names no nodes.
-        takes_all = on_webgpu == []
-        types = [{op for op, _ in nodes} for nodes in (on_webgpu or [], on_cpu)]
-        if not takes_all and (message := work.fallback(*types)):
-            return Outcome(failure=Status.UNSUPPORTED, message=message, cpu_nodes=names)
-        return dataclasses.replace(self._infer(work), cpu_nodes=names)
+        if placed.get(provider) == []:
+            return Placement()
+        return Placement(frozenset(op for op, _ in placed.get(provider, [])), tuple(placed.get(_CPU, [])))
 
     def _offer(self, model: ModelSource) -> dict[str, object]:
         files = []
@@ -117,26 +98,60 @@ class BrowserRuntime:
             files = [{"path": path, "data": self._server.offer(model.parent / path)} for path in paths]
         return {"model": self._server.offer(model), "externalData": files}
 
-    def _infer(self, work: Work) -> Outcome:
-        layouts, data = wire.encode(work.feeds)
-        ran = self._call("run", {"slot": work.slot, "layouts": layouts, "inputs": self._server.offer(data)})
-        if None in ran["shaders"]:
-            message = "the cache cannot be shown to have been cold: a shader ran that was not seen compiled"
-            return Outcome(failure=Status.UNSUPPORTED, message=message)
-        if ran["error"]:
-            # An exception can leave its session locked, so that a second run would wait for ever.
-            del self._placements[work.slot]
-            return self._failure(ran)
-        return Outcome([wire.decode(**output) for output in ran["outputs"]], shaders=_shaders(ran))
+    def put(self, buffer: str, values: Array) -> None:
+        if values.dtype.name == "float16" and not self._has_f16:
+            raise _no_f16()
+        if values.dtype.name not in wire.TYPES:
+            message = f"no {values.dtype.name} tensor can cross to a page"
+            raise Stopped(Ending.UNSUPPORTED, message, lacks=values.dtype.name)
+        super().put(buffer, values)
 
-    def _failure(self, answer: dict[str, Any]) -> Outcome:
-        message = ort_errors.message_of(answer["error"])
-        if not self._has_f16 and re.search(r"requires f16|'f16' (type|extension)", message):
-            return Outcome(failure=Status.UNSUPPORTED, message=_NO_F16)
-        outgrew_limit = self._setup["limits"] and "exceeds WebGPU maximum" in message
-        declined = outgrew_limit or ort_errors.declines(message) or _OLDER_THAN_THE_MODEL.search(message)
-        failure = Status.CRASH if answer["fatal"] else Status.UNSUPPORTED if declined else Status.ERROR
-        return Outcome(failure=failure, message=message, shaders=_shaders(answer))
+    def run(self, run: Run) -> None:
+        if run.model in self._locked:
+            self.load(self._sessions[run.model])
+        layouts, data = wire.encode({name: self.read(buffer) for name, buffer in run.inputs.items()})
+        # An exception can leave its session locked, so that a second run would wait for ever.
+        self._locked.add(run.model)
+        ran = self._ask("run", {"slot": run.model, "layouts": layouts, "inputs": self._server.offer(data)})
+        self._locked.remove(run.model)
+        self.buffers |= zip(run.outputs.values(), (wire.decode(**y) for y in ran["outputs"]), strict=True)
+
+    def drop(self, model: str) -> None:
+        """The page releases its sessions when the next trial starts, unless it replaces their worker."""
+        del self._sessions[model]
+
+    def take_shaders(self) -> list[Shader]:
+        taken, self._shaders = self._shaders, []
+        return taken
+
+    def _ask(self, function: str, argument: object) -> dict[str, Any]:
+        try:
+            answer: dict[str, Any] = self._call(function, argument)
+        finally:
+            self._server.offered.clear()
+        self._shaders += _shaders(answer)
+        if not answer["error"]:
+            return answer
+        failed = errors.failure(answer["error"])
+        if not self._has_f16 and re.search(r"requires f16|'f16' (type|extension)", failed.message):
+            raise _no_f16()
+        if self._setup["limits"] and "exceeds WebGPU maximum" in failed.message:
+            raise Stopped(Ending.UNSUPPORTED, failed.message, lacks="a higher limit")
+        if function == "load" and _OLDER_THAN_THE_MODEL.search(failed.message):
+            raise Stopped(Ending.UNSUPPORTED, failed.message)
+        raise Stopped(Ending.CRASH if answer["fatal"] else failed.ending, failed.message)
+
+    def failure(self, error: Exception) -> Observation:
+        if not isinstance(error, Error):
+            raise error
+        # After its GPU process or a tab has died, a browser may refuse WebGPU, so the next is a new one.
+        self._page = None
+        self._browser.close()
+        return Observation(Ending.CRASH, one_line(error.message.partition("\n")[0]))
+
+
+def _no_f16() -> Stopped:
+    return Stopped(Ending.UNSUPPORTED, "the device lacks shader-f16", lacks="f16")
 
 
 def _shaders(answer: dict[str, Any]) -> tuple[Shader, ...]:
@@ -145,7 +160,8 @@ def _shaders(answer: dict[str, Any]) -> tuple[Shader, ...]:
     if len(keys) != len(dispatched):
         keys = [""] * len(dispatched)
     used = (
-        (answer["shaders"][place], key) for place, key in dict.fromkeys(zip(dispatched, keys, strict=True))
+        (answer["shaders"][place] or {"code": ""}, key)
+        for place, key in dict.fromkeys(zip(dispatched, keys, strict=True))
     )
     # The native provider labels nothing, but begins each key with its program's name.
     return tuple(

@@ -2,32 +2,36 @@
 
 import functools
 import math
+from collections.abc import Mapping
 from typing import ClassVar
 
 import onnx
 
-from gpuconform.errors import BadInput, one_of
-from gpuconform.targets import native
-from gpuconform.targets.base import Options, Target, Toggle, named_after
-from gpuconform.targets.browser import chromium, release
+from gpuconform.core.configuration import Options, Toggle
+from gpuconform.core.errors import BadInput, one_of
+from gpuconform.core.evidence import Evidence
+from gpuconform.core.settings import FEATURE_LISTS
+from gpuconform.targets import toggles
+from gpuconform.targets.browser import chromium, release, reproduction
 from gpuconform.targets.browser.options import (
     CHOICES,
     EXTERNAL_DEVICE,
+    FEATURES,
     GRID_LIMIT,
-    INT64,
     LIMITS,
     NATIVE_CHOICES,
 )
-from gpuconform.targets.ort import OPTIMIZATION
+from gpuconform.targets.ort.options import INT64, LAYOUT, OPTIMIZATION
+from gpuconform.targets.target import Target
 from gpuconform_cases.case import Case
-from gpuconform_ref import features
+from gpuconform_webgpu import feature_lists
 
 _WORKGROUPS_PER_DIMENSION = 65_535
 # A grid folds from 9 workgroups on, and holds 512.
 _FOLDED_GRID = Toggle("folded-grid", {GRID_LIMIT: "8"}, affects=lambda case: 64 < case.elements <= 1 << 14)
 _COMBINABLE = [
-    Toggle("no-optimization", {OPTIMIZATION: "none"}),
-    Toggle("nchw", {"preferredLayout": "NCHW"}, affects=native.ops_like("Conv|Pool|Norm|Space|Resize|Grid")),
+    Toggle(toggles.NO_OPTIMIZATION, {OPTIMIZATION: "none"}),
+    Toggle("nchw", {LAYOUT: "NCHW"}, affects=toggles.HAS_A_LAYOUT),
 ]
 
 
@@ -39,16 +43,16 @@ class Jsep(Target):
     choices: ClassVar[dict[str, tuple[str, ...]]] = CHOICES
 
     @classmethod
-    def readiness(cls) -> str:
+    def diagnosis(cls) -> list[str]:
         program, _ = chromium.find(), release.npm()
-        return f"ready, with {program}"
+        return [f"ready, with {program}"]
 
     def prepare(self) -> tuple[object, ...]:
-        return chromium.find(), self.release
+        return chromium.find(), self.build
 
     @functools.cached_property
-    def release(self) -> release.Release:
-        return release.find(self.name.partition("@")[2], self.provider)
+    def build(self) -> release.Release:
+        return release.find(self.release, self.provider)
 
     def is_heavy(self, case: Case) -> bool:
         """SwiftShader takes half a minute over a full dimension of workgroups that have barriers."""
@@ -60,17 +64,19 @@ class Jsep(Target):
         return [*_COMBINABLE, _FOLDED_GRID]
 
     def configured(self, options: Options) -> Toggle:
-        usable = ["enableFeatures", "disableFeatures", *LIMITS, *self.choices]
+        usable = [*FEATURE_LISTS, *LIMITS, *self.choices]
         options = {one_of(f"option of {self.name}", key, usable): value for key, value in options.items()}
         for key, value in options.items():
             if key in self.choices:
                 options[key] = one_of(f"value of {key}", value, self.choices[key])
             elif key in LIMITS and not (value.isdecimal() and 0 < int(value) < 1 << 32):
                 raise BadInput(f"{key}={value} is not a usable limit")
-        wishes = features.parse_request(options.get("enableFeatures"), options.get("disableFeatures"))
-        # A page can only hide what the device has: the other features are switches of the reference.
-        needs = [name for name, wish in wishes.items() if wish or not features.FEATURES[name].device_features]
-        return named_after(options, needs=[*needs, *options.keys() & {INT64}])
+        wishes = feature_lists.wishes(options.get("enableFeatures"), options.get("disableFeatures"), FEATURES)
+        needs = [name for name, is_wanted in wishes.items() if is_wanted]
+        return Toggle.of_options(options, needs=[*needs, *options.keys() & {INT64}])
+
+    def reproduction(self, evidence: Evidence, title: str) -> Mapping[str, bytes]:
+        return reproduction.files(evidence, title, self.release, self.provider)
 
 
 class Web(Jsep):
@@ -85,13 +91,13 @@ class Web(Jsep):
             {"disableFeatures": "subgroups"},
             {},
             frozenset({"subgroups"}),
-            native.MAY_USE_SUBGROUPS,
+            toggles.MAY_USE_SUBGROUPS,
         )
         return [
             *super().toggles(),
             no_subgroups,
-            Toggle("int64", {INT64: "1"}, {}, frozenset({INT64}), native.uses("int64")),
-            Toggle("external-device", {EXTERNAL_DEVICE: "1"}, affects=lambda case: case.is_base),
+            Toggle("int64", {INT64: "1"}, {}, frozenset({INT64}), toggles.uses("int64")),
+            Toggle("external-device", {EXTERNAL_DEVICE: "1"}, affects=toggles.is_base),
         ]
 
 

@@ -1,0 +1,58 @@
+"""Finds the adapters of wgpu-native or of Dawn."""
+
+import functools
+import importlib
+import re
+import sys
+import warnings
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from gpuconform_webgpu import driver
+from gpuconform_webgpu.errors import NoAdapter
+
+Api = Literal["wgpu", "dawn"]
+# The two packages share their API but not their classes, and neither ships types.
+Adapter = Any
+
+# Named so that a machine without Vulkan does not get OpenGL in its place.
+_BACKENDS = {"darwin": ["Metal"], "win32": ["DX12"]}.get(sys.platform, ["Vulkan"])
+# Without the second, Dawn hides f16 on NVIDIA, and with it every subgroup matrix of floats.
+_DAWN_TOGGLES = ["allow_unsafe_apis", "vulkan_enable_f16_on_nvidia"]
+_PREFERENCE = ("DiscreteGPU", "IntegratedGPU", "Unknown", "CPU")
+
+
+@functools.cache
+def enumerate_adapters(api: Api) -> list[Adapter]:
+    if api == "dawn":
+        package = importlib.import_module("wgpudawn")
+        extras = importlib.import_module("wgpudawn.backends.dawn.extras")
+        extras.set_instance_extras(backends=_BACKENDS, enable_toggles=_DAWN_TOGGLES)
+    else:
+        package = importlib.import_module("wgpu")
+        extras = importlib.import_module("wgpu.backends.wgpu_native.extras")
+        extras.set_instance_extras(backends=_BACKENDS)
+    return list(package.gpu.enumerate_adapters_sync())
+
+
+@functools.cache
+def best_adapter(api: Api = "wgpu") -> Adapter:
+    chosen = driver.select()
+    adapters = enumerate_adapters(api)
+    if not adapters:
+        raise NoAdapter(f"no {_BACKENDS[0]} adapter ({chosen.reason}); see `gpuconform doctor`")
+    rank = {kind: place for place, kind in enumerate(_PREFERENCE)}
+    adapter = min(adapters, key=lambda found: rank.get(found.info["adapter_type"], rank["Unknown"]))
+    if defect := known_defect(adapter.info):
+        warnings.warn(defect, stacklevel=2)
+    return adapter
+
+
+def known_defect(info: Mapping[str, Any]) -> str | None:
+    mesa = re.search(r"Mesa (\d+)", info["description"])
+    if "llvmpipe" in info["device"] and mesa and int(mesa[1]) < driver.LAVAPIPE_MAJOR:
+        return (
+            f"lavapipe {mesa[1]} may cut long loops short and give wrong results; "
+            f"unset VK_DRIVER_FILES to use lavapipe {driver.LAVAPIPE_MAJOR}"
+        )
+    return None

@@ -1,0 +1,120 @@
+"""Chooses the Vulkan driver for this process and its children, installing the software one if need be."""
+
+import asyncio
+import contextlib
+import ctypes
+import functools
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import platformdirs
+from filelock import FileLock
+
+from gpuconform_webgpu.errors import NoAdapter
+
+LAVAPIPE_MAJOR = 26
+_LOADER = "libvulkan.so.1"
+_HARDWARE_PROBE = (
+    "import sys; from gpuconform_webgpu.adapters import enumerate_adapters;"
+    "sys.exit(all(a.info['adapter_type'] == 'CPU' for a in enumerate_adapters('wgpu')))"
+)
+
+
+@dataclass(frozen=True)
+class Driver:
+    origin: Literal["system", "environment", "software"]
+    reason: str
+
+
+def cache_folder() -> Path:
+    return platformdirs.user_cache_path("gpuconform")
+
+
+def software_prefix() -> Path:
+    return cache_folder() / f"lavapipe-{LAVAPIPE_MAJOR}"
+
+
+@functools.cache
+def select() -> Driver:
+    """Settle on a driver. This has to come before the process first touches WebGPU."""
+    if sys.platform != "linux":
+        return Driver("system", "the platform's own graphics API")
+    has_loader = _load_system_loader()
+    if chosen := os.environ.get("VK_DRIVER_FILES") or os.environ.get("VK_ICD_FILENAMES"):
+        if not has_loader:
+            _load_bundled_libraries()
+        return Driver("environment", f"VK_DRIVER_FILES chooses {chosen}")
+    if not has_loader and _system_has_manifests():
+        _load_bundled_libraries()
+        has_loader = True
+    if has_loader and _sees_hardware():
+        return Driver("system", "Vulkan lists a hardware GPU")
+    _load_bundled_libraries()
+    manifests = (software_prefix() / "share/vulkan/icd.d").glob("lvp_icd*.json")
+    os.environ["VK_DRIVER_FILES"] = str(next(manifests))
+    return Driver("software", f"Vulkan lists no hardware GPU, so lavapipe runs from {software_prefix()}")
+
+
+def _load_system_loader() -> bool:
+    with contextlib.suppress(OSError):
+        return bool(ctypes.CDLL(_LOADER))
+    return False
+
+
+def _system_has_manifests() -> bool:
+    return any(any(Path(root, "vulkan/icd.d").glob("*.json")) for root in ("/etc", "/usr/share"))
+
+
+def _sees_hardware() -> bool:
+    # In a child, because a process reads its Vulkan environment only once.
+    return subprocess.run([sys.executable, "-c", _HARDWARE_PROBE], capture_output=True).returncode == 0
+
+
+def _load_bundled_libraries() -> None:
+    libraries = _install_software_driver() / "lib"
+    for name in ("libstdc++.so.6", _LOADER):
+        ctypes.CDLL(str(libraries / name))
+    inherited = [path for path in os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep) if path]
+    os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(dict.fromkeys([str(libraries), *inherited]))
+
+
+def _install_software_driver() -> Path:
+    prefix = software_prefix()
+    # The prefix cannot be moved into place when whole, so a marker says that it is.
+    whole = prefix / ".installed"
+    if whole.exists():
+        return prefix
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(prefix.with_suffix(".lock")):
+        if not whole.exists():
+            print(
+                f"gpuconform: installing Mesa's software Vulkan driver and loader into {prefix}"
+                " (once; 79 MB from conda-forge)",
+                file=sys.stderr,
+            )
+            shutil.rmtree(prefix, ignore_errors=True)
+            try:
+                asyncio.run(_download(prefix))
+            except Exception as error:
+                raise NoAdapter(
+                    f"could not install the software driver ({error}); connect to conda-forge, "
+                    "or point VK_DRIVER_FILES at a Vulkan driver"
+                ) from error
+            whole.touch()
+    return prefix
+
+
+async def _download(prefix: Path) -> None:
+    import rattler
+
+    records = await rattler.solve(
+        ["conda-forge"],
+        [f"mesa-lavapipe {LAVAPIPE_MAJOR}.*", "libvulkan-loader"],
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(records, prefix, show_progress=False)

@@ -1,0 +1,1 @@
+"""Finds out what a failure is: its signature, its trigger, and whether it is known."""

@@ -1,0 +1,37 @@
+"""Collects what reproduces a finding."""
+
+import numpy as np
+
+from gpuconform.core.configuration import Description
+from gpuconform.core.evidence import Evidence
+from gpuconform.core.status import Status
+from gpuconform.core.verdict import Result
+from gpuconform.execution.examiner import Examiner
+from gpuconform.numerics.compare import compare
+from gpuconform.planning.programs import program_of
+
+
+def collect(result: Result, examiner: Examiner, found: Description) -> Evidence:
+    victim, toggle = result.step.only(result.case), examiner.executor.toggle
+    truth = examiner.truth(victim)
+    expected, bounds = truth.outputs or [], truth.bounds
+    if result.alone and result.observation.outputs and not result.verdict.flaws:
+        # Within its bounds, so the fault is that it differs from the cold result at all.
+        expected, bounds = result.alone.observation.outputs or [], None
+    bounds = bounds or [np.zeros(())] * len(expected)
+    second = examiner.second_opinion(victim).outputs if expected and truth.source != "numpy" else None
+    before = result.step.cases[: result.step.cases.index(result.case)]
+    return Evidence(
+        program=program_of(result.steps, toggle.options),
+        status=result.status,
+        must_reject=result.case.must_reject,
+        first_output=sum(len(case.outputs) for case in before),
+        expected=expected,
+        bounds=bounds,
+        second_opinion=second if second and compare(second, expected, bounds).status is Status.PASS else [],
+        actual=result.observation.outputs or [],
+        oracle=truth.source,
+        adapter=found.adapter,
+        versions=dict(found.versions),
+        environment={**found.variables, **toggle.environment} if found.variables else {},
+    )

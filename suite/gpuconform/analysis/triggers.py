@@ -1,0 +1,50 @@
+"""Finds which of a case's changes a failure needs.
+
+It only resets parameters to the base point. Trying other values would walk from a new fault into an old one.
+"""
+
+from collections.abc import Callable, Iterator
+
+from gpuconform.analysis import signatures
+from gpuconform.core.finding import Signature, Trigger
+from gpuconform.core.status import Status
+from gpuconform.core.trial import Step
+from gpuconform.core.verdict import Result
+from gpuconform_cases.case import Case
+
+RunAlone = Callable[[Step], Result]
+
+
+def of(failed: Result, run_alone: RunAlone) -> Iterator[Trigger]:
+    """One for each fault in a cold result: if it still fails with a trigger reset, there is another."""
+    current: Result | None = failed
+    while current and (current.status.fails or current.status is failed.status):
+        least = minimal(current, run_alone)
+        # Which key is unsupported shows only in the least case, since resets change the types.
+        signature = signatures.of(least if current.status is Status.UNSUPPORTED else current)
+        yield Trigger(least.case.id, signature)
+        cured = _without(current.case, list(least.case.changes))
+        current = run_alone(current.step.only(cured)) if cured else None
+
+
+def minimal(failed: Result, run_alone: RunAlone) -> Result:
+    """The same failure, with every change reset that it can do without."""
+    manner = _manner(signatures.of(failed))
+    while True:
+        resets = filter(None, (failed.case.reset([name]) for name in failed.case.changes))
+        tried = (run_alone(failed.step.only(case)) for case in resets)
+        alike = (r for r in tried if r.status is failed.status and _manner(signatures.of(r)) == manner)
+        if (fewer := next(alike, None)) is None:
+            return failed
+        failed = fewer
+
+
+def _manner(signature: Signature) -> tuple[str, ...]:
+    """Kernels, and which outputs there are, follow from parameters that may have no part in the fault."""
+    return () if signature.kind in (Status.UNSUPPORTED, Status.MISMATCH) else signature.detail
+
+
+def _without(case: Case, changes: list[str]) -> Case | None:
+    """All of them reset, or any one if that makes no valid model."""
+    choices = [changes, *([name] for name in changes)] if changes else []
+    return next(filter(None, map(case.reset, choices)), None)

@@ -1,0 +1,129 @@
+"""Makes a pytest session a run. The controller keeps the totals; xdist workers only run batches."""
+
+import os
+import pickle
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import pytest
+
+from gpuconform.app.options import add_options, settings_from
+from gpuconform.core.errors import USER_ERRORS, one_line
+from gpuconform.core.tally import Tally
+from gpuconform.execution.workers import Workers
+from gpuconform.pipeline.job import Identity, Job
+from gpuconform.pipeline.ledger import Ledger, begin
+from gpuconform.planning.plan import Plan
+from gpuconform.system.worker import die_with_parent
+
+TALLY = pytest.StashKey[Tally]()
+
+_SHARED = "gpuconform"
+_ONLY_LISTING = ("collectonly", "markers", "showfixtures", "show_fixtures_per_test", "setupplan")
+_JOB = pytest.StashKey[Job]()
+_PLAN = pytest.StashKey[Plan]()
+
+
+class Controller:
+    def __init__(self, ledger: Ledger, *, detailed: bool = False) -> None:
+        self.ledger = ledger
+        self._detailed = detailed
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput[_SHARED] = pickle.dumps((os.getpid(), self.ledger.identity))
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if packed := getattr(report, _SHARED, None):
+            self.ledger.record(pickle.loads(packed))
+            # pytest keeps every report, and this one holds the findings' evidence.
+            delattr(report, _SHARED)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        self.ledger.finish()
+        # A run that -k cut short is stored as unfinished, but is not red for that.
+        failed = self.ledger.exit_status == 1
+        if session.exitstatus == pytest.ExitCode.OK and (failed or not self.ledger.judged_every_target):
+            session.exitstatus = (
+                pytest.ExitCode.TESTS_FAILED if failed else pytest.ExitCode.NO_TESTS_COLLECTED
+            )
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        terminalreporter.section("gpuconform")
+        for line in self.ledger.summary(detailed=self._detailed):
+            terminalreporter.line(line)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    # The public method keeps one-letter options such as -j for pytest itself.
+    add_options(parser.getgroup("gpuconform")._addoption)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> None:
+    """Start the run before xdist reads its options, since the run decides how many workers it needs."""
+    option = config.option
+    if hasattr(config, "workerinput") or option.help or option.version:
+        return
+    controller = next((p for p in config.pluginmanager.get_plugins() if isinstance(p, Controller)), None)
+    try:
+        if any(getattr(option, name) for name in _ONLY_LISTING):
+            config.stash[_PLAN] = Plan(settings_from(option))
+            return
+        if controller is None:
+            controller = Controller(begin(settings_from(option)))
+            config.pluginmanager.register(controller)
+    except USER_ERRORS as error:
+        raise pytest.UsageError(one_line(error, 4000)) from None
+    ledger = controller.ledger
+    config.stash[_PLAN], config.stash[_JOB] = ledger.plan, ledger.job
+    if not hasattr(option, "numprocesses"):
+        return
+    jobs = ledger.plan.settings.jobs or _default_jobs(ledger)
+    if option.numprocesses is None and jobs > 1 and not option.usepdb:
+        option.numprocesses = jobs
+    if option.numprocesses:
+        option.dist, option.loadscopereorder = "loadgroup", False
+        ledger.job.close()
+
+
+def _default_jobs(ledger: Ledger) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # Each job holds several processes, so a large machine is not filled by default.
+    return max(1, min(cores, 12, len({batch.op for batch in ledger.batches})))
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if hasattr(config, "workerinput"):
+        parent, identity = pickle.loads(config.workerinput[_SHARED])
+        assert isinstance(identity, Identity)
+        die_with_parent(parent)
+        plan = config.stash[_PLAN] = Plan(identity.settings)
+        config.stash[_JOB] = Job(plan, identity, Workers(identity.settings.step_timeout))
+        config.option.loadgroup = True
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if "batch" in metafunc.fixturenames:
+        plan = metafunc.config.stash[_PLAN]
+        # The largest ops go first, so that no job is left to finish one alone.
+        batches = sorted(plan.batches(), key=lambda batch: -len(plan.cases_of(batch.op)))
+        grouped = [pytest.param(b, id=str(b), marks=pytest.mark.xdist_group(b.op)) for b in batches]
+        metafunc.parametrize("batch", grouped)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if call.when == "call" and TALLY in item.stash:
+        setattr(report, _SHARED, pickle.dumps(item.stash[TALLY]))
+        del item.stash[TALLY]
+    return report
+
+
+@pytest.fixture(scope="session")
+def job(pytestconfig: pytest.Config) -> Iterator[Job]:
+    yield pytestconfig.stash[_JOB]
+    pytestconfig.stash[_JOB].close()

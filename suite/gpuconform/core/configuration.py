@@ -1,0 +1,87 @@
+"""How a target is set up, and what it finds when it starts."""
+
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from gpuconform.core.settings import FEATURE_LISTS
+from gpuconform_cases.case import Case
+
+Options = Mapping[str, str]
+
+DEFAULT = "default"
+COMBINED = "combined"
+
+
+def every_case(case: Case) -> bool:
+    return True
+
+
+@dataclass(frozen=True)
+class Toggle:
+    """A configuration of a target."""
+
+    name: str = DEFAULT
+    options: Options = field(default_factory=dict)
+    environment: Mapping[str, str] = field(default_factory=dict)
+    """Variables for the worker process, which is then one of its own."""
+    needs: frozenset[str] = frozenset()
+    """Capabilities without which it would be ignored, and so is `unsupported`."""
+    affects: Callable[[Case], bool] = every_case
+
+    @staticmethod
+    def of_options(options: Options, needs: Iterable[str] = ()) -> "Toggle":
+        name = "+".join(f"{key}={value}" for key, value in sorted(options.items()))
+        return Toggle(name or DEFAULT, options, needs=frozenset(needs))
+
+    @staticmethod
+    def combining(toggles: Iterable["Toggle"]) -> "Toggle":
+        """With each toggle alone, this covers every pair of them."""
+        return Toggle(COMBINED, functools.reduce(Toggle.plus, toggles).options)
+
+    def only(self, affects: Callable[[Case], bool]) -> "Toggle":
+        return replace(self, affects=affects)
+
+    def plus(self, other: "Toggle") -> "Toggle":
+        options = {**self.options, **other.options}
+        for key in self.options.keys() & other.options.keys() & set(FEATURE_LISTS):
+            options[key] = ",".join(dict.fromkeys(f"{self.options[key]},{other.options[key]}".split(",")))
+        name = "+".join(toggle.name for toggle in (self, other) if toggle.name != DEFAULT) or DEFAULT
+        environment = {**self.environment, **other.environment}
+        return Toggle(name, options, environment, self.needs | other.needs, other.affects)
+
+    @property
+    def switches(self) -> set[tuple[str, str]]:
+        """Each thing that it sets, with a list of features taken apart."""
+        return {
+            (key, part)
+            for key, value in {**self.options, **self.environment}.items()
+            for part in (value.split(",") if key in FEATURE_LISTS else [value])
+        }
+
+
+@dataclass(frozen=True)
+class Precision:
+    """What a target promises of its arithmetic, beyond what WGSL does."""
+
+    f32_sums: bool = False
+    """Sums of f16 are accumulated in f32."""
+
+
+@dataclass(frozen=True)
+class Description:
+    """What a runtime finds when it starts."""
+
+    version: str
+    adapter: str
+    driver: str
+    subgroup_size: int | None
+    capabilities: frozenset[str] = frozenset()
+    versions: Mapping[str, str] = field(default_factory=dict)
+    """Of each package that has a say in the result."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """Those that put a driver into this state."""
+
+    @property
+    def environment(self) -> str:
+        return f"{self.adapter} | {self.driver} | subgroup {self.subgroup_size or 'none'}"

@@ -1,0 +1,102 @@
+"""What is known of a failure: its signature, its triggers, and the finding that it belongs to."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+from gpuconform.core.verdict import Result
+
+COLLISION = "collision"
+
+
+class Blame(StrEnum):
+    PROVIDER = "provider"
+    OPTIMIZER = "optimizer"
+    DRIVER = "driver"
+    ORACLE = "oracle"
+    MODEL = "model"
+    LIMIT = "limit"
+
+
+@dataclass(frozen=True, order=True)
+class Signature:
+    """How a case fails, less all that changes with an extent, a name or a build."""
+
+    op: str
+    kind: str
+    """`collision`, or a status."""
+    kernels: tuple[str, ...] = ()
+    detail: tuple[str, ...] = ()
+    needs: str = ""
+    """The toggle without which it does not fail so."""
+
+    def to_json(self) -> str:
+        return json.dumps(vars(self), ensure_ascii=False)
+
+    @staticmethod
+    def from_json(text: str) -> "Signature":
+        fields = json.loads(text)
+        return Signature(**fields | {name: tuple(fields[name]) for name in ("kernels", "detail")})
+
+
+@dataclass(frozen=True)
+class Trigger:
+    """A case that keeps only the changes which a failure needs."""
+
+    case_id: str
+    signature: Signature
+
+
+@dataclass(frozen=True)
+class Symptom:
+    """All that expectations are matched against. A stored result has it."""
+
+    case_id: str
+    signature: Signature
+    triggers: tuple[Trigger, ...] = ()
+    """Of a drawn case: one for each fault in it. With all of them reset, it no longer fails."""
+
+    @property
+    def triggers_json(self) -> str:
+        return json.dumps([[trigger.case_id, trigger.signature.to_json()] for trigger in self.triggers])
+
+    @staticmethod
+    def of_row(row: Mapping[str, str]) -> "Symptom":
+        triggers = (Trigger(case, Signature.from_json(text)) for case, text in json.loads(row["triggers"]))
+        return Symptom(row["case_id"], Signature.from_json(row["signature"]), tuple(triggers))
+
+
+@dataclass(frozen=True)
+class Cause:
+    """What a finding is about."""
+
+    finding_id: str
+    blame: Blame
+    reason: str = ""
+    """Of a fault that has a name, which is then its id."""
+    link: str = ""
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """A result, and what it means for the run."""
+
+    result: Result
+    expected: bool = True
+    symptom: Symptom | None = None
+    cause: Cause | None = None
+    fixes: Cause | None = None
+    """The known fault that should have kept it from passing."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    cause: Cause
+    signature: Signature
+    smallest: Result
+    """The last step of the smallest trial that shows it."""
+    members: tuple[Assessment, ...]
+    parameter: str = ""
+    """In what the victim differs from the case that poisons it."""
+    reference_status: str = ""

@@ -1,0 +1,74 @@
+"""What a runtime did with one step, before anyone has judged it."""
+
+import re
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from gpuconform.core.status import Status
+from gpuconform_cases.case import Array
+
+_ATOMIC_SUM = re.compile(r"\batomic(Add|Sub|CompareExchangeWeak)\(")
+
+
+class Ending(Enum):
+    RESULT = auto()
+    UNSUPPORTED = auto()
+    """A node would not run on WebGPU, or the device lacks a capability."""
+    REFUSAL = auto()
+    """The runtime's own checks turned the model or its inputs down."""
+    LIMIT = auto()
+    """A refusal which says that the runtime does not support them."""
+    ERROR = auto()
+    """Anything else that the runtime survives, such as a shader that does not compile."""
+    CRASH = auto()
+    TIMEOUT = auto()
+
+
+_STATUS_WITHOUT_RESULT = {
+    Ending.UNSUPPORTED: Status.UNSUPPORTED,
+    Ending.REFUSAL: Status.ERROR,
+    Ending.LIMIT: Status.ERROR,
+    Ending.ERROR: Status.ERROR,
+    Ending.CRASH: Status.CRASH,
+    Ending.TIMEOUT: Status.TIMEOUT,
+}
+
+
+@dataclass(frozen=True)
+class Shader:
+    kernel: str
+    """The name that all of its keys have in common."""
+    key: str
+    """Empty where the runtime hides its keys."""
+    source: str
+    """Empty if it was not seen compiled since the cache was cold."""
+    variant: str = ""
+
+
+@dataclass(frozen=True)
+class Observation:
+    ending: Ending = Ending.RESULT
+    message: str = ""
+    outputs: list[Array] | None = None
+    lacks: str = ""
+    """The capability for want of which it is unsupported."""
+    explanation: str = ""
+    """Of a crash: the error that the step gives under the runtime's fullest validation."""
+    shaders: tuple[Shader, ...] = ()
+    """Those that ran, cache hits included, and any that failed to compile."""
+    cpu_nodes: tuple[str, ...] = ()
+    seconds: float = 0.0
+
+    @property
+    def failure(self) -> Status | None:
+        """Why there are no outputs."""
+        return _STATUS_WITHOUT_RESULT.get(self.ending)
+
+    @property
+    def killed_worker(self) -> bool:
+        return self.ending in (Ending.CRASH, Ending.TIMEOUT)
+
+    @property
+    def sums_in_any_order(self) -> bool:
+        """Atomics add in whichever order the threads arrive, so the last bits may differ from run to run."""
+        return any(_ATOMIC_SUM.search(shader.source) for shader in self.shaders)

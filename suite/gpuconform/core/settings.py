@@ -1,0 +1,36 @@
+"""What the user asks of a run."""
+
+import dataclasses
+from dataclasses import dataclass
+from pathlib import Path
+
+DEFAULT_STORE = "conformance-store"
+PROFILES = ("quick", "full", "exhaustive")
+FEATURE_LISTS = ("enableFeatures", "disableFeatures")
+JOIN = 0
+"""In place of a shard's number, for the work that is left when all shards have finished."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    targets: tuple[str, ...] = ("reference",)
+    ops: tuple[str, ...] = ()
+    case: str | None = None
+    profile: str = "quick"
+    cases_folder: Path | None = None
+    shard: tuple[int, int] = (1, 1)
+    jobs: int | None = None
+    options: tuple[tuple[str, str], ...] = ()
+    # A URL may hold credentials, and pytest's tracebacks print arguments.
+    store: str = dataclasses.field(default=DEFAULT_STORE, repr=False)
+    modes: tuple[str, ...] = ()
+    toggles: tuple[str, ...] = ()
+    replay: tuple[str, ...] = ()
+    seed: int | None = None
+    run_id: str | None = None
+    expectations: tuple[Path, ...] = ()
+    shipped_expectations: bool = True
+    subgroup_size: int | None = None
+    step_timeout: float = 120.0
+    hunt_only: bool = False
+    """Collisions are the only findings."""

@@ -1,0 +1,56 @@
+"""What a batch, or a whole run, came to on one target."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from gpuconform.core.finding import Assessment
+from gpuconform.core.status import Status
+
+
+@dataclass
+class Tally:
+    target: str
+    counts: Counter[Status] = field(default_factory=Counter)
+    unexpected: int = 0
+    open_results: int = 0
+    findings: list[dict[str, Any]] = field(default_factory=list)
+    """As rows of the store."""
+    unexpected_passes: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    refusal: str = ""
+    """The first reason why a step gave nothing to judge."""
+
+    @staticmethod
+    def of(
+        target: str, assessed: Sequence[Assessment], findings: list[dict[str, Any]], notes: list[str]
+    ) -> "Tally":
+        verdicts = [assessment.result.verdict for assessment in assessed]
+        return Tally(
+            target,
+            Counter(verdict.status for verdict in verdicts),
+            sum(not assessment.expected for assessment in assessed),
+            sum(bool(verdict.open_elements) for verdict in verdicts),
+            findings,
+            [
+                f"{a.result.trial.id} passes, but is listed as {a.fixes.finding_id}: {a.fixes.reason}"
+                for a in assessed
+                if a.fixes
+            ],
+            notes,
+            next((verdict.message for verdict in verdicts if not verdict.status.is_judged), ""),
+        )
+
+    def add(self, other: "Tally") -> None:
+        self.counts += other.counts
+        self.unexpected += other.unexpected
+        self.open_results += other.open_results
+        self.findings += other.findings
+        self.unexpected_passes += other.unexpected_passes
+        self.notes += other.notes
+        self.refusal = self.refusal or other.refusal
+
+    @property
+    def judged_any(self) -> bool:
+        return any(status.is_judged for status in self.counts)

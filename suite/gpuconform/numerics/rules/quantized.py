@@ -1,0 +1,116 @@
+"""Quantised ops."""
+
+import numpy as np
+
+from gpuconform.core.distance import distance
+from gpuconform.numerics.allowances import (
+    OPEN,
+    Allowance,
+    Evaluation,
+    exact,
+    is_whole,
+    rule,
+    sensitivity,
+    shifted,
+    summed,
+    typical,
+    ulps,
+)
+from gpuconform_cases.case import Array
+from gpuconform_cases.catalogue import definition_of
+
+exact("MatMulInteger", "ConvInteger")
+
+# WGSL's division is good to 2.5 ULP, and the oracle rounds too.
+_DIVISION_ULPS = 4
+# MatMulNBits may narrow its activations: to f16 at accuracy level 2, to bf16 at 3, and to int8 at 4.
+_ACTIVATION_EPS = {2: 2.0**-10, 3: 2.0**-7}
+_INT8_LEVEL = 4
+_HIDDEN_GAIN = 6
+
+
+@rule("DequantizeLinear")
+def _dequantize(run: Evaluation) -> Allowance:
+    """ONNX multiplies in the output's type, which need not hold a large int32 at all."""
+    return np.where(np.abs(run.wide(0)) <= run.precision.max, ulps(run, 2), OPEN)
+
+
+@rule("com.microsoft.GatherBlockQuantized")
+def _gather_and_dequantize(run: Evaluation) -> Allowance:
+    return ulps(run, 2)
+
+
+def _flips(run: Evaluation, scale_input: int, roundings: int) -> Array:
+    """Where the integer result changes if the quotient before its rounding is slightly off."""
+    scale = run.inputs[scale_input]
+    assert scale is not None
+    flips = np.zeros(run.result.shape)
+    for sign in (1, -1):
+        inputs = list(run.inputs)
+        inputs[scale_input] = shifted(scale, sign * roundings * run.eps * run.wide(scale_input))
+        flips = np.maximum(flips, distance(np.asarray(run.node(inputs)[0]), run.result))
+    return flips
+
+
+def _are_powers_of_two(run: Evaluation, *places: int) -> bool:
+    """Such scales multiply and divide exactly, so even a tie has one right answer."""
+    return all(np.all(np.abs(np.frexp(run.wide(place))[0]) == 0.5) for place in places)
+
+
+@rule("QuantizeLinear")
+def _quantize(run: Evaluation) -> Allowance:
+    return 0.0 if _are_powers_of_two(run, 1) else _flips(run, 1, _DIVISION_ULPS)
+
+
+@rule("QLinearMatMul", "QLinearConv")
+def _requantize(run: Evaluation) -> Allowance:
+    return 0.0 if _are_powers_of_two(run, 1, 4, 6) else _flips(run, 6, 2 * _DIVISION_ULPS)
+
+
+@rule("DynamicQuantizeLinear")
+def _quantize_dynamically(run: Evaluation) -> list[Allowance]:
+    x = run.wide(0)
+    low, high = min(x.min(), 0.0), max(x.max(), 0.0)
+    scale = (high - low) / 255 or 1.0
+
+    def near_tie(quotient: Array) -> Array:
+        return np.asarray(
+            np.abs(quotient % 1 - 0.5) <= 2 * _DIVISION_ULPS * run.eps * np.abs(quotient), float
+        )
+
+    zero_point = near_tie(np.asarray(low / scale))
+    return [near_tie(x / scale) + zero_point, _DIVISION_ULPS * run.eps * scale, zero_point]
+
+
+@rule("com.microsoft.MatMulNBits", "com.microsoft.MatMulBnb4")
+def _matmul_with_packed_weights(run: Evaluation) -> Allowance:
+    a, bias = run.wide(0), run.input(5)
+    definition = definition_of(run.node.proto.domain, run.node.proto.op_type)
+    assert definition is not None
+    weights = np.abs(np.asarray(definition(np.eye(a.shape[-1]), *run.inputs[1:5], **run.node.attributes)))
+    total = np.abs(a) @ weights + (0.0 if bias is None else np.abs(bias))
+    allowance = summed(run, a.shape[-1] + 2, total, whole=is_whole(a, weights, bias))
+    level = run.attribute("accuracy_level", 0)
+    if level == _INT8_LEVEL:
+        return np.asarray(allowance + _int8_rounding(a) * weights.sum(0) + _DIVISION_ULPS * run.eps * total)
+    return np.asarray(allowance + _ACTIVATION_EPS.get(level, 0.0) * total)
+
+
+@rule("com.microsoft.QMoE")
+def _quantized_experts(run: Evaluation) -> Allowance:
+    """The schema lets its products round their activations to int8, at any accuracy level."""
+    x, rng = run.inputs[0], np.random.default_rng(0)
+    assert x is not None
+    moved = np.zeros(run.result.shape)
+    for _ in range(4):
+        rounded = shifted(x, rng.choice([-1.0, 1.0], x.shape) * _int8_rounding(run.wide(0)))
+        moved = np.maximum(moved, distance(np.asarray(run.node([rounded, *run.inputs[1:]])[0]), run.result))
+    # The hidden layer is rounded too, and more coarsely: its peak stands far above its typical value.
+    # A gated layer is a product of two, whose peak stands about twice as far out.
+    gain = _HIDDEN_GAIN * (2 if run.attribute("activation_type") == "swiglu" else 1)
+    return np.asarray(sensitivity(run)[0] + gain * np.maximum(moved, typical(moved)))
+
+
+def _int8_rounding(a: Array) -> Array:
+    """Half a step of int8, whose range spans at most the largest activation of the row."""
+    return np.asarray(np.abs(a).max(-1, keepdims=True) / 254)

@@ -1,0 +1,52 @@
+"""Keeps the oracle's answers: all of them while an op runs, and on disk those for the catalogue."""
+
+import functools
+import hashlib
+from collections.abc import Callable, Hashable
+from importlib import metadata
+from pathlib import Path
+
+import gpuconform_cases
+from gpuconform import numerics
+from gpuconform.core import distance, verdict
+from gpuconform.core.verdict import Truth
+from gpuconform.system import cache
+from gpuconform_cases.case import Case
+
+_LARGEST_KEPT_BYTES = 16 << 20
+
+
+class Memory:
+    def __init__(self) -> None:
+        self._recent: dict[Hashable, Truth] = {}
+        self._disk = cache.memo("oracle")
+
+    def recall(self, case: Case, draw: int, question: Hashable, ask: Callable[[], Truth]) -> Truth:
+        if (key := (case, draw, question)) not in self._recent:
+            self._recent[key] = self._from_disk(repr(key), ask) if case.in_catalogue else ask()
+        return self._recent[key]
+
+    def forget(self) -> None:
+        self._recent.clear()
+
+    def _from_disk(self, question: str, ask: Callable[[], Truth]) -> Truth:
+        key = f"{_fingerprint()} {question}"
+        truth: Truth | None = self._disk.get(key)
+        if truth is None:
+            truth = ask()
+            # Without bounds the oracle may have been killed, which need not happen again.
+            if truth.bounds is not None and sum(y.nbytes for y in truth.outputs or []) < _LARGEST_KEPT_BYTES:
+                self._disk.set(key, truth)
+        return truth
+
+
+@functools.cache
+def _fingerprint() -> str:
+    """Of all that has a say in a case's model, inputs, answer and bounds."""
+    packages = (Path(file).parent for file in (__file__, numerics.__file__, gpuconform_cases.__file__))
+    sources = [
+        *(Path(str(module.__file__)) for module in (distance, verdict)),
+        *(path for folder in packages for path in sorted(folder.rglob("*.py"))),
+    ]
+    versions = [metadata.version(name).encode() for name in ("numpy", "onnx", "onnxruntime")]
+    return hashlib.blake2b(b"".join([*versions, *map(Path.read_bytes, sources)]), digest_size=8).hexdigest()

@@ -1,0 +1,1 @@
+"""Puts the layers in order. `stages` is the whole flow."""

@@ -1,0 +1,136 @@
+"""What one process of a run holds while it works through batches."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from gpuconform.analysis import known, signatures
+from gpuconform.analysis.assessor import Assessor
+from gpuconform.analysis.expectations import Expectations
+from gpuconform.core.configuration import DEFAULT, Description, Toggle
+from gpuconform.core.errors import BadInput
+from gpuconform.core.settings import Settings
+from gpuconform.core.trial import Step, Trial
+from gpuconform.core.verdict import Result
+from gpuconform.execution.examiner import Examiner
+from gpuconform.execution.executor import Executor
+from gpuconform.execution.workers import Workers
+from gpuconform.oracle.client import Oracle
+from gpuconform.planning.plan import Batch, Plan
+from gpuconform.store.files import Row, Store, origin_name
+from gpuconform.store.writer import ResultsWriter
+from gpuconform.targets import registry
+from gpuconform_cases import catalogue
+from gpuconform_cases.errors import BadCase
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What every process of a run has to agree on."""
+
+    settings: Settings
+    run_id: str
+    found: Mapping[str, Description]
+
+    def origin(self, target: str) -> Row:
+        shard = "/".join(map(str, self.settings.shard))
+        environment = self.found[target].environment
+        return {"run_id": self.run_id, "target": target, "environment": environment, "shard": shard}
+
+
+class Job:
+    def __init__(
+        self, plan: Plan, identity: Identity, workers: Workers, oracle: Oracle | None = None
+    ) -> None:
+        self.plan, self.identity, self._workers = plan, identity, workers
+        self.oracle = oracle or Oracle(max(plan.settings.step_timeout, Settings.step_timeout))
+        store = Store(plan.settings.store)
+        self.writers = {
+            name: ResultsWriter(store, identity.run_id, origin_name(identity.origin(name)))
+            for name in plan.targets
+        }
+        self.known = {name: self._expectations(name) for name in plan.targets}
+        self._op = ""
+        self._examiners: dict[tuple[str, str], Examiner] = {}
+
+    def _expectations(self, target: str) -> Expectations:
+        settings = self.plan.settings
+        own = list(map(known.read, settings.expectations))
+        # The shipped files name catalogue cases, which a user's folders may happen to resemble.
+        shipped = (
+            [] if self.plan.source.name else list(map(known.read, self.plan.targets[target].expectations()))
+        )
+        heeded, others = ([*own, *shipped], []) if settings.shipped_expectations else (own, shipped)
+        return Expectations(heeded, others, target, self.identity.found[target])
+
+    def turn_to(self, op: str) -> None:
+        """Answers and cold results serve one op's batches, so memory follows the largest op."""
+        if op != self._op:
+            self._op = op
+            self.oracle.forget()
+            self._examiners.clear()
+
+    def examiner(self, target: str, toggle: str = DEFAULT) -> Examiner:
+        """A target outside the plan runs as it comes."""
+        if (target, toggle) not in self._examiners:
+            configuration = self.plan.toggles.get(target, {DEFAULT: Toggle()})[toggle]
+            executor = Executor(self._workers, registry.resolve(target), configuration)
+            self._examiners[target, toggle] = Examiner(executor, self.oracle)
+        return self._examiners[target, toggle]
+
+    def witnesses(self, batch: Batch) -> dict[known.Fault, Trial]:
+        """Also of faults that this version should not have, to guard against their return."""
+        if self.plan.source.name:
+            return {}
+        # The op is read off the id, so that only this op's witnesses are built.
+        return {
+            fault: witness_of(fault)
+            for fault in self.known[batch.target].faults.values()
+            if fault.witness
+            and (fault.witness[-1].partition("/")[0], fault.toggle) == (batch.op, batch.toggle)
+        }
+
+    def assessor(self, batch: Batch) -> Assessor:
+        expectations, settings = self.known[batch.target], self.plan.settings
+        # A user's options may be the workaround.
+        due = [] if settings.options else expectations.open_faults
+        return Assessor(
+            expectations,
+            self.plan.targets[batch.target].kind,
+            self._toggles_in_effect(batch),
+            self.examiner(batch.target, batch.toggle).alone,
+            lambda result: self._needed_toggle(batch, result),
+            {trial.id: fault for fault, trial in self.witnesses(batch).items() if fault in due},
+            settings.hunt_only,
+        )
+
+    def _toggles_in_effect(self, batch: Batch) -> frozenset[str]:
+        toggle = self.plan.toggles[batch.target][batch.toggle]
+        switches = Toggle(environment=self.identity.found[batch.target].variables).plus(toggle).switches
+        return frozenset(t.name for t in self.plan.targets[batch.target].toggles() if t.switches <= switches)
+
+    def _needed_toggle(self, batch: Batch, result: Result) -> str:
+        """The least of this batch's toggle under which a case fails as it does, when cold."""
+        if batch.toggle == DEFAULT or result.clash:
+            return ""
+        step, signature = result.step.only(result.case), signatures.of(result)
+        if signatures.of(self.examiner(batch.target, batch.toggle).alone(step)) != signature:
+            return ""
+        in_effect = self._toggles_in_effect(batch) - {batch.toggle}
+        parts = [
+            n for n, t in self.plan.toggles[batch.target].items() if n in in_effect and t.affects(step.case)
+        ]
+        for name in (DEFAULT, *parts):
+            if replace(signatures.of(self.examiner(batch.target, name).alone(step)), needs="") == signature:
+                return "" if name == DEFAULT else name
+        return batch.toggle
+
+    def close(self) -> None:
+        self.oracle.close()
+        self._workers.close()
+
+
+def witness_of(fault: known.Fault) -> Trial:
+    try:
+        return Trial.of(*(Step.parse(text, catalogue.find) for text in fault.witness))
+    except BadCase as error:
+        raise BadInput(f"the witness of {fault.name}: {error}") from None

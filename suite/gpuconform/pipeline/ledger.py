@@ -1,0 +1,193 @@
+"""A run as a whole: its start, its rows in `runs` and `findings`, and how it ends."""
+
+import functools
+import json
+import os
+import platform
+import secrets
+import time
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from importlib import metadata
+
+from gpuconform.analysis import hunt
+from gpuconform.core.configuration import DEFAULT, Description
+from gpuconform.core.errors import BadInput
+from gpuconform.core.settings import JOIN, Settings
+from gpuconform.core.status import Mode, Status
+from gpuconform.core.tally import Tally
+from gpuconform.execution import canary
+from gpuconform.execution.workers import Workers
+from gpuconform.oracle.client import Oracle
+from gpuconform.pipeline import stages
+from gpuconform.pipeline.job import Identity, Job, witness_of
+from gpuconform.planning.plan import MIXED, Batch, Plan
+from gpuconform.planning.sources import Source
+from gpuconform.report import terminal
+from gpuconform.store.files import Row, Store, origin_name
+from gpuconform.store.merging import merged_findings
+from gpuconform.store.scan import Scanner
+from gpuconform.store.schema import RULES
+from gpuconform.system import adapter
+
+_SECONDS_BETWEEN_SAVES = 5
+
+
+def new_run_id() -> str:
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(3)}"
+
+
+def begin(settings: Settings, source: Source | None = None, oracle: Oracle | None = None) -> "Ledger":
+    """Checks everything that the user gave before it writes anything."""
+    started_at, plan, store = datetime.now(UTC), Plan(settings, source), Store(settings.store)
+    if settings.subgroup_size:
+        os.environ.update(adapter.subgroup_variables(settings.subgroup_size))
+    workers = Workers(settings.step_timeout)
+    try:
+        # They start up while the batches are planned.
+        for target in plan.targets.values():
+            workers.start(target)
+        batches = [] if settings.shard[0] == JOIN else plan.batches()
+        found = {name: workers.ask(target, "describe") for name, target in plan.targets.items()}
+        job = Job(plan, Identity(settings, settings.run_id or new_run_id(), found), workers, oracle)
+        for name, description in found.items():
+            _vet(job, name, description)
+        ledger = Ledger(job, store, batches, started_at)
+        ledger.claim()
+    except BaseException:
+        workers.close()
+        raise
+    return ledger
+
+
+def _vet(job: Job, target: str, found: Description) -> None:
+    if job.plan.settings.subgroup_size not in (None, found.subgroup_size):
+        raise BadInput(f"--subgroup-size cannot be set for {target} on {found.adapter}")
+    if job.plan.settings.hunt_only and not job.plan.targets[target].shows_keys:
+        raise BadInput(f"{target} does not show its cache keys, which the hunt needs")
+    for fault in job.known[target].open_faults:
+        witness_of(fault)
+    executor = job.examiner(target).executor
+    if executor.toggle.needs <= found.capabilities:
+        canary.check(executor)
+
+
+class Ledger:
+    def __init__(self, job: Job, store: Store, batches: list[Batch], started_at: datetime) -> None:
+        self.job, self.plan, self.identity = job, job.plan, job.identity
+        self.store, self.batches = store, batches
+        self.totals = {name: Tally(name) for name in job.plan.targets}
+        self.finished = False
+        self._batches_left = len(batches)
+        self._started_at, self._saved = started_at, time.monotonic()
+
+    def claim(self) -> None:
+        self.store.create()
+        run_id = self.identity.run_id
+        earlier = Scanner(self.store).rows("runs", run_id)
+        for origin in map(self.identity.origin, self.totals):
+            target, here = origin["target"], origin["environment"]
+            shards = [
+                row["shard"] for row in earlier if (row["target"], row["environment"]) == (target, here)
+            ]
+            if origin["shard"] in shards:
+                raise BadInput(f"run {run_id} already has this shard of {target}; choose another --run-id")
+            if self.plan.settings.shard[0] == JOIN and not shards:
+                raise BadInput(f"no shard of {target} ran in this machine's environment, {here}")
+        self._save()
+
+    def run_here(self) -> None:
+        """Every batch in this process, and then the end of the run."""
+        try:
+            for batch in self.batches:
+                self.record(stages.run_batch(self.job, batch))
+        finally:
+            self.finish()
+
+    def record(self, tally: Tally) -> None:
+        self._batches_left -= 1
+        self.totals[tally.target].add(tally)
+        if time.monotonic() - self._saved > _SECONDS_BETWEEN_SAVES:
+            self._save()
+
+    def finish(self) -> None:
+        try:
+            has_all_shards = self.plan.settings.shard[0] == JOIN or self.plan.settings.shard == (1, 1)
+            if not self._batches_left and self.plan.hunts and has_all_shards:
+                self._hunt_across_ops()
+            self.finished = not self._batches_left
+        finally:
+            self._save()
+            self.job.close()
+
+    def _hunt_across_ops(self) -> None:
+        """Each batch hunts within its op. What is left needs the cold results of all, of every shard."""
+        for target, total in self.totals.items():
+            if suspects := hunt.suspects(self._stored_sightings(target), across_ops=True):
+                total.add(stages.confirm_and_conclude(self.job, Batch(target, DEFAULT, MIXED), suspects, []))
+
+    def _stored_sightings(self, target: str) -> Iterator[hunt.Sighting]:
+        cold = Scanner(self.store).rows(
+            "results",
+            self.identity.run_id,
+            ["case_id", "status", "kernels", "key_hashes", "shader_hashes"],
+            target=target,
+            environment=self.identity.found[target].environment,
+            mode=Mode.COLD.value,
+        )
+        sources = Counter(key for key, _ in {pair for row in cold for pair in _keys_and_sources(row)})
+        find = functools.cache(self.plan.source.find)
+        for row in cold:
+            for kernel, (key, source) in zip(row["kernels"], _keys_and_sources(row), strict=True):
+                if key and sources[key] > 1:
+                    is_right = not Status(row["status"]).fails
+                    yield hunt.Sighting(find(row["case_id"]), kernel, key, source, is_right)
+
+    @property
+    def exit_status(self) -> int:
+        if any(total.unexpected for total in self.totals.values()):
+            return 1
+        return 0 if self.judged_every_target and self.finished else 2
+
+    @property
+    def judged_every_target(self) -> bool:
+        return all(total.judged_any for total in self.totals.values())
+
+    def summary(self, *, detailed: bool = False) -> Iterator[str]:
+        for target, total in self.totals.items():
+            yield from terminal.summarize(total, self.identity.found[target], detailed=detailed)
+        yield f"run {self.identity.run_id} in {self.store.name}{'' if self.finished else ' (unfinished)'}"
+
+    def _save(self) -> None:
+        for target, total in self.totals.items():
+            total.findings = list(merged_findings(total.findings).values())
+            piece = origin_name(self.identity.origin(target))
+            self.store.write("findings", self.identity.run_id, piece, total.findings)
+            self.store.write("runs", self.identity.run_id, piece, [self._row(total)])
+        self._saved = time.monotonic()
+
+    def _row(self, total: Tally) -> Row:
+        settings, found = self.plan.settings, self.identity.found[total.target]
+        versions = {name: metadata.version(name) for name in ("gpuconform", "onnx", "onnxruntime")}
+        return self.identity.origin(total.target) | {
+            "started_at": self._started_at,
+            "seconds": (datetime.now(UTC) - self._started_at).total_seconds(),
+            "finished": self.finished,
+            "version": found.version,
+            "versions": json.dumps(versions | dict(found.versions) | {"system": platform.system()}),
+            "adapter": found.adapter,
+            "driver": found.driver,
+            "subgroup_size": found.subgroup_size,
+            "profile": settings.profile,
+            "selection": str(self.plan.selection),
+            "selected": self.plan.selection.to_json(),
+            "seed": settings.seed,
+            "rules": RULES,
+            **{status.value: total.counts[status] for status in Status},
+            "unexpected": total.unexpected,
+        }
+
+
+def _keys_and_sources(row: Row) -> list[tuple[str, str]]:
+    return list(zip(row["key_hashes"], row["shader_hashes"], strict=True))

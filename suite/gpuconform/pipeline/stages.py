@@ -1,0 +1,83 @@
+"""The stages that a batch passes through, in order: plan, execute, judge, analyse, store."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from gpuconform.analysis import evidence, findings, hunt
+from gpuconform.core.finding import Assessment, Finding
+from gpuconform.core.observation import Ending, Observation
+from gpuconform.core.status import Mode, Status
+from gpuconform.core.tally import Tally
+from gpuconform.core.trial import Trial
+from gpuconform.core.verdict import Result, Verdict
+from gpuconform.pipeline.job import Job
+from gpuconform.planning.plan import MIXED, Batch
+from gpuconform.report.replay import replay_command
+from gpuconform.store import rows
+from gpuconform.store.evidence import pack
+from gpuconform.store.files import Row
+
+_REFERENCE = "reference"
+
+
+def run_batch(job: Job, batch: Batch) -> Tally:
+    job.turn_to(batch.op)
+    trials = job.plan.trials(batch, sorted(job.witnesses(batch).values(), key=lambda trial: trial.id))
+    assessed = assess_and_store(job, batch, _execute_and_judge(job, batch, trials))
+    cold = (a.result for a in assessed if a.result.trial.mode is Mode.COLD)
+    suspects = hunt.suspects(hunt.sightings_in(cold)) if job.plan.hunts else {}
+    return confirm_and_conclude(job, batch, suspects, assessed)
+
+
+def confirm_and_conclude(
+    job: Job, batch: Batch, suspects: hunt.Suspects, assessed: list[Assessment]
+) -> Tally:
+    tried, notes = hunt.confirm(suspects, job.examiner(batch.target, batch.toggle).results)
+    done = {a.result.trial.id for a in assessed}
+    assessed = assessed + assess_and_store(job, batch, (tried[id_] for id_ in tried if id_ not in done))
+    return Tally.of(batch.target, assessed, conclude(job, batch, assessed), notes)
+
+
+def assess_and_store(job: Job, batch: Batch, trials: Iterable[list[Result]]) -> list[Assessment]:
+    """Trial by trial, so that a killed run keeps those that it finished."""
+    assessor, writer, assessed = job.assessor(batch), job.writers[batch.target], []
+    toggle = job.plan.toggles[batch.target][batch.toggle]
+    shared = job.identity.origin(batch.target) | {"toggle": toggle.name}
+    for results in trials:
+        assessed += (fresh := assessor.assess(results))
+        mixed = batch.op == MIXED and not any(result.trial.against_cold for result in results)
+        writer.add([shared | {"mixed": mixed} | rows.result_row(assessment) for assessment in fresh])
+    writer.flush()
+    return assessed
+
+
+def conclude(job: Job, batch: Batch, assessed: Iterable[Assessment]) -> list[Row]:
+    run_last = job.examiner(batch.target, batch.toggle).last_of
+    return [_finding_row(job, batch, finding) for finding in findings.group(assessed, run_last)]
+
+
+def _execute_and_judge(job: Job, batch: Batch, trials: Iterable[Trial]) -> Iterator[list[Result]]:
+    examiner = job.examiner(batch.target, batch.toggle)
+    if lacking := sorted(examiner.executor.toggle.needs - job.identity.found[batch.target].capabilities):
+        message = f"{batch.target} does not offer {', '.join(lacking)} here"
+        not_run = (
+            Observation(Ending.UNSUPPORTED, message, lacks=lacking[0]),
+            Verdict(Status.UNSUPPORTED, message),
+        )
+        return ([Result(t, n, c, *not_run) for n, s in enumerate(t.steps) for c in s.cases] for t in trials)
+    return map(examiner.results, trials)
+
+
+def _finding_row(job: Job, batch: Batch, finding: Finding) -> Row:
+    examiner, smallest = job.examiner(batch.target, batch.toggle), finding.smallest
+    if batch.target != _REFERENCE and (
+        there := job.examiner(_REFERENCE).last_of(smallest.steps, smallest.case)
+    ):
+        finding = replace(finding, reference_status=there.status.value)
+    row = job.identity.origin(batch.target) | rows.finding_row(finding, examiner.executor.toggle)
+    return row | {
+        "replay": replay_command(
+            job.plan.settings, batch.target, batch.toggle, smallest.steps, row["expected"]
+        ),
+        "evidence": pack(evidence.collect(smallest, examiner, job.identity.found[batch.target])),
+    }

@@ -1,0 +1,1 @@
+"""Decides what runs: sources of cases, profiles, modes, toggles and selection."""

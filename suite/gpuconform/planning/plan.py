@@ -1,0 +1,121 @@
+"""Plans a run. Trials are fixed by the profile and seed; the other options only select among them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from gpuconform.core.configuration import DEFAULT
+from gpuconform.core.errors import BadInput, one_of
+from gpuconform.core.selection import Selection
+from gpuconform.core.settings import Settings
+from gpuconform.core.trial import Step, Trial
+from gpuconform.planning import modes, profiles, sources, toggling
+from gpuconform.targets import registry
+from gpuconform_cases.case import Case
+
+MIXED = "mixed"
+"""In place of an op, for the trials that put many ops through one cache and pool."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """What one pytest item runs."""
+
+    target: str
+    toggle: str
+    op: str
+
+    def __str__(self) -> str:
+        return f"{self.target}-{self.toggle}-{self.op}"
+
+
+class Plan:
+    def __init__(self, settings: Settings, source: sources.Source | None = None) -> None:
+        self.settings = settings
+        self.targets = {target.name: target for target in map(registry.resolve, settings.targets)}
+        options = dict(settings.options)
+        self.toggles = {name: toggling.toggles_of(target, options) for name, target in self.targets.items()}
+        self.source = source or sources.named_in(settings)
+        self._named = self.source.find(settings.case) if settings.case is not None else None
+        self._replay = tuple(Step.parse(text, self.source.find) for text in settings.replay)
+        every_toggle = list(dict.fromkeys(name for toggles in self.toggles.values() for name in toggles))
+        self._toggle_names = [one_of("toggle", name, every_toggle) for name in settings.toggles]
+        self._ops = self._selected_ops()
+
+    def _selected_ops(self) -> list[str]:
+        every = self.source.ops()
+        types = sorted({part for op in every for part in op.split("+")})
+        wanted = {one_of("op", name, types) for name in self.settings.ops}
+        if one_case := (self._replay[-1].cases[-1] if self._replay else self._named):
+            every = [one_case.op]
+        chosen = [op for op in every if not wanted or wanted & set(op.split("+"))]
+        return chosen if wanted or one_case else [*chosen, MIXED]
+
+    def cases_of(self, op: str) -> list[Case]:
+        if op == MIXED:
+            others = (self.cases_of(other) for other in self._ops if other != MIXED)
+            return [case for cases in others for case in cases if case.is_base and _is_small(case)]
+        return list(dict.fromkeys([*self.source.cases_of(op), *filter(None, [self._named])]))
+
+    def batches(self) -> list[Batch]:
+        """An op's batches stand together, so that they can share the oracle's answers."""
+        chosen = self._toggle_names or ([DEFAULT] if self._replay else None)
+        batches = [
+            Batch(target, toggle, op)
+            for op in self._ops
+            for target, toggles in self.toggles.items()
+            for toggle in toggles
+            if chosen is None or toggle in chosen
+        ]
+        batches = [batch for batch in batches if batch.toggle == DEFAULT or self.trials(batch)]
+        index, count = self.settings.shard
+        if not (mine := batches[index - 1 :: count]):
+            raise BadInput("these options select no trial")
+        return mine
+
+    @property
+    def hunts(self) -> bool:
+        return not self._replay and self._named is None
+
+    @property
+    def selection(self) -> Selection:
+        settings = self.settings
+        return Selection(
+            cases=self.source.name,
+            hunt=settings.hunt_only,
+            op=tuple(self._ops) if settings.ops else (),
+            case=self._named.id if self._named else "",
+            mode=tuple(sorted(settings.modes)),
+            toggle=tuple(sorted(self._toggle_names)),
+            replay=settings.replay,
+            option=tuple(sorted(f"{key}={value}" for key, value in settings.options)),
+        )
+
+    def trials(self, batch: Batch, witnesses: Sequence[Trial] = ()) -> list[Trial]:
+        if self._replay:
+            return [Trial.of(*self._replay)]
+        planned = {trial.id: trial for trial in (*self._all_trials(batch), *witnesses)}
+        return list(filter(self._selects, planned.values()))
+
+    def _selects(self, trial: Trial) -> bool:
+        in_mode = not self.settings.modes or trial.mode in self.settings.modes
+        return in_mode and (self._named is None or self._named in trial.cases)
+
+    def _all_trials(self, batch: Batch) -> Iterator[Trial]:
+        cases, seed, profile = self.cases_of(batch.op), self.settings.seed, self.source.profile
+        is_heavy = self.targets[batch.target].is_heavy
+        # The catalogue's large cases are there for their size alone.
+        light = [c for c in cases if not c.in_catalogue or (_is_small(c) and not is_heavy(c))]
+        if batch.toggle != DEFAULT:
+            affected = list(filter(self.toggles[batch.target][batch.toggle].affects, light))
+            if affected and batch.op != MIXED:
+                yield modes.sampled(batch.op, toggling.sample(affected, profile.toggled, batch.toggle, seed))
+        elif batch.op == MIXED:
+            for number, chunk in enumerate(modes.chunks(modes.shuffled(light, MIXED, seed or 0))):
+                yield modes.sampled(f"{MIXED} {number}", chunk)
+        else:
+            for trials_of in modes.MODES.values():
+                yield from trials_of(modes.Material(batch.op, cases, light, seed, profile.twins))
+
+
+def _is_small(case: Case) -> bool:
+    return case.elements <= profiles.LARGE_ELEMENTS

@@ -1,0 +1,192 @@
+"""Says what became of each finding and each case between two parts."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from gpuconform.core.status import Mode
+from gpuconform.report.diff.checks import Change, Check, Checks
+from gpuconform.store.files import Row
+from gpuconform.store.parts import Part
+from gpuconform.store.reader import Reader
+
+_NOW_PASSES = {Change.FIXED, Change.SUPPORTED}
+
+
+@dataclass(frozen=True)
+class FindingChange:
+    change: Change
+    row: Row
+    part: Part
+    """The later of the two that has it."""
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class CaseChange:
+    change: Change
+    checks: list[Check]
+    """Those that show it."""
+
+    @property
+    def cells(self) -> tuple[str, str, str, str, str]:
+        """Its id, where it shows, what it gave before and after, and the message."""
+        first = max(self.checks, key=_ratio_after) if self.change is Change.DRIFTING else self.checks[0]
+        places = [c.mode if c.toggle == "default" else c.toggle for c in self.checks]
+        before, after = (
+            f"{seen.error_ratio:.0%} of bound"
+            if seen and self.change is Change.DRIFTING
+            else seen.status
+            if seen
+            else "not run"
+            for seen in (first.before, first.after)
+        )
+        message = first.after.message if first.after else ""
+        return first.case_id, ", ".join(dict.fromkeys(places)), before, after, message
+
+
+def _ratio_after(check: Check) -> float:
+    return check.after.error_ratio if check.after else 0
+
+
+class Comparison:
+    def __init__(self, reader: Reader, before: Part, after: Part) -> None:
+        self._reader, self.before, self.after = reader, before, after
+        self._had, self._has = reader.findings(before), reader.findings(after)
+        self._every_check: Checks | None = None
+
+    @property
+    def is_migration(self) -> bool:
+        return self.before.kind != self.after.kind
+
+    @property
+    def _checks(self) -> Checks:
+        self._every_check = self._every_check or Checks(self._reader, self.before, self.after)
+        return self._every_check
+
+    @property
+    def cases_in_common(self) -> int:
+        return self._checks.cases_in_common
+
+    @functools.cached_property
+    def cases(self) -> dict[Change, list[CaseChange]]:
+        """In the order of `Change`, and only those that some case has."""
+        lasting = {c for id_ in self._had.keys() & self._has.keys() for c in self._has[id_]["case_ids"]}
+        cases: dict[Change, list[CaseChange]] = {change: [] for change in Change}
+        for case_id, checks in _by_case(self._checks.of_note).items():
+            change = min((check.change for check in checks), key=lambda change: change.value)
+            showing = [check for check in checks if check.change is change]
+            # Which cases a known collision spoils depends on the order, and so on the seed.
+            if change is Change.BROKE and case_id in lasting and _all_expected(showing):
+                change = Change.SPREAD
+            cases[change].append(CaseChange(change, showing))
+        return {change: found for change, found in cases.items() if found}
+
+    @property
+    def broken_cases(self) -> int:
+        """Regressions, and cases that turn the later run red although the earlier had its chance at them."""
+        newly_red = list(self.cases.get(Change.UNSUPPORTED, []))
+        if self.before.scope == self.after.scope and not self.before.gaps:
+            newly_red += self.cases.get(Change.FIRST_FAILURE, [])
+        return len(self.cases.get(Change.BROKE, [])) + sum(not _all_expected(c.checks) for c in newly_red)
+
+    @functools.cached_property
+    def findings(self) -> list[FindingChange]:
+        """It reads no verdict while both parts have the same findings."""
+        came = [row for id_, row in self._has.items() if id_ not in self._had]
+        went = [row for id_, row in self._had.items() if id_ not in self._has]
+        cases = {case for row in came + went for case in row["case_ids"]}
+        checks = _by_case(self._checks_covering(cases))
+        found = [
+            *(
+                FindingChange(Change.STILL_FAILING, r, self.after)
+                for i, r in self._has.items()
+                if i in self._had
+            ),
+            *(self._arrival(row, checks) for row in came),
+            *filter(None, (self._departure(row, checks) for row in went)),
+        ]
+        return sorted(found, key=_news_first)
+
+    def _checks_covering(self, cases: set[str]) -> list[Check]:
+        if self._every_check:
+            return self._every_check.of_note
+        return Checks(self._reader, self.before, self.after, cases).of_note if cases else []
+
+    def _arrival(self, row: Row, checks: dict[str, list[Check]]) -> FindingChange:
+        changes = {
+            check.change
+            for case in row["case_ids"]
+            for check in checks[case]
+            if check.after and set(check.after.statuses) & set(row["statuses"])
+        }
+        if changes & {Change.BROKE, Change.UNSUPPORTED}:
+            return FindingChange(Change.BROKE, row, self.after)
+        if Change.STILL_FAILING in changes:
+            return FindingChange(Change.STILL_FAILING, row, self.after, "its cases failed before too")
+        return FindingChange(Change.FIRST_FAILURE, row, self.after, "its cases were not judged before")
+
+    def _departure(self, row: Row, checks: dict[str, list[Check]]) -> FindingChange | None:
+        """None if a finding of the later part has merely taken its place."""
+        cases = [checks[case] for case in row["case_ids"]]
+        # A collision's victim may have a fault of its own, which outlives the collision.
+        can_tell = row["kind"] == "collision" and not (self.after.gaps or self.is_migration)
+        fates = [
+            {c.change for c in case if c.before and set(c.before.statuses) & set(row["statuses"])}
+            for case in cases
+            if not (can_tell and _fails_only_as_when_cold(case))
+        ]
+        passing = sum(bool(fate) and fate <= _NOW_PASSES for fate in fates)
+        note = f"cases that pass: {passing} of {len(cases)}"
+        if len(fates) < len(cases):
+            note += f"; failing even cold: {len(cases) - len(fates)}"
+        if passing and passing == len(fates):
+            return FindingChange(Change.FIXED, row, self.before, note)
+        changes = set().union(*fates)
+        if changes & {Change.BROKE, Change.STILL_FAILING}:
+            taken_over = any(set(row["case_ids"]) & set(other["case_ids"]) for other in self._has.values())
+            if taken_over and not passing:
+                return None
+            return FindingChange(Change.STILL_FAILING, row, self.before, f"{note}; others still fail")
+        change = Change.UNSUPPORTED if Change.UNSUPPORTED in changes else Change.NOT_RECHECKED
+        return FindingChange(change, row, self.before, note)
+
+    def caveats(self) -> Iterator[str]:
+        for name, part in (("earlier", self.before), ("later", self.after)):
+            if part.gaps:
+                yield f"The {name} run is not whole: {part.gaps}."
+        if self.before.scope != self.after.scope:
+            yield f"The runs select different cases: {self.before.scope}, against {self.after.scope}."
+        if self.before.environment != self.after.environment:
+            yield f"The environment differs: it was {self.before.environment}."
+
+
+def _news_first(found: FindingChange) -> tuple[object, ...]:
+    return (
+        found.change is Change.STILL_FAILING,
+        found.change.value,
+        found.row["expected"],
+        found.row["finding_id"],
+    )
+
+
+def _fails_only_as_when_cold(case: list[Check]) -> bool:
+    cold = {
+        status
+        for check in case
+        if check.mode == Mode.COLD and check.change is Change.STILL_FAILING and check.after
+        for status in check.after.statuses
+    }
+    return bool(cold) and all(check.after and set(check.after.statuses) <= cold for check in case)
+
+
+def _all_expected(checks: Iterable[Check]) -> bool:
+    return all(check.after and check.after.expected for check in checks)
+
+
+def _by_case(checks: Iterable[Check]) -> dict[str, list[Check]]:
+    grouped = defaultdict(list)
+    for check in checks:
+        grouped[check.case_id].append(check)
+    return grouped

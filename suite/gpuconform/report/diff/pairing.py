@@ -1,0 +1,85 @@
+"""Finds the runs that a user names, and pairs their parts like with like."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gpuconform.core.errors import BadInput, one_line, one_of
+from gpuconform.store.parts import Part, likeness
+from gpuconform.store.reader import Reader
+
+_RUNS_SUGGESTED = 5
+
+
+@dataclass(frozen=True)
+class Pairing:
+    pairs: list[tuple[Part, Part]]
+    only_before: list[Part]
+    only_after: list[Part]
+
+
+def resolve(reader: Reader, name: str) -> list[Part]:
+    """`RUN` or `RUN:TARGET`, where RUN is an id, the start of one, `latest` or `previous`."""
+    run, _, target = (word.strip() for word in name.partition(":"))
+    if not reader.runs:
+        raise BadInput(f"the store {reader.store.name} has no run; `gpuconform run` adds one")
+    runs = reader.runs
+    if target:
+        # So `latest:TARGET` is the last run of that target, whatever ran since.
+        among = reader.parts if run.lower() in ("latest", "previous") else runs[_run_id(runs, run)]
+        named = _of_target(among, target)
+        runs = {id_: parts for id_, every in runs.items() if (parts := [p for p in every if p in named])}
+    return runs[_run_id(runs, run)]
+
+
+def _of_target(parts: Sequence[Part], target: str) -> set[Part]:
+    """A kind stands for all of its versions, unless a target has just that name."""
+    names = dict.fromkeys([*sorted({p.target for p in parts}), *sorted({p.kind for p in parts})])
+    name = one_of("target", target, names)
+    return {p for p in parts if p.target == name} or {p for p in parts if p.kind == name}
+
+
+def _run_id(runs: dict[str, list[Part]], name: str) -> str:
+    if name in runs:
+        return name
+    *earlier, latest = runs
+    if name.lower() == "latest":
+        return latest
+    if name.lower() == "previous":
+        if not earlier:
+            raise BadInput(f"there is no run before {latest}")
+        scopes, kinds = {part.scope for part in runs[latest]}, {part.kind for part in runs[latest]}
+        return max(
+            reversed(earlier), key=lambda id_: max((p.scope in scopes, p.kind in kinds) for p in runs[id_])
+        )
+    matches = [id_ for id_ in runs if name and id_.lower().startswith(name.lower())]
+    if len(matches) == 1:
+        return matches[0]
+    problem = f"{len(matches)} runs start with" if matches else "no run starts with"
+    newest = ", ".join((matches or list(runs))[::-1][:_RUNS_SUGGESTED])
+    raise BadInput(f"{problem} {one_line(name, 100)!r}; the newest are {newest}, or say latest or previous")
+
+
+def pair(before: Sequence[Part], after: Sequence[Part]) -> Pairing:
+    """Across kinds only if each side is one target, since otherwise nothing says which goes with which."""
+    one_each = all(len({part.target for part in side}) == 1 for side in (before, after))
+    candidates = [(a, b) for a, b in itertools.product(before, after) if one_each or a.kind == b.kind]
+    partner: dict[Part, Part] = {}
+    # Between equals the last in order, which is the higher version, comes first.
+    for a, b in sorted(candidates, key=lambda both: likeness(*both))[::-1]:
+        if b not in partner and a not in partner.values():
+            partner[b] = a
+    return Pairing(
+        [(partner[b], b) for b in after if b in partner],
+        [a for a in before if a not in partner.values()],
+        [b for b in after if b not in partner],
+    )
+
+
+def unpaired(pairing: Pairing) -> list[str]:
+    sides = (("earlier", pairing.only_before), ("later", pairing.only_after))
+    return [
+        f"Only the {name} run has {part.target} on {part.environment}."
+        for name, parts in sides
+        for part in parts
+    ]

@@ -1,0 +1,43 @@
+"""Compares two runs as wholes."""
+
+from dataclasses import dataclass
+
+from gpuconform.core.errors import BadInput
+from gpuconform.report.diff import pairing
+from gpuconform.report.diff.changes import Comparison
+from gpuconform.report.diff.wording import counted, title
+from gpuconform.store.parts import Part
+from gpuconform.store.reader import Reader
+
+
+@dataclass(frozen=True)
+class Diff:
+    comparisons: list[Comparison]
+    """Those in which something broke come first."""
+    left_out: list[str]
+    """A sentence for each part that could not be compared."""
+
+    @property
+    def broken_cases(self) -> int:
+        return sum(comparison.broken_cases for comparison in self.comparisons)
+
+    @property
+    def headline(self) -> str:
+        if self.broken_cases:
+            return f"{counted(self.broken_cases, 'case')} broke"
+        partial = self.left_out or any(c.before.gaps or c.after.gaps for c in self.comparisons)
+        return "Nothing broke among what could be compared" if partial else "Nothing broke"
+
+
+def compare_runs(reader: Reader, before: list[Part], after: list[Part]) -> Diff:
+    paired = pairing.pair(before, after)
+    every = [Comparison(reader, a, b) for a, b in paired.pairs]
+    left_out = pairing.unpaired(paired)
+    left_out += [
+        f"{title(c)}: the runs have no judged case in common." for c in every if not c.cases_in_common
+    ]
+    if not (useful := [c for c in every if c.cases_in_common]):
+        hint = [] if every else ["Name one target on each side, as in RUN:TARGET."]
+        unread = [f"{path} is unreadable." for path in reader.damaged]
+        raise BadInput(" ".join(["nothing can be compared.", *left_out, *hint, *unread]))
+    return Diff(sorted(useful, key=lambda comparison: not comparison.broken_cases), left_out)

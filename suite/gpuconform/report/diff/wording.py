@@ -1,0 +1,53 @@
+"""The words for each change, which the summary and the dashboard share."""
+
+from gpuconform.report.diff.changes import Comparison
+from gpuconform.report.diff.checks import Change
+
+CASE_COLUMNS = ("Case", "Where", "Before", "After", "Message")
+
+OF_FINDING = {
+    Change.BROKE: "new",
+    Change.STILL_FAILING: "still failing",
+    Change.FIRST_FAILURE: "first seen",
+    Change.UNSUPPORTED: "now unsupported",
+    Change.NOT_RECHECKED: "not rechecked",
+    Change.FIXED: "fixed",
+}
+
+# In the order of a report: what calls for action comes first.
+_OF_CASES = {
+    Change.BROKE: "Regressions",
+    Change.FIRST_FAILURE: "Failing, and not judged before",
+    Change.UNSUPPORTED: "Newly unsupported",
+    Change.FIXED: "Fixes",
+    Change.SUPPORTED: "Newly supported",
+    Change.DRIFTING: "Drifting toward the bound",
+    Change.NOT_RECHECKED: "Not rechecked",
+    Change.SPREAD: "Newly reached by a known fault",
+    Change.GONE: "Gone",
+    Change.STILL_FAILING: "Still failing",
+    Change.ADDED: "Added",
+}
+_IN_A_MIGRATION = {
+    Change.BROKE: "Breaks",
+    Change.UNSUPPORTED: "No longer supported",
+    Change.FIXED: "Starts working",
+    Change.STILL_FAILING: "Fails on both",
+}
+
+
+def headings(comparison: Comparison) -> dict[Change, str]:
+    """For each change that some case has."""
+    words = _OF_CASES | (_IN_A_MIGRATION if comparison.is_migration else {})
+    return {change: heading for change, heading in words.items() if change in comparison.cases}
+
+
+def title(comparison: Comparison) -> str:
+    before, after = comparison.before.target, comparison.after.target
+    if comparison.is_migration:
+        return f"Migrating from {before} to {after}"
+    return after if before == after else f"{before} → {after}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,95 @@
+"""Turns results and findings into rows of the store."""
+
+import difflib
+import math
+
+import onnx
+
+from gpuconform.core.configuration import Toggle
+from gpuconform.core.errors import one_line
+from gpuconform.core.finding import Assessment, Finding
+from gpuconform.core.hashing import short_hash
+from gpuconform.store.files import Row
+from gpuconform_cases.case import Case
+
+_GRAPH_TEXT_LIMIT = 20_000
+_CONSTANT_ELEMENTS_SHOWN = 16
+
+
+def result_row(assessment: Assessment) -> Row:
+    result, symptom, fixed = assessment.result, assessment.symptom, assessment.fixes
+    verdict, seen, cause = result.verdict, result.observation, assessment.cause or fixed
+    return {
+        "trial_id": result.trial.id,
+        "step": result.index,
+        "case_id": result.case.id,
+        "op": result.case.op,
+        "mode": result.trial.mode.value,
+        "status": verdict.status.value,
+        "expected": assessment.expected,
+        "message": f"unexpected pass: {fixed.reason}" if fixed else verdict.message,
+        "finding_id": cause and cause.finding_id,
+        "signature": symptom and symptom.signature.to_json(),
+        "triggers": symptom and symptom.triggers_json,
+        "error": verdict.error,
+        "bound": verdict.bound,
+        "error_ratio": verdict.error_ratio,
+        "wrong_elements": verdict.wrong_elements,
+        "open_elements": verdict.open_elements,
+        "oracle": verdict.oracle,
+        "seconds": seen.seconds,
+        "kernels": [shader.kernel for shader in seen.shaders],
+        "variants": [shader.variant for shader in seen.shaders],
+        "key_hashes": [shader.key and short_hash(shader.key) for shader in seen.shaders],
+        "shader_hashes": [short_hash(shader.source) for shader in seen.shaders],
+        "cpu_nodes": list(seen.cpu_nodes),
+    }
+
+
+def finding_row(finding: Finding, toggle: Toggle) -> Row:
+    cause, signature, smallest = finding.cause, finding.signature, finding.smallest
+    message = one_line("; ".join(filter(None, [smallest.verdict.message, smallest.observation.explanation])))
+    row: Row = {
+        "finding_id": cause.finding_id,
+        "kind": signature.kind,
+        "op": signature.op,
+        "summary": f"{smallest.case.id}: {message}",
+        "signature": signature.to_json(),
+        "blame": cause.blame.value,
+        "case_ids": list(dict.fromkeys(member.result.case.id for member in finding.members)),
+        "statuses": sorted({member.result.status.value for member in finding.members}),
+        "expected": all(member.expected for member in finding.members),
+        "reason": cause.reason,
+        "link": cause.link,
+        "mode": smallest.trial.mode.value,
+        "toggle": toggle.name,
+        "trigger": list(map(str, smallest.steps)),
+        "message": message,
+        "parameter": finding.parameter,
+        "graph": _graph_text(smallest.case),
+        "reference_status": finding.reference_status,
+    }
+    if smallest.clash:
+        used, due = smallest.clash
+        sources = due.source.splitlines(), used.source.splitlines()
+        differing = f", in cases that differ in {finding.parameter}" if finding.parameter else ""
+        row |= {
+            "summary": f"{due.kernel} has one cache key for two shaders{differing}",
+            "key": used.key,
+            "shader_used": used.source,
+            "shader_due": due.source,
+            "shader_diff": "\n".join(difflib.unified_diff(*sources, "due", "used", lineterm="", n=1)),
+        }
+    if signature.needs:
+        options = ", ".join(f"{key}={value}" for key, value in toggle.options.items())
+        row["summary"] += f" (only under {': '.join(filter(None, [signature.needs, options]))})"
+    return row
+
+
+def _graph_text(case: Case) -> str:
+    """Without the values of large constants."""
+    graph = case.model().graph
+    for tensor in [t for t in graph.initializer if math.prod(t.dims) > _CONSTANT_ELEMENTS_SHOWN]:
+        graph.input.append(onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
+        graph.initializer.remove(tensor)
+    return onnx.printer.to_text(graph)[:_GRAPH_TEXT_LIMIT]

@@ -1,0 +1,185 @@
+"""An object that lives in a child process, so that its crash or hang is only an exception here."""
+
+import contextlib
+import ctypes
+import os
+import pickle
+import pkgutil
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import traceback
+from collections.abc import Generator, Mapping
+from enum import Enum
+from typing import IO, Any
+
+from gpuconform.core.errors import USER_ERRORS, one_line
+
+_PR_SET_PDEATHSIG = 1
+_CATCH_UP_SECONDS = 300
+_LAST_WORDS_BYTES = 4000
+# What onnxruntime logs at every step, which says nothing about a death.
+_ROUTINE_LOG = re.compile(r"\[[VI]:onnxruntime.*|End ===")
+
+
+_Reply = Enum("_Reply", "YIELDED RETURNED RAISED")
+
+
+class WorkerDied(Exception):
+    """The process ended during a call. The next call starts a new one."""
+
+
+class WorkerHung(WorkerDied):
+    """The process did not answer in time, and was killed."""
+
+
+class Worker:
+    def __init__(self, factory: str, *arguments: object, environment: Mapping[str, str] = {}) -> None:
+        """`factory` is `module:name`. Only the child imports it."""
+        self._recipe = (factory, arguments)
+        self._environment = environment
+        self._child: tuple[subprocess.Popen[bytes], IO[bytes]] | None = None
+        self._is_busy = self._is_ready = False
+
+    def start(self) -> None:
+        """Begin to start up, without waiting."""
+        if self._child is None:
+            log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+            process = subprocess.Popen(
+                # -P keeps a user's own `onnx.py`, say, in the working folder off the path.
+                [sys.executable, "-P", "-c", f"from {__name__} import serve; serve({os.getpid()})"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env={"OPENBLAS_NUM_THREADS": "1", **os.environ, **self._environment},
+            )
+            self._child, self._is_ready = (process, log), False
+            self._request(self._recipe)
+
+    def call(self, method: str, *arguments: object, timeout: float) -> Any:
+        self.begin(method, *arguments)
+        return self.receive(timeout)
+
+    def begin(self, method: str, *arguments: object) -> None:
+        """`receive` then gives the result or, of a generator, each item. What is left runs on unheard."""
+        if self._is_ready:
+            # A death in what was left of the last call is not the next one's doing.
+            with contextlib.suppress(WorkerDied):
+                self._catch_up()
+        self.start()
+        self._catch_up()
+        self._is_ready = True
+        self._request((method, arguments))
+
+    def _request(self, request: object) -> None:
+        assert self._child is not None
+        assert self._child[0].stdin is not None
+        self._is_busy = True
+        # If the child is gone, the wait for its answer says how it ended.
+        with contextlib.suppress(BrokenPipeError):
+            _send(request, self._child[0].stdin)
+
+    def _catch_up(self) -> None:
+        try:
+            while self._is_busy:
+                self.receive(_CATCH_UP_SECONDS)
+        except BaseException:
+            self.close()
+            raise
+
+    def receive(self, timeout: float) -> Any:
+        assert self._child is not None
+        process, log = self._child
+        assert process.stdout is not None
+        expired = threading.Event()
+
+        def expire() -> None:
+            expired.set()
+            process.kill()
+
+        watchdog = threading.Timer(timeout, expire)
+        watchdog.start()
+        try:
+            reply, content = pickle.load(process.stdout)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            ending = f"{_describe_exit(process.wait())}{_last_words(log)}"
+            self.close()
+            raise (
+                WorkerHung(f"no answer in {timeout:g} s") if expired.is_set() else WorkerDied(ending)
+            ) from None
+        finally:
+            watchdog.cancel()
+        self._is_busy = reply is _Reply.YIELDED
+        if reply is _Reply.RAISED:
+            raise content
+        return content
+
+    def close(self) -> None:
+        if self._child is not None:
+            (process, log), self._child, self._is_busy = self._child, None, False
+            with contextlib.suppress(OSError), log, process:
+                process.kill()
+
+
+def _send(message: object, pipe: IO[bytes]) -> None:
+    pipe.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+    pipe.flush()
+
+
+def _describe_exit(code: int) -> str:
+    return f"killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
+
+
+def _last_words(log: IO[bytes]) -> str:
+    log.seek(max(0, log.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
+    words = one_line(_ROUTINE_LOG.split(log.read().decode(errors="replace"))[-1], _LAST_WORDS_BYTES // 8)
+    return f"; last output: {words}" if words else ""
+
+
+def die_with_parent(parent: int) -> None:
+    """Even in the middle of a native call. Elsewhere than on Linux, a worker ends when its pipe closes."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        if os.getppid() != parent:
+            os._exit(1)
+
+
+def serve(parent: int) -> None:
+    die_with_parent(parent)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Native code prints to standard output, so answers go through a private copy of it.
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    served = None
+    while True:
+        try:
+            name, arguments = pickle.load(sys.stdin.buffer)
+        except EOFError:
+            os._exit(0)
+        try:
+            _empty_log()
+            if served is None:
+                served, answer = pkgutil.resolve_name(name)(*arguments), None
+            elif isinstance(answer := getattr(served, name)(*arguments), Generator):
+                for item in answer:
+                    _empty_log()
+                    _send((_Reply.YIELDED, item), answers)
+                answer = None
+            _send((_Reply.RETURNED, answer), answers)
+        except USER_ERRORS as error:
+            _send((_Reply.RAISED, error), answers)
+        except Exception:
+            _send((_Reply.RAISED, RuntimeError(f"in a worker:\n{traceback.format_exc()}")), answers)
+
+
+def _empty_log() -> None:
+    os.ftruncate(2, os.lseek(2, 0, os.SEEK_SET))
+
+
+def read_log() -> bytes:
+    """In a worker: what it has written to standard error since its last reply."""
+    os.lseek(2, 0, os.SEEK_SET)
+    return os.read(2, os.fstat(2).st_size)

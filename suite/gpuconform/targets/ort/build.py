@@ -1,0 +1,65 @@
+"""Finds the provider's library: the installed one, a release, or a local build."""
+
+import functools
+import importlib.util
+import re
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.version import VERSION_PATTERN
+
+from gpuconform.core.errors import BadInput, one_line
+from gpuconform.system import cache
+from gpuconform.targets.ort.options import OPTIMIZATION
+
+DISTRIBUTION = "onnxruntime-ep-webgpu"
+
+_LIBRARY = re.compile(r"(lib)?onnxruntime_providers_webgpu\.(so|dylib|dll)")
+
+
+class Build(NamedTuple):
+    library: Path
+    version: str
+    """Empty for a local build, which reports its own."""
+    options: frozenset[str]
+
+
+def find(release: str) -> Build:
+    if not release:
+        spec = importlib.util.find_spec("onnxruntime_ep_webgpu")
+        if spec is None or spec.origin is None:
+            raise BadInput(f"ort needs the `ort` extra (pip install {DISTRIBUTION}), or use ort@VERSION")
+        place, version = Path(spec.origin).parent, metadata.version(DISTRIBUTION)
+    elif re.fullmatch(VERSION_PATTERN, release, re.VERBOSE | re.IGNORECASE):
+        place, version = cache.fetched("ort", release, functools.partial(_download, release)), release
+    else:
+        place, version = Path(release).expanduser().absolute(), ""
+    library = _library_in(place)
+    # The provider ignores an option that it does not know, so ask the binary which it does.
+    known = re.findall(rb"ep\.webgpuexecutionprovider\.(\w+)", library.read_bytes())
+    return Build(library, version, frozenset({OPTIMIZATION, *(name.decode() for name in known)}))
+
+
+def _library_in(place: Path) -> Path:
+    found = (
+        [place] if place.is_file() else [p for p in place.rglob("*webgpu.*") if _LIBRARY.fullmatch(p.name)]
+    )
+    if len(found) != 1:
+        raise BadInput(
+            f"{place} holds {len(found)} WebGPU provider libraries; ort@ takes a release such as 0.5.0, "
+            "or the path of one libonnxruntime_providers_webgpu"
+        )
+    return found[0]
+
+
+def _download(version: str, folder: Path) -> None:
+    install = ["install", "--no-deps", "--only-binary=:all:", "--target", str(folder)]
+    pip = subprocess.run(
+        [sys.executable, "-m", "pip", *install, f"{DISTRIBUTION}=={version}"], capture_output=True, text=True
+    )
+    if pip.returncode:
+        reasons = [line for line in pip.stderr.splitlines() if not line.startswith("WARNING")]
+        raise BadInput(f"could not fetch ort@{version}: {one_line(' '.join(reasons), 400)}")

@@ -1,0 +1,34 @@
+"""Reads onnxruntime's error messages, which are much the same natively and in a browser."""
+
+import re
+
+from gpuconform.core.errors import one_line
+from gpuconform.core.observation import Ending, Observation
+
+_PREFIX = re.compile(
+    r"^Error: |\[ONNXRuntimeError\] : \d+ : "
+    r"|(Can't create a session|failed to call OrtRun\(\))\. ERROR_CODE: \d+, ERROR_MESSAGE: "
+    r"|Non-zero status code returned while running |/\S*/"
+)
+# No provider has a kernel, not even the CPU, or the runtime is older than the model.
+_NO_KERNEL = re.compile(
+    r"Could not find an implementation|Provider type for .* is not set|ValidateOpsetForDomain"
+    r"|only \*guarantees\* support|Unsupported model IR version|is not a registered|No Op registered"
+)
+_OF_THE_DEVICE = re.compile(
+    r"WGSL|WebGPU (error scope|validation|device)|While (calling|validating|encoding)|\[Invalid \w+"
+    r"|(compute|WebGPU) pipeline|uncaught C\+\+ exception",
+    re.I,
+)
+_DELIBERATE = re.compile(
+    r"NOT_IMPLEMENTED|not (yet |currently )?(supported|implemented)|does not support|unsupported(?! OrtValue)"
+    r"|only supports?|only .{1,40} supported",
+    re.I,
+)
+_ENDINGS = ((_OF_THE_DEVICE, Ending.ERROR), (_NO_KERNEL, Ending.UNSUPPORTED), (_DELIBERATE, Ending.LIMIT))
+
+
+def failure(error: object) -> Observation:
+    """Its message is one line, without the status codes and the paths of the machine that built it."""
+    message = one_line(_PREFIX.sub("", str(error)))
+    return Observation(next((end for sign, end in _ENDINGS if sign.search(message)), Ending.REFUSAL), message)

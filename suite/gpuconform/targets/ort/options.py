@@ -1,0 +1,11 @@
+"""The options that onnxruntime has natively and in a browser alike."""
+
+OPTIMIZATION = "optimizationLevel"
+OPTIMIZATION_LEVELS = {
+    "none": "ORT_DISABLE_ALL",
+    "basic": "ORT_ENABLE_BASIC",
+    "extended": "ORT_ENABLE_EXTENDED",
+    "all": "ORT_ENABLE_ALL",
+}
+LAYOUT = "preferredLayout"
+INT64 = "enableInt64"

@@ -1,0 +1,78 @@
+"""The targets `ort`, `ort@VERSION` and `ort@PATH`."""
+
+import functools
+from collections.abc import Mapping
+from pathlib import Path
+
+from gpuconform.core.configuration import Options, Toggle
+from gpuconform.core.errors import one_of
+from gpuconform.core.evidence import Evidence
+from gpuconform.core.settings import FEATURE_LISTS
+from gpuconform.targets import toggles
+from gpuconform.targets.ort import build
+from gpuconform.targets.ort.options import INT64, LAYOUT, OPTIMIZATION, OPTIMIZATION_LEVELS
+from gpuconform.targets.target import Target
+from gpuconform_webgpu import driver
+
+# These would keep the cache warm, or need a device or buffers bound by the caller.
+_UNUSABLE = {
+    "preserveDevice",
+    "enableGraphCapture",
+    "webgpuInstance",
+    "webgpuDevice",
+    "dawnProcTable",
+    "deviceId",
+}
+
+
+def _option(name: str, key: str, value: str) -> Toggle:
+    return Toggle(name, {key: value}, needs=frozenset({key}))
+
+
+_COMBINABLE = [
+    _option(toggles.NO_OPTIMIZATION, OPTIMIZATION, "none"),
+    _option("nchw", LAYOUT, "NCHW").only(toggles.HAS_A_LAYOUT),
+    _option("int64", INT64, "1").only(toggles.uses("int64")),
+    _option("f32-accumulation", "enableMatmulFp32Accumulation", "1").only(toggles.MULTIPLIES_MATRICES),
+    _option("few-bindings", "maxStorageBuffersPerShaderStage", "8").only(
+        toggles.ops_like("Concat|Split|Max$|Min$|Attention|LSTM|GRU|MoE|Einsum")
+    ),
+    _option("no-buffer-cache", "storageBufferCacheMode", "disabled").only(toggles.is_base),
+]
+_APART = [
+    _option("robustness", "enableRobustness", "1").only(toggles.is_base),
+    _option("no-subgroupMatrix", "disableFeatures", "subgroupMatrix").only(toggles.MULTIPLIES_MATRICES),
+    *toggles.SUBGROUP_TOGGLES,
+]
+
+
+class Ort(Target):
+    kind = "ort"
+    spellings = ("ort", "ort@VERSION", "ort@PATH")
+    runtime = "gpuconform.targets.ort.runtime:OrtRuntime"
+    # The provider's teardown idles for about three times as long as a cold case works.
+    workers_in_turn = 4
+    explaining_options = {"validationMode": "full"}  # noqa: RUF012
+
+    @functools.cached_property
+    def build(self) -> build.Build:
+        return build.find(self.release)
+
+    def prepare(self) -> tuple[object, ...]:
+        found = self.build
+        driver.select()
+        return (found,)
+
+    def toggles(self) -> list[Toggle]:
+        offered = (toggle for toggle in _COMBINABLE if toggle.needs <= self.build.options)
+        return [*_COMBINABLE, Toggle.combining(offered), *_APART]
+
+    def configured(self, options: Options) -> Toggle:
+        usable = sorted(self.build.options.union(FEATURE_LISTS) - _UNUSABLE)
+        options = {one_of(f"option of {self.name}", key, usable): value for key, value in options.items()}
+        if OPTIMIZATION in options:
+            options[OPTIMIZATION] = one_of("optimisation level", options[OPTIMIZATION], OPTIMIZATION_LEVELS)
+        return Toggle.of_options(options, needs=options)
+
+    def reproduction(self, evidence: Evidence, title: str) -> Mapping[str, bytes]:
+        return {"repro.py": Path(__file__).with_name("standalone.py").read_bytes()}

@@ -1,0 +1,1 @@
+"""Our own implementation of ONNX on WebGPU."""

@@ -1,0 +1,63 @@
+"""A target as the planner sees it. The half that lives in a worker process is its `Runtime`."""
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import ClassVar
+
+from gpuconform.core.configuration import Options, Precision, Toggle
+from gpuconform.core.evidence import Evidence
+from gpuconform_cases.case import Case
+
+
+class Target(ABC):
+    kind: ClassVar[str]
+    """The name of its entry point, which is the part of its own name before any `@`."""
+    spellings: ClassVar[tuple[str, ...]]
+    runtime: ClassVar[str]
+    """`module:name` of its Runtime."""
+    shows_keys: ClassVar[bool] = True
+    """Whether its Runtime reports the cache key of each shader, which the hunt needs."""
+    workers_in_turn: ClassVar[int] = 1
+    """More than one where dropping a cache is mostly an idle wait, which then overlaps the others' trials."""
+    explaining_options: ClassVar[Options] = {}
+    """Options under which an error gives its real message."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.release = name.partition("@")[2]
+        """A version, a path, or nothing."""
+
+    @classmethod
+    def diagnosis(cls) -> list[str]:
+        """For `doctor`. It raises BadInput to say what is missing."""
+        cls(cls.kind).prepare()
+        return ["ready"]
+
+    @classmethod
+    def expectations(cls) -> list[Path]:
+        """The files of its known faults."""
+        return sorted(Path(inspect.getfile(cls)).parent.glob(f"known/{cls.kind}.*toml"))
+
+    def prepare(self) -> tuple[object, ...]:
+        """Fetch whatever it needs, and return the arguments of its Runtime."""
+        return ()
+
+    def toggles(self) -> list[Toggle]:
+        return []
+
+    @abstractmethod
+    def configured(self, options: Options) -> Toggle:
+        """The user's options as a toggle, or BadInput if they make no sense for this target."""
+
+    def precision(self, options: Options) -> Precision:
+        return Precision()
+
+    def is_heavy(self, case: Case) -> bool:
+        """Whether it takes so long here that it should run only cold, and with more time."""
+        return False
+
+    def reproduction(self, evidence: Evidence, title: str) -> Mapping[str, bytes]:
+        """Files, by name, that show a fault without gpuconform."""
+        return {}
