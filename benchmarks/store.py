@@ -18,9 +18,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpuconform.core.selection import Selection
 from gpuconform.core.status import Mode, Status
 from gpuconform.store.files import Row, Store
-from gpuconform.store.schema import SCHEMAS
+from gpuconform.store.schema import RULES, SCHEMAS
 
 SECONDS, MEGABYTES = 2.0, 1000
 TARGETS = ("reference", "ort@0.4.0", "ort@0.5.0", "web@1.31.1")
@@ -59,6 +60,7 @@ def passing_verdicts(count: int) -> pa.Table:
             "op": f"Op{case % OPS}",
             "mode": modes[step % len(modes)].value,
             "toggle": f"toggle={case % 6}" if step % STEPS_PER_CASE == 2 else "default",
+            "mixed": False,
             "message": "",
             "error_ratio": round(rng.random() * 0.4, 3),
             "seconds": round(rng.exponential(0.02), 4),
@@ -88,6 +90,8 @@ def write_night(store: Store, night: int, started_at: datetime, passing: pa.Tabl
             "adapter": "llvmpipe",
             "profile": "full",
             "selection": "",
+            "selected": Selection().to_json(),
+            "rules": RULES,
             "pass": passing.num_rows - failures,
             "mismatch": failures,
             "unexpected": failures,

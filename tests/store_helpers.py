@@ -1,15 +1,17 @@
 """Writes small made-up runs into a store."""
 
-import io
-import json
-import zipfile
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
-from onnx import numpy_helper
+import onnx
 
+from gpuconform.core.evidence import Evidence
+from gpuconform.core.program import Load, Program, Put, Read, Run
+from gpuconform.core.selection import Selection
 from gpuconform.core.status import Status
+from gpuconform.store.evidence import pack
+from gpuconform.store.schema import RULES
 
 FIRST_NIGHT = datetime(2025, 3, 1, 2, tzinfo=UTC)
 SMALL, WIDE = "DequantizeLinear/plain:shape=7", "DequantizeLinear/plain:shape=8"
@@ -23,6 +25,7 @@ def verdict(case_id, status="pass", mode="cold", **more):
         "op": case_id.partition("/")[0],
         "mode": mode,
         "toggle": "default",
+        "mixed": False,
         "status": status,
         "expected": not Status(status).fails,
         "message": "" if status == "pass" else f"it gives {status}",
@@ -48,25 +51,25 @@ def finding(finding_id, *case_ids, **more):
     } | more
 
 
+def evidence(steps, expected, actual):
+    model = onnx.parser.parse_model("g (double[N] x) => (double[N] y) { y = Neg(x) }").SerializeToString()
+    instructions = [
+        instruction
+        for step in steps
+        for instruction in (
+            Put("x", -expected),
+            Load(step, model),
+            Run(step, {"x": "x"}, {"y": "y"}),
+            Read(("y",), step),
+        )
+    ]
+    facts = {"status": "mismatch", "must_reject": False, "first_output": 0, "oracle": "cpu", "adapter": "cpu"}
+    tensors = {"expected": [expected], "bounds": [np.zeros(())], "second_opinion": [], "actual": [actual]}
+    return pack(Evidence(Program({}, tuple(instructions)), **facts, **tensors, versions={}, environment={}))
+
+
 def collision(**more):
     """WIDE is wrong in its last six elements after SMALL."""
-    tensors = {
-        "output": np.arange(8.0),
-        "actual": np.array([0.0, 1, 0, 0, 0, 0, 0, 0]),
-        "bound": np.zeros(()),
-    }
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w") as archive:
-        steps = [{"name": name, "slot": name} for name in (SMALL, WIDE)]
-        archive.writestr(
-            "trial.json",
-            json.dumps(
-                {"steps": steps, "options": {}, "environment": {}, "second_opinion": None, "versions": {}}
-            ),
-        )
-        for role, values in tensors.items():
-            tensor = numpy_helper.from_array(values).SerializeToString()
-            archive.writestr(f"step_1/test_data_set_0/{role}_0.pb", tensor)
     columns = {
         "kind": "collision",
         "statuses": ["state_dependent"],
@@ -75,7 +78,7 @@ def collision(**more):
         "key": "DequantizeLinear:1",
         "shader_due": "fn main() {\n  let x: vec4<f32> = load();\n}",
         "shader_used": "fn main() {\n  let x: f32 = load();\n}",
-        "evidence": packed.getvalue(),
+        "evidence": evidence([SMALL, WIDE], np.arange(8.0), np.array([0.0, 1, 0, 0, 0, 0, 0, 0])),
     }
     return finding("DequantizeLinear-1", WIDE, **columns | more)
 
@@ -87,6 +90,7 @@ def add_run(store, run_id, verdicts, findings=(), *, night, target="ort@0.5.0", 
         "environment": more.pop("environment", "cpu"),
         "shard": shard,
     }
+    selection = more.pop("selection", Selection())
     counts = Counter(row["status"] for row in verdicts)
     run = {
         "started_at": FIRST_NIGHT + timedelta(days=night),
@@ -95,7 +99,9 @@ def add_run(store, run_id, verdicts, findings=(), *, night, target="ort@0.5.0", 
         "version": target.partition("@")[2],
         "adapter": "cpu",
         "profile": "full",
-        "selection": "",
+        "selection": str(selection),
+        "selected": selection.to_json(),
+        "rules": RULES,
         "unexpected": sum(not row["expected"] for row in verdicts),
     }
     store.create()

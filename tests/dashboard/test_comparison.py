@@ -2,8 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from gpuconform.planning import modes
-from gpuconform.planning.plan import MIXED
+from gpuconform.core.selection import Selection
 from gpuconform.report.diff.changes import Comparison
 from gpuconform.report.diff.checks import Change
 from gpuconform.report.diff.versions import versions_of
@@ -57,7 +56,8 @@ def test_a_collision_that_the_hunt_no_longer_suspects_is_fixed_and_the_reverse_i
 
 
 @pytest.mark.parametrize(
-    "later", [{"shard": "1/2"}, {"finished": False}, {"selection": "mode cold"}, {"profile": "quick"}]
+    "later",
+    [{"shard": "1/2"}, {"finished": False}, {"selection": Selection(mode=("cold",))}, {"profile": "quick"}],
 )
 def test_a_cold_pass_alone_does_not_fix_a_collision(store, later):
     add_run(store, "a", [verdict(WIDE), verdict(WIDE, "state_dependent", "paired")], [collision()], night=0)
@@ -86,7 +86,9 @@ def test_a_finding_is_fixed_only_if_all_its_cases_ran_and_pass(store, second_cas
 def test_one_op_alone_rechecks_a_collision_unless_another_op_poisons_it(store, poisoner, fate):
     failing = [verdict(WIDE), verdict(WIDE, "state_dependent", "paired")]
     add_run(store, "a", failing, [collision(trigger=[poisoner, WIDE])], night=0)
-    add_run(store, "b", [verdict(SMALL), verdict(WIDE)], night=1, selection="op DequantizeLinear")
+    add_run(
+        store, "b", [verdict(SMALL), verdict(WIDE)], night=1, selection=Selection(op=("DequantizeLinear",))
+    )
     assert fates(compared(store)) == {"DequantizeLinear-1": fate}
 
 
@@ -103,7 +105,7 @@ def test_a_victim_that_also_fails_cold_neither_shows_nor_hides_a_fix(store, vict
 
 def test_losing_the_shard_that_mixes_ops_fixes_nothing(store):
     alone = verdict("Add/a", mode="reordered")
-    mixed = verdict("Add/a", "mismatch", "reordered", trial_id=modes.sampled(f"{MIXED} 0", []).id)
+    mixed = verdict("Add/a", "mismatch", "reordered", mixed=True)
     add_run(store, "a", [alone, mixed], [finding("Add-1", "Add/a")], night=0)
     add_run(store, "b", [alone], night=1, shard="1/2")
     assert fates(compared(store)) == {"Add-1": Change.NOT_RECHECKED}
@@ -146,6 +148,6 @@ def test_versions_around_a_finding(store):
 
 
 def test_a_version_that_never_ran_the_cases_is_not_good(store):
-    add_run(store, "a", [verdict("Mul/a")], night=0, target="ort@0.4.0", selection="op Mul")
+    add_run(store, "a", [verdict("Mul/a")], night=0, target="ort@0.4.0", selection=Selection(op=("Mul",)))
     add_run(store, "b", [verdict("Add/a", "mismatch")], [finding("Add-1", "Add/a")], night=1)
     assert versions_of(Reader(store), "Add-1").last_good is None

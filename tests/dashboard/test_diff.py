@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuconform import cli
+from gpuconform.core.selection import Selection
 from gpuconform.report.diff import markdown
 from store_helpers import add_fixed_collision, add_run, finding, verdict
 
@@ -63,7 +64,7 @@ def test_targets_and_environments_pair_like_with_like(store, diff):
 
 
 def test_previous_passes_over_runs_that_are_not_comparable(store, diff):
-    for night, selection in enumerate(["", "op Add", ""]):
+    for night, selection in enumerate([Selection(), Selection(op=("Add",)), Selection()]):
         add_run(store, f"n{night}", [verdict("Add/a")], night=night, selection=selection)
     assert "Run `n0` against `n2`" in diff("previous", "latest")[1]
 

@@ -7,6 +7,7 @@ import pytest
 from pyarrow import fs
 
 from gpuconform.core.errors import BadInput
+from gpuconform.core.selection import Selection
 from gpuconform.store import nights, queries
 from gpuconform.store.parts import previous
 from gpuconform.store.reader import Reader
@@ -21,7 +22,7 @@ def test_shards_join_and_a_lost_one_shows(store):
     [part] = reader.parts
     assert (part.failures, part.gaps) == (2, "lost shard 2/3")
     joined = reader.finding("Add-1")
-    assert (joined["case_ids"], joined["expected"]) == (["Add/a", "Add/b"], False)
+    assert (joined["case_ids"], joined["expected"]) == (["Add/b", "Add/a"], False)
 
 
 def test_a_finding_is_its_newest_row_with_evidence(store):
@@ -101,7 +102,7 @@ def test_missing_and_unfinished_nights(store):
         add_run(store, f"n{night}", [], night=night, finished=night != 1)
     for night in range(5):
         add_run(store, f"n{night}", [], night=night, target="reference")
-    add_run(store, "once", [], night=2, selection="op Add")
+    add_run(store, "once", [], night=2, selection=Selection(op=("Add",)))
     first = FIRST_NIGHT.date()
     gaps = nights.gaps(Reader(store).parts, first + timedelta(5))
     assert [((g.first - first).days, (g.last - first).days, g.problem, g.part.kind) for g in gaps] == [

@@ -2,20 +2,20 @@
 
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from gpuconform import cli
 from gpuconform.store.files import Store
 from gpuconform.store.reader import Reader
 from gpuconform.store.schema import SCHEMAS
-from suite_helpers import dataset
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "store-format-1"
 
 
 @pytest.mark.parametrize("name", ["runs", "results", "findings"])
 def test_pandas_and_the_reader_see_the_same_rows(name):
-    reader, frame = Reader(Store(FIXTURE)), dataset(FIXTURE, name)
+    reader, frame = Reader(Store(FIXTURE)), pd.read_parquet(FIXTURE / name)
     table = reader.scanner.read(name)
     assert not reader.damaged
     assert table.num_rows == len(frame) > 0
@@ -30,7 +30,7 @@ def test_the_run_is_whole():
 
 
 def test_its_finding_still_gives_a_reproduction(tmp_path):
-    [finding_id] = dataset(FIXTURE, "findings").finding_id
+    [finding_id] = pd.read_parquet(FIXTURE / "findings").finding_id
     assert cli.main(["repro", finding_id, "--store", str(FIXTURE), "--out", str(tmp_path)]) == 0
     assert len(list(tmp_path.rglob("model.onnx"))) == 2
     assert "DequantizeLinear" in (tmp_path / "README.md").read_text(encoding="utf-8")
