@@ -19,16 +19,19 @@ import numpy as np
 import onnx.parser
 import psutil
 import pytest
-from gpuconform.rig import Rig, Workers
-from gpuconform.targets.base import Work
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from gpuconform import targets
+from gpuconform.core.configuration import Toggle
 from gpuconform.core.errors import BadInput
+from gpuconform.core.program import Load, Program, Put, Read, Run
 from gpuconform.core.status import Status
 from gpuconform.core.trial import Step
+from gpuconform.execution.executor import Executor
+from gpuconform.execution.workers import Workers
+from gpuconform.planning.programs import feeds_of
+from gpuconform.targets import registry
 from gpuconform.targets.browser import chromium, release, wire
 from gpuconform.targets.browser.server import Server
 from gpuconform_cases import catalogue
@@ -53,12 +56,17 @@ def browser():
 
 
 @pytest.fixture(scope="module")
-def rig(browser):
+def workers(browser):
     workers = Workers(120)
-    yield lambda name, **options: Rig(
-        workers, targets.resolve(name), targets.resolve(name).configured(options)
-    )
+    yield workers
     workers.close()
+
+
+@pytest.fixture
+def rig(workers):
+    return lambda name, **options: Executor(
+        workers, registry.resolve(name), registry.resolve(name).configured(options)
+    )
 
 
 @given(
@@ -91,10 +99,10 @@ def test_what_is_missing_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.delenv(chromium.SETTING, raising=False)
     with pytest.raises(BadInput, match="install chromium"):
-        targets.resolve("web@1.0.0").prepare()
+        registry.resolve("web@1.0.0").prepare()
     monkeypatch.setenv(chromium.SETTING, sys.executable)
     with pytest.raises(BadInput, match=r"install Node\.js and npm"):
-        targets.resolve("web@1.0.0").prepare()
+        registry.resolve("web@1.0.0").prepare()
 
 
 @pytest.mark.parametrize("version", ["latest", "1.31", "../1.31.1", "--help"])
@@ -112,7 +120,7 @@ def test_the_software_driver_is_kept_from_the_browser(monkeypatch):
 
 def test_a_release_without_the_provider_is_refused(browser):
     with pytest.raises(BadInput, match="no bundle with WebGpuExecutionProvider"):
-        targets.resolve("web@1.20.1").prepare()
+        registry.resolve("web@1.20.1").prepare()
 
 
 def test_a_trial_keeps_its_cache_and_the_next_starts_cold(rig):
@@ -120,7 +128,7 @@ def test_a_trial_keeps_its_cache_and_the_next_starts_cold(rig):
     [cold] = rig(JSEP).run([step(WHOLE)])
     assert first.shaders == second.shaders != cold.shaders
     assert first.shaders[0].key == cold.shaders[0].key != ""
-    np.testing.assert_allclose(cold.outputs[0], np.matmul(*step(WHOLE).feeds().values()), atol=1e-5)
+    np.testing.assert_allclose(cold.outputs[0], np.matmul(*feeds_of(step(WHOLE)).values()), atol=1e-5)
 
 
 def test_a_release_that_keeps_its_context_still_starts_cold(rig):
@@ -128,16 +136,16 @@ def test_a_release_that_keeps_its_context_still_starts_cold(rig):
 
 
 @pytest.mark.parametrize("target", [JSEP, WEB])
-def test_a_node_that_runs_in_wasm_is_unsupported(rig, target):
-    worker = rig(target).workers.of(rig(target).target, rig(target).toggle)
+def test_a_node_that_runs_in_wasm_is_unsupported(workers, target):
     model = onnx.parser.parse_model(
         '<ir_version: 8, opset_import: ["": 14]> g (float[2,2] x) => (float y) { r = Relu(x) y = Det(r) }'
     ).SerializeToString()
-    worker.call("reset", {}, timeout=120)
-    det, relu = (
-        worker.call("run", Work("", model, {"x": np.eye(2, dtype="f")}, frozenset({op})), timeout=120)
-        for op in ("Det", "Relu")
-    )
+    instructions = [Put("x", np.eye(2, dtype="f"))]
+    for op in ("Det", "Relu"):
+        instructions += [Load("m", model, frozenset({op})), Run("m", {"x": "x"}, {"y": "y"}), Read(("y",))]
+    worker = workers.take_turn(registry.resolve(target), Toggle())
+    worker.begin("execute", Program({}, tuple(instructions)))
+    _, det, relu = (worker.receive(120) for _ in range(3))
     assert (det.failure, det.message) == (Status.UNSUPPORTED, "Det fell back to the CPU")
     assert (relu.outputs, relu.cpu_nodes) == ([1], ("Det",))
 
@@ -152,20 +160,20 @@ def test_options_reach_the_runtime_and_end_with_their_trial(rig):
 
 
 @pytest.mark.parametrize("process", ["renderer", "gpu-process"])
-def test_a_dead_tab_or_device_is_one_crash(rig, process):
-    worker, work = rig(JSEP).workers.of(rig(JSEP).target, rig(JSEP).toggle), step(WHOLE).work()
+def test_a_dead_tab_or_device_is_one_crash(workers, rig, process):
     rig(JSEP).run([step(WHOLE)])
+    worker = workers.take_turn(registry.resolve(JSEP), Toggle())
     for child in psutil.Process(worker._child[0].pid).children(recursive=True):
         if f"--type={process}" in " ".join(child.cmdline()):
             child.kill()
-    assert worker.call("run", work, timeout=120).failure is Status.CRASH
-    assert rig(JSEP).run([step(WHOLE)])[0].failure is None
+    assert [seen.failure for seen in rig(JSEP).run([step(WHOLE)] * 2)] == [Status.CRASH, None]
 
 
 def test_no_browser_outlives_a_killed_run(browser):
     script = (
-        "from gpuconform import rig, targets; workers = rig.Workers(60);"
-        f"workers.describe(targets.resolve({JSEP!r})); print(flush=True); input()"
+        "from gpuconform.execution.workers import Workers; from gpuconform.targets import registry;"
+        f"workers = Workers(60); workers.ask(registry.resolve({JSEP!r}), 'describe');"
+        "print(flush=True); input()"
     )
     with subprocess.Popen(
         [sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE
@@ -203,7 +211,7 @@ def test_the_page_of_a_finding_shows_its_fault(browser, tmp_path):
             dist = tmp_path / "out/node_modules" / release.PACKAGE / "dist"
             dist.parent.mkdir(parents=True, exist_ok=True)
             dist.unlink(missing_ok=True)
-            dist.symlink_to(targets.resolve(name).release.bundle.parent)
+            dist.symlink_to(registry.resolve(name).build.bundle.parent)
             handler = functools.partial(SimpleHTTPRequestHandler, directory=tmp_path / "out")
             with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
                 threading.Thread(target=server.serve_forever).start()
