@@ -4,10 +4,10 @@ import subprocess
 import sys
 
 import pandas as pd
-from gpuconform.run import Run
 from onnx import numpy_helper
 
 from gpuconform.core.settings import Settings
+from gpuconform.pipeline.ledger import begin
 
 COMMAND = [sys.executable, "-m", "gpuconform"]
 
@@ -19,7 +19,7 @@ def gpuconform(*arguments, cwd):
 
 
 def run_in_process(store, **settings):
-    run = Run(Settings(store=str(store), **settings))
+    run = begin(Settings(store=str(store), **settings))
     run.run_here()
     return run
 
