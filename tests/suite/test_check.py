@@ -5,14 +5,15 @@ import zipfile
 import numpy as np
 import onnx
 import pytest
-from gpuconform.app.check.inspector_service import InspectorService
-from gpuconform.rig import Rig
 from onnx import numpy_helper
 
 from gpuconform.app.check.generate import Generator
 from gpuconform.app.check.model import ModelCase, Request
 from gpuconform.cli import main
+from gpuconform.core.configuration import Precision
 from gpuconform.core.status import Status
+from gpuconform.execution.executor import Executor
+from gpuconform.oracle.inspection import Inspection
 from gpuconform_cases.folders import check_feeds, load_with_data
 from suite_helpers import dataset
 
@@ -118,7 +119,7 @@ def test_bad_input_gets_one_line_and_no_run(tmp_path, capsys, spoil, words):
 def test_small_inputs_that_make_huge_tensors_are_refused(tmp_path):
     path = saved(tmp_path, parsed("(float[n, 1] a, float[1, n] b) => (float[n, n] y) { y = Add(a, b) }"))
     feeds = {"a": np.ones((60000, 1), np.float32), "b": np.ones((1, 60000), np.float32)}
-    assert "limit of 2 GiB" in InspectorService(path, True).vet(feeds, False)
+    assert "limit of 2 GiB" in Inspection(path, True).vet(feeds, False)
 
 
 def test_model_and_data_may_be_links_into_one_folder(tmp_path):
@@ -143,30 +144,32 @@ NEAR_A_TIE = np.array([1.25 / 1.1, 1, 2, 3], np.float32)
 
 @pytest.mark.parametrize(("step", "wrong"), [(0, []), (1, ["q"])])
 def test_audit_judges_each_tensor_by_the_targets_own_inputs(tmp_path, step, wrong):
-    service = InspectorService(saved(tmp_path, parsed(QUANTIZING, **CONSTANTS)), True)
+    service = Inspection(saved(tmp_path, parsed(QUANTIZING, **CONSTANTS)), True)
     scaled = NEAR_A_TIE * CONSTANTS["gain"]
     scaled[0] = np.nextafter(scaled[0], np.float32(9))
     q = (np.rint(scaled * 2) + step).astype(np.uint8)
-    verdicts = service.audit({"x": NEAR_A_TIE}, {"scaled": scaled, "q": q, "y": q / np.float32(2)}, True)
+    verdicts = service.audit(
+        {"x": NEAR_A_TIE}, {"scaled": scaled, "q": q, "y": q / np.float32(2)}, Precision()
+    )
     assert [name for name, verdict in verdicts.items() if verdict.status is not Status.PASS] == wrong
 
 
 def alter_target(monkeypatch, alter):
     """`alter` is given each model's graph, and its outputs by name to change. Any option turns it off."""
-    real = Rig.run
+    real = Executor.run
 
-    def run(rig, steps):
-        if rig.toggle.options:
-            return real(rig, steps)
+    def run(executor, steps, more=None):
+        if executor.toggle.options:
+            return real(executor, steps, more)
         outcomes = []
-        for step, outcome in zip(steps, real(rig, steps), strict=True):
+        for step, outcome in zip(steps, real(executor, steps, more), strict=True):
             graph = step.cases[0].model().graph
             outputs = {y.name: np.array(x) for y, x in zip(graph.output, outcome.outputs, strict=True)}
             alter(graph, outputs)
             outcomes.append(dataclasses.replace(outcome, outputs=list(outputs.values())))
         return outcomes
 
-    monkeypatch.setattr(Rig, "run", run)
+    monkeypatch.setattr(Executor, "run", run)
 
 
 def test_a_rounding_flip_is_explained_and_passes(tmp_path, monkeypatch, capsys):
