@@ -89,6 +89,8 @@ SCHEMAS = {
             "shader_diff": _TEXT,
             "graph": _TEXT,
             "reference_status": _TEXT,
+            "bad_nodes": _TEXTS,
+            "workaround": _TEXT,
             "evidence": pa.binary(),
         }
     ),
