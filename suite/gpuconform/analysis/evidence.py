@@ -1,5 +1,8 @@
 """Collects what reproduces a finding."""
 
+import platform
+from collections.abc import Iterator
+
 import numpy as np
 
 from gpuconform.core.configuration import Description
@@ -7,8 +10,9 @@ from gpuconform.core.evidence import Evidence
 from gpuconform.core.status import Status
 from gpuconform.core.verdict import Result
 from gpuconform.execution.examiner import Examiner
-from gpuconform.numerics.compare import compare
+from gpuconform.numerics.compare import are_tensors, compare
 from gpuconform.planning.programs import program_of
+from gpuconform_cases.case import Array
 
 
 def collect(result: Result, examiner: Examiner, found: Description) -> Evidence:
@@ -34,4 +38,17 @@ def collect(result: Result, examiner: Examiner, found: Description) -> Evidence:
         adapter=found.adapter,
         versions=dict(found.versions),
         environment={**found.variables, **toggle.environment} if found.variables else {},
+        others=list(_others(result, examiner)),
+        machine={
+            "system": platform.system(),
+            "release": platform.platform(),
+            "architecture": platform.machine(),
+        },
     )
+
+
+def _others(result: Result, examiner: Examiner) -> Iterator[list[Array]]:
+    for index, step in enumerate(result.steps):
+        cases = [case for case in step.cases if (index, case) != (result.index, result.case)]
+        outputs = [y for case in cases for y in examiner.truth(step.only(case)).outputs or []]
+        yield outputs if are_tensors(outputs) else []

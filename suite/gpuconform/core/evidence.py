@@ -1,9 +1,9 @@
 """What a finding needs to be reproduced without the catalogue."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
-from gpuconform.core.program import Program
+from gpuconform.core.program import Program, Read
 from gpuconform_cases.case import Array
 
 
@@ -24,3 +24,15 @@ class Evidence:
     adapter: str
     versions: Mapping[str, str]
     environment: Mapping[str, str]
+    others: Sequence[Sequence[Array]] = ()
+    """For each `Read`, what the oracle gives for its buffers that are not the victim's, if it is known."""
+    machine: Mapping[str, str] = field(default_factory=dict)
+    """Its `system`, `release` and `architecture`."""
+
+    def answer(self, step: int) -> list[Array] | None:
+        """What all the buffers of a `Read` should hold, if that is known."""
+        reads = [i for i in self.program.instructions if isinstance(i, Read)]
+        answer = list(self.others[step]) if self.others else []
+        if step == len(reads) - 1:
+            answer[self.first_output : self.first_output] = self.expected
+        return answer if len(answer) == len(reads[step].buffers) else None

@@ -10,7 +10,6 @@ from gpuconform.core.errors import one_line
 from gpuconform.core.finding import Assessment, Finding
 from gpuconform.core.hashing import short_hash
 from gpuconform.store.files import Row
-from gpuconform_cases.case import Case
 
 _GRAPH_TEXT_LIMIT = 20_000
 _CONSTANT_ELEMENTS_SHOWN = 16
@@ -66,7 +65,7 @@ def finding_row(finding: Finding, toggle: Toggle) -> Row:
         "trigger": list(map(str, smallest.steps)),
         "message": message,
         "parameter": finding.parameter,
-        "graph": _graph_text(smallest.case),
+        "graph": graph_text(smallest.case.model().graph),
         "reference_status": finding.reference_status,
     }
     if smallest.clash:
@@ -86,9 +85,8 @@ def finding_row(finding: Finding, toggle: Toggle) -> Row:
     return row
 
 
-def _graph_text(case: Case) -> str:
-    """Without the values of large constants."""
-    graph = case.model().graph
+def graph_text(graph: onnx.GraphProto) -> str:
+    """Without the values of large constants, which it takes out of `graph`."""
     for tensor in [t for t in graph.initializer if math.prod(t.dims) > _CONSTANT_ELEMENTS_SHOWN]:
         graph.input.append(onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
         graph.initializer.remove(tensor)

@@ -61,3 +61,11 @@ class Target(ABC):
     def reproduction(self, evidence: Evidence, title: str) -> Mapping[str, bytes]:
         """Files, by name, that show a fault without gpuconform."""
         return {}
+
+    def issue_form(self, evidence: Evidence) -> Mapping[str, str]:
+        """What its makers ask of a bug report, by heading, after the description and the reproduction."""
+        return {}
+
+    def releases(self) -> list[str]:
+        """The published versions that `kind@` takes, oldest first. `bisect` searches them."""
+        return []

@@ -1,18 +1,21 @@
 """Turns a stored finding into files that reproduce it without gpuconform."""
 
-import json
 import re
 import shlex
 from pathlib import Path
 
 import jinja2
+import onnx
 
 from gpuconform.core.errors import BadInput
-from gpuconform.store import evidence
+from gpuconform.report.repro import typed_outputs
+from gpuconform.store import evidence, rows
 from gpuconform.store.files import Row
 from gpuconform.targets import registry
+from gpuconform.targets.steps import StoredStep, steps_of
 
 _HERE = Path(__file__).parent
+_GRAPHS_SHOWN, _GRAPH_CHARACTERS = 3, 2000
 
 
 def files(finding: Row) -> dict[str, bytes]:
@@ -21,14 +24,35 @@ def files(finding: Row) -> dict[str, bytes]:
         raise BadInput(
             f"{finding['finding_id']} is too large or has external data; replay it: {finding['replay']}"
         )
-    stored, target = evidence.files_in(finding["evidence"]), finding["target"]
-    title = f"{finding['kind']} on {target}: {finding['summary']}"
-    is_installed = registry.is_installed(target)
-    own = registry.resolve(target).reproduction(evidence.unpack(stored), title) if is_installed else {}
+    stored = typed_outputs.declared(evidence.unpack(evidence.files_in(finding["evidence"])))
+    name = finding["target"]
+    target = registry.resolve(name) if registry.is_installed(name) else None
+    own = target.reproduction(stored, f"{finding['kind']} on {name}: {finding['summary']}") if target else {}
     arguments = shlex.split(finding["replay"])[1:]
-    scripts = {"repro.py": _render("replay.py.jinja", arguments=[*arguments, "--no-expectations"]), **own}
-    report = _render("report.md.jinja", finding=finding, trial=json.loads(stored["trial.json"]), files=own)
-    return stored | scripts | {"README.md": report}
+    replay = _render("replay.py.jinja", arguments=[*arguments, "--no-expectations"])
+    steps = steps_of(stored)
+    script = own.get("repro.py", b"").decode()
+    report = _render(
+        "report.md.jinja",
+        finding=finding,
+        evidence=stored,
+        steps=[step.name for step in steps],
+        graphs={step.load.model: _graph(step) for step in steps[-_GRAPHS_SHOWN:]},
+        changes=_changes(finding["trigger"][-1]),
+        files=own,
+        script="" if re.search(r"step_\d+/", script) else script,
+        form=target.issue_form(stored) if target else {},
+    )
+    return evidence.files_of(stored) | {"repro.py": replay, **own, "README.md": report}
+
+
+def _graph(step: StoredStep) -> str:
+    return rows.graph_text(onnx.load_model_from_string(step.source).graph)[:_GRAPH_CHARACTERS]
+
+
+def _changes(step: str) -> str:
+    """What sets a case apart from its family's base point, or else its name."""
+    return step if " & " in step else step.partition(":")[2] or step
 
 
 def archive(finding: Row) -> bytes:

@@ -1,6 +1,7 @@
-"""Releases of onnxruntime-web: fetched with npm into the cache, each with a bundle for a provider."""
+"""Builds of onnxruntime-web: a release fetched with npm into the cache, or a folder of the user's."""
 
 import functools
+import json
 import re
 import shutil
 import subprocess
@@ -8,12 +9,15 @@ import tarfile
 from pathlib import Path
 from typing import NamedTuple
 
+from packaging.version import Version
+
 from gpuconform.core.errors import BadInput, one_line
 from gpuconform.system import cache
 
 PACKAGE = "onnxruntime-web"
 
 _VERSION = re.compile(r"\d+\.\d+\.\d+(-[0-9A-Za-z.-]+)?", re.ASCII)
+_BANNER = re.compile(rb"ONNX Runtime Web v(\d+\.\d+\.\d+)")
 _BUNDLES = ("ort.webgpu.min.mjs", "ort.all.min.mjs")
 
 
@@ -39,16 +43,44 @@ class Release(NamedTuple):
         return self.bundle.with_name(f"{self.provider.module}.wasm")
 
 
-def find(version: str, provider: Provider) -> Release:
+def is_version(release: str) -> bool:
+    return bool(_VERSION.fullmatch(release))
+
+
+def releases(provider: Provider) -> list[str]:
+    """Without the nightly builds."""
+    listed = json.loads(_npm(f"list the releases of {PACKAGE}", "view", "--json", PACKAGE, "versions"))
+    stable = sorted((version for version in listed if "-" not in version), key=Version)
+    return [version for version in stable if Version(version) >= Version(provider.first_release)]
+
+
+def find(release: str, provider: Provider) -> Release:
     """Which bundle holds which provider has changed between releases, so look at what each one loads."""
-    if not _VERSION.fullmatch(version):
-        raise BadInput(f"{version!r} is not a release of {PACKAGE}; give a whole version, such as 1.31.1")
-    folder = cache.fetched(PACKAGE, version, functools.partial(_download, version))
+    if is_version(release):
+        version, folder = release, cache.fetched(PACKAGE, release, functools.partial(_download, release))
+    else:
+        version, folder = _local_build(release)
     for bundle in (folder / name for name in _BUNDLES):
         if bundle.exists() and f"{provider.module}.mjs".encode() in bundle.read_bytes():
-            return Release(version, provider, bundle)
+            found = Release(version, provider, bundle)
+            if missing := [f for f in (found.wasm, found.wasm.with_suffix(".mjs")) if not f.is_file()]:
+                raise BadInput(f"{bundle} loads {missing[0].name}, which is not beside it")
+            return found
     raise BadInput(
-        f"{PACKAGE} {version} has no bundle with {provider.name}; the first is {provider.first_release}"
+        f"{PACKAGE} {release} has no bundle with {provider.name}; the first is {provider.first_release}"
+    )
+
+
+def _local_build(path: str) -> tuple[str, Path]:
+    """The version and the folder of the bundles, from a checkout, its `js/web`, or that one's `dist`."""
+    place = Path(path).expanduser().absolute()
+    for folder in (place, place / "dist", place / "js/web/dist"):
+        if bundle := next((folder / name for name in _BUNDLES if (folder / name).is_file()), None):
+            banner = _BANNER.search(bundle.read_bytes())
+            return banner[1].decode() if banner else "0", folder
+    raise BadInput(
+        f"{path!r} is not a release of {PACKAGE}, nor a folder with its {_BUNDLES[0]}; "
+        "give a whole version, such as 1.31.1, or the path of a built js/web"
     )
 
 
@@ -59,11 +91,15 @@ def npm() -> str:
 
 
 def _download(version: str, folder: Path) -> None:
-    command = [npm(), "pack", "--ignore-scripts", "--loglevel=error", f"{PACKAGE}@{version}"]
-    packed = subprocess.run(command, cwd=folder.parent, capture_output=True, text=True)
-    if packed.returncode:
-        raise BadInput(f"could not fetch {PACKAGE} {version}: {one_line(packed.stderr, 300)}")
+    _npm(f"fetch {PACKAGE} {version}", "pack", "--ignore-scripts", f"{PACKAGE}@{version}", cwd=folder.parent)
     _unpack(next(folder.parent.glob("*.tgz")), folder)
+
+
+def _npm(purpose: str, *arguments: str, cwd: Path | None = None) -> str:
+    done = subprocess.run([npm(), *arguments, "--loglevel=error"], cwd=cwd, capture_output=True, text=True)
+    if done.returncode:
+        raise BadInput(f"could not {purpose}: {one_line(done.stderr, 300)}")
+    return done.stdout
 
 
 def _unpack(archive: Path, folder: Path) -> None:

@@ -2,15 +2,15 @@
 
 import base64
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import jinja2
 import numpy as np
 
 from gpuconform.core.evidence import Evidence
-from gpuconform.core.program import Load, Put, Read, Run
 from gpuconform.targets.browser import options, release, wire
+from gpuconform.targets.steps import steps_of
 from gpuconform_cases.case import Array
 
 
@@ -19,7 +19,10 @@ def files(evidence: Evidence, title: str, version: str, provider: release.Provid
     data = {
         "bundle": "ort.all.min.mjs" if provider is release.JSEP else "ort.webgpu.min.mjs",
         "setup": options.for_page(evidence.program.options),
-        "steps": list(_steps(evidence)),
+        "steps": [
+            {"name": s.name, "slot": s.load.model, "model": _text(s.source), "inputs": _packed(s.feeds)}
+            for s in steps_of(evidence)
+        ],
         "firstOutput": evidence.first_output,
         "mustReject": evidence.must_reject,
         "expected": _packed(dict(zip(names, evidence.expected, strict=True))),
@@ -31,21 +34,6 @@ def files(evidence: Evidence, title: str, version: str, provider: release.Provid
     page = template.render(title=title, data=data, scripts=map(_source, ("page/setup.js", "reproduction.js")))
     package = {"private": True, "dependencies": {release.PACKAGE: version}}
     return {"repro.html": page.encode(), "package.json": json.dumps(package, indent=2).encode()}
-
-
-def _steps(evidence: Evidence) -> Iterator[dict[str, object]]:
-    buffers: dict[str, Array] = {}
-    step: dict[str, object] = {}
-    for instruction in evidence.program.instructions:
-        match instruction:
-            case Load(model, bytes(source)):
-                step |= {"slot": model, "model": _text(source)}
-            case Put(buffer, values):
-                buffers[buffer] = values
-            case Run(_, inputs):
-                step["inputs"] = _packed({name: buffers[buffer] for name, buffer in inputs.items()})
-            case Read(_, name):
-                yield step | {"name": name}
 
 
 def _source(path: str) -> str:

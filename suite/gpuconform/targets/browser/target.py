@@ -1,4 +1,4 @@
-"""The targets `web@VERSION` and `jsep@VERSION`."""
+"""The targets `web@` and `jsep@`, each with a version or a path."""
 
 import functools
 import math
@@ -22,6 +22,7 @@ from gpuconform.targets.browser.options import (
     NATIVE_CHOICES,
 )
 from gpuconform.targets.ort.options import INT64, LAYOUT, OPTIMIZATION
+from gpuconform.targets.ort.repro import issue_form, jsonc, op_tester
 from gpuconform.targets.target import Target
 from gpuconform_cases.case import Case
 from gpuconform_webgpu import feature_lists
@@ -37,7 +38,7 @@ _COMBINABLE = [
 
 class Jsep(Target):
     kind = "jsep"
-    spellings = ("jsep@VERSION",)
+    spellings = ("jsep@VERSION", "jsep@PATH")
     runtime = "gpuconform.targets.browser.runtime:BrowserRuntime"
     provider: ClassVar[release.Provider] = release.JSEP
     choices: ClassVar[dict[str, tuple[str, ...]]] = CHOICES
@@ -76,12 +77,24 @@ class Jsep(Target):
         return Toggle.of_options(options, needs=[*needs, *options.keys() & {INT64}])
 
     def reproduction(self, evidence: Evidence, title: str) -> Mapping[str, bytes]:
-        return reproduction.files(evidence, title, self.release, self.provider)
+        page = reproduction.files(evidence, title, self._version_in(evidence), self.provider)
+        needs_a_page = evidence.program.options.keys() - {OPTIMIZATION, LAYOUT, INT64}
+        native = op_tester.files(evidence) if self.provider is release.NATIVE and not needs_a_page else {}
+        return page | jsonc.files(evidence) | native
+
+    def issue_form(self, evidence: Evidence) -> Mapping[str, str]:
+        return issue_form.web(self._version_in(evidence), is_release=release.is_version(self.release))
+
+    def _version_in(self, evidence: Evidence) -> str:
+        return evidence.versions.get(release.PACKAGE, self.release)
+
+    def releases(self) -> list[str]:
+        return release.releases(self.provider)
 
 
 class Web(Jsep):
     kind = "web"
-    spellings = ("web@VERSION",)
+    spellings = ("web@VERSION", "web@PATH")
     provider = release.NATIVE
     choices = CHOICES | NATIVE_CHOICES
 

@@ -9,7 +9,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
-from packaging.version import VERSION_PATTERN
+from packaging.version import VERSION_PATTERN, Version
 
 from gpuconform.core.errors import BadInput, one_line
 from gpuconform.system import cache
@@ -27,13 +27,23 @@ class Build(NamedTuple):
     options: frozenset[str]
 
 
+def is_version(release: str) -> bool:
+    return bool(re.fullmatch(VERSION_PATTERN, release, re.VERBOSE | re.IGNORECASE))
+
+
+def releases() -> list[str]:
+    listing = _pip(f"list the releases of {DISTRIBUTION}", "index", "versions", DISTRIBUTION)
+    versions = listing.partition("Available versions:")[2].partition("\n")[0]
+    return sorted(versions.replace(",", " ").split(), key=Version)
+
+
 def find(release: str) -> Build:
     if not release:
         spec = importlib.util.find_spec("onnxruntime_ep_webgpu")
         if spec is None or spec.origin is None:
             raise BadInput(f"ort needs the `ort` extra (pip install {DISTRIBUTION}), or use ort@VERSION")
         place, version = Path(spec.origin).parent, metadata.version(DISTRIBUTION)
-    elif re.fullmatch(VERSION_PATTERN, release, re.VERBOSE | re.IGNORECASE):
+    elif is_version(release):
         place, version = cache.fetched("ort", release, functools.partial(_download, release)), release
     else:
         place, version = Path(release).expanduser().absolute(), ""
@@ -57,9 +67,12 @@ def _library_in(place: Path) -> Path:
 
 def _download(version: str, folder: Path) -> None:
     install = ["install", "--no-deps", "--only-binary=:all:", "--target", str(folder)]
-    pip = subprocess.run(
-        [sys.executable, "-m", "pip", *install, f"{DISTRIBUTION}=={version}"], capture_output=True, text=True
-    )
+    _pip(f"fetch ort@{version}", *install, f"{DISTRIBUTION}=={version}")
+
+
+def _pip(purpose: str, *arguments: str) -> str:
+    pip = subprocess.run([sys.executable, "-m", "pip", *arguments], capture_output=True, text=True)
     if pip.returncode:
         reasons = [line for line in pip.stderr.splitlines() if not line.startswith("WARNING")]
-        raise BadInput(f"could not fetch ort@{version}: {one_line(' '.join(reasons), 400)}")
+        raise BadInput(f"could not {purpose}: {one_line(' '.join(reasons), 400)}")
+    return pip.stdout

@@ -15,7 +15,7 @@ _NO_KERNEL = re.compile(
     r"Could not find an implementation|Provider type for .* is not set|ValidateOpsetForDomain"
     r"|only \*guarantees\* support|Unsupported model IR version|is not a registered|No Op registered"
 )
-_OF_THE_DEVICE = re.compile(
+OF_THE_DEVICE = re.compile(
     r"WGSL|WebGPU (error scope|validation|device)|While (calling|validating|encoding)|\[Invalid \w+"
     r"|(compute|WebGPU) pipeline|uncaught C\+\+ exception",
     re.I,
@@ -25,7 +25,7 @@ _DELIBERATE = re.compile(
     r"|only supports?|only .{1,40} supported",
     re.I,
 )
-_ENDINGS = ((_OF_THE_DEVICE, Ending.ERROR), (_NO_KERNEL, Ending.UNSUPPORTED), (_DELIBERATE, Ending.LIMIT))
+_ENDINGS = ((OF_THE_DEVICE, Ending.ERROR), (_NO_KERNEL, Ending.UNSUPPORTED), (_DELIBERATE, Ending.LIMIT))
 
 
 def failure(error: object) -> Observation:

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Mapping
-from pathlib import Path
 
 from gpuconform.core.configuration import Options, Toggle
 from gpuconform.core.errors import one_of
@@ -11,6 +10,7 @@ from gpuconform.core.settings import FEATURE_LISTS
 from gpuconform.targets import toggles
 from gpuconform.targets.ort import build
 from gpuconform.targets.ort.options import INT64, LAYOUT, OPTIMIZATION, OPTIMIZATION_LEVELS
+from gpuconform.targets.ort.repro import issue_form, jsonc, op_tester, script
 from gpuconform.targets.target import Target
 from gpuconform_webgpu import driver
 
@@ -75,4 +75,15 @@ class Ort(Target):
         return Toggle.of_options(options, needs=options)
 
     def reproduction(self, evidence: Evidence, title: str) -> Mapping[str, bytes]:
-        return {"repro.py": Path(__file__).with_name("standalone.py").read_bytes()}
+        own = script.files(evidence, self.explaining_options, is_release=self._is_release)
+        return own | op_tester.files(evidence) | jsonc.files(evidence)
+
+    def issue_form(self, evidence: Evidence) -> Mapping[str, str]:
+        return issue_form.general(evidence, is_release=self._is_release)
+
+    @property
+    def _is_release(self) -> bool:
+        return not self.release or build.is_version(self.release)
+
+    def releases(self) -> list[str]:
+        return build.releases()

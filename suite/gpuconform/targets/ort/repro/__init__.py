@@ -1,0 +1,1 @@
+"""A finding in the forms that ONNX Runtime's maintainers can use."""
