@@ -67,7 +67,10 @@ def _one(metavar: str, text: str, **more: object) -> dict[str, object]:
 _OPTIONS: dict[str, tuple[str, dict[str, object]]] = {
     "--target": (
         "targets",
-        _many("T", "reference (the default), reference-dawn, ort, ort@0.5.0, ort@PATH, web@V, jsep@V"),
+        _many(
+            "T",
+            "reference (the default), reference-dawn, ort, ort@0.5.0, ort@PATH, ort-wheel@V, web@V, jsep@V",
+        ),
     ),
     "--op": ("ops", _many("NAME", "only this op type")),
     "--case": ("case", _one("ID", "only the trials that hold this case")),

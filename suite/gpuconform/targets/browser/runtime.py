@@ -15,7 +15,7 @@ from gpuconform.core.program import Load, Run
 from gpuconform.targets.browser import chromium, log, options, wire
 from gpuconform.targets.browser.release import PACKAGE, Release
 from gpuconform.targets.browser.server import Server
-from gpuconform.targets.ort import errors
+from gpuconform.targets.ort import errors, placements
 from gpuconform.targets.ort.options import INT64
 from gpuconform.targets.runtime import Placement, Runtime, Stopped
 from gpuconform_cases.case import Array, ModelSource
@@ -79,7 +79,7 @@ class BrowserRuntime(Runtime):
             release = {"bundle": self._release.bundle.name, "module": self._release.provider.module}
             self._call("startCold", release | {"setup": self._setup})
             self._started = True
-        placed = log.placement(self._ask("load", {"slot": load.model, **self._offer(load.source)})["log"])
+        placed = placements.in_log(self._ask("load", {"slot": load.model, **self._offer(load.source)})["log"])
         self._sessions[load.model] = load
         self._locked.discard(load.model)
         provider = self._release.provider.name

@@ -16,6 +16,7 @@ from gpuconform.system import cache
 from gpuconform.targets.ort.options import OPTIMIZATION
 
 DISTRIBUTION = "onnxruntime-ep-webgpu"
+WHEEL = "onnxruntime-webgpu"
 
 _LIBRARY = re.compile(r"(lib)?onnxruntime_providers_webgpu\.(so|dylib|dll)")
 
@@ -31,8 +32,8 @@ def is_version(release: str) -> bool:
     return bool(re.fullmatch(VERSION_PATTERN, release, re.VERBOSE | re.IGNORECASE))
 
 
-def releases() -> list[str]:
-    listing = _pip(f"list the releases of {DISTRIBUTION}", "index", "versions", DISTRIBUTION)
+def releases(distribution: str = DISTRIBUTION) -> list[str]:
+    listing = _pip(f"list the releases of {distribution}", "index", "versions", distribution)
     versions = listing.partition("Available versions:")[2].partition("\n")[0]
     return sorted(versions.replace(",", " ").split(), key=Version)
 
@@ -44,10 +45,17 @@ def find(release: str) -> Build:
             raise BadInput(f"ort needs the `ort` extra (pip install {DISTRIBUTION}), or use ort@VERSION")
         place, version = Path(spec.origin).parent, metadata.version(DISTRIBUTION)
     elif is_version(release):
-        place, version = cache.fetched("ort", release, functools.partial(_download, release)), release
+        place, version = fetched("ort", DISTRIBUTION, release), release
     else:
         place, version = Path(release).expanduser().absolute(), ""
-    library = _library_in(place)
+    return of_library(_library_in(place), version)
+
+
+def fetched(kind: str, distribution: str, version: str) -> Path:
+    return cache.fetched(kind, version, functools.partial(_download, kind, distribution, version))
+
+
+def of_library(library: Path, version: str) -> Build:
     # The provider ignores an option that it does not know, so ask the binary which it does.
     known = re.findall(rb"ep\.webgpuexecutionprovider\.(\w+)", library.read_bytes())
     return Build(library, version, frozenset({OPTIMIZATION, *(name.decode() for name in known)}))
@@ -65,9 +73,9 @@ def _library_in(place: Path) -> Path:
     return found[0]
 
 
-def _download(version: str, folder: Path) -> None:
+def _download(kind: str, distribution: str, version: str, folder: Path) -> None:
     install = ["install", "--no-deps", "--only-binary=:all:", "--target", str(folder)]
-    _pip(f"fetch ort@{version}", *install, f"{DISTRIBUTION}=={version}")
+    _pip(f"fetch {kind}@{version}", *install, f"{distribution}=={version}")
 
 
 def _pip(purpose: str, *arguments: str) -> str:

@@ -9,3 +9,7 @@ OPTIMIZATION_LEVELS = {
 }
 LAYOUT = "preferredLayout"
 INT64 = "enableInt64"
+DISABLED_REWRITES = "disabledRewrites"
+"""Names of the optimiser's rewrites, with spaces between them. Only the native runtime takes it."""
+SAVE_AS = "saveOptimizedModelAs"
+"""A file for each model as the optimiser leaves it. Only the native runtime takes it."""

@@ -17,7 +17,7 @@ from gpuconform.core.program import Load, Run
 from gpuconform.system import adapter, worker
 from gpuconform.targets.ort import errors
 from gpuconform.targets.ort.build import DISTRIBUTION, Build
-from gpuconform.targets.ort.options import OPTIMIZATION, OPTIMIZATION_LEVELS
+from gpuconform.targets.ort.options import DISABLED_REWRITES, OPTIMIZATION, OPTIMIZATION_LEVELS, SAVE_AS
 from gpuconform.targets.runtime import Op, Placement, Runtime
 from gpuconform_cases.case import Array
 from gpuconform_webgpu import driver
@@ -53,19 +53,25 @@ class OrtRuntime(Runtime):
         # Shaders are read from the log. The dump file would divert them, and is not flushed after each.
         os.environ.pop("ORT_WEBGPU_EP_SHADER_DUMP_FILE", None)
         onnxruntime.set_default_logger_severity(_VERBOSE if watched else _FATAL)
-        self._devices = load_plugin(build)
+        self._devices = self._find_devices()
         self._sessions: dict[str, Any] = {}
         self._bindings: dict[str, tuple[Run | None, Any]] = {}
         """Of each resident model, with the run that it was made for."""
         self._on_device: dict[str, Any] = {}
         self._compiled: dict[str, Shader] = {}
 
+    def _find_devices(self) -> list[Any]:
+        return load_plugin(self._build)
+
+    def _add_provider(self, options: Any, provider_options: dict[str, str]) -> None:
+        options.add_provider_for_devices(self._devices, provider_options)
+
     def describe(self) -> Description:
         version = self._build.version or self._devices[0].ep_metadata.get("version", "0")
         description = adapter.describe(version, set(self._build.options), "onnxruntime")
         return dataclasses.replace(description, versions={DISTRIBUTION: version, **description.versions})
 
-    def kernels(self) -> dict[Op, set[str]]:
+    def kernels(self) -> dict[Op, set[str]] | None:
         types: defaultdict[Op, set[str]] = defaultdict(set)
         for kernel in onnxruntime.capi.onnxruntime_pybind11_state.get_registered_ep_kernel_defs(PROVIDER):
             allowed = (name for names in kernel.type_constraints.values() for name in names)
@@ -89,11 +95,18 @@ class OrtRuntime(Runtime):
         # At this level the provider logs the key of every dispatch, cache hits included.
         options.log_severity_level = _INFO if self._watched else _FATAL
         options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
-        options.add_provider_for_devices(self._devices, provider_options)
-        session = onnxruntime.InferenceSession(load.source, options, enable_fallback=0)
+        options.optimized_model_filepath = provider_options.pop(SAVE_AS, "")
+        disabled = provider_options.pop(DISABLED_REWRITES, "").split()
+        self._add_provider(options, provider_options)
+        session = onnxruntime.InferenceSession(
+            load.source, options, enable_fallback=0, disabled_optimizers=disabled
+        )
         self._sessions[load.model] = session
         if load.resident:
             self._bindings[load.model] = None, session.io_binding()
+        return self._placement(session)
+
+    def _placement(self, session: Any) -> Placement:
         parts = session.get_provider_graph_assignment_info()
         nodes = [(part.ep_name == PROVIDER, node) for part in parts for node in part.get_nodes()]
         return Placement(
@@ -156,11 +169,14 @@ class OrtRuntime(Runtime):
 
     def take_shaders(self) -> list[Shader]:
         log = worker.read_log().decode(errors="replace")
-        compiled = {key: Shader(kernel, key, source) for kernel, key, source in _DUMPED.findall(log)}
+        compiled = self._compiled_in(log)
         self._compiled |= compiled
         return [
             self._compiled.get(key, Shader("", key, "")) for key in (*_DISPATCHED.findall(log), *compiled)
         ]
+
+    def _compiled_in(self, log: str) -> dict[str, Shader]:
+        return {key: Shader(kernel, key, source) for kernel, key, source in _DUMPED.findall(log)}
 
     def failure(self, error: Exception) -> Observation:
         return errors.failure(error)

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping
+from typing import ClassVar
 
 from gpuconform.core.configuration import Options, Toggle
 from gpuconform.core.errors import one_of
@@ -48,7 +49,7 @@ _APART = [
 
 class Ort(Target):
     kind = "ort"
-    spellings = ("ort", "ort@VERSION", "ort@PATH")
+    spellings: ClassVar[tuple[str, ...]] = ("ort", "ort@VERSION", "ort@PATH")
     runtime = "gpuconform.targets.ort.runtime:OrtRuntime"
     # The provider's teardown idles for about three times as long as a cold case works.
     workers_in_turn = 4
