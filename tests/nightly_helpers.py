@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from gpuconform.core.status import Status
 from gpuconform.store.files import origin_name
+from gpuconform.store.schema import RULES
 from store_helpers import FIRST_NIGHT, verdict
 
 CASES = [f"Add/made_up:n={number}" for number in range(4)]
@@ -33,6 +34,8 @@ def add_shard(store, run_id, shard="1/1", *, status="pass", night=0, system="Lin
         "adapter": system,
         "profile": "quick",
         "selection": "",
+        "selected": "{}",
+        "rules": RULES,
         "unexpected": sum(not row["expected"] for row in verdicts),
         **{each.value: counts[each] for each in Status},
     }

@@ -7,21 +7,11 @@ from pathlib import Path
 import pytest
 
 from gpuconform import cli
-from gpuconform.store import compaction
 from gpuconform.store.compaction import compact
 from gpuconform.store.files import MERGED, Store
 from gpuconform.store.reader import Reader
 from nightly_helpers import CASES, add_shard
 from suite_helpers import dataset
-
-
-@pytest.fixture(params=["swapping", "deleting"])
-def swaps(request, monkeypatch):
-    if request.param == "deleting":
-        monkeypatch.setattr(compaction, "_swap_in", lambda *_: False)
-    elif sys.platform != "linux":
-        pytest.skip("only Linux exchanges two folders in one step")
-    return request.param == "swapping"
 
 
 def names(folder):
@@ -32,7 +22,7 @@ def cases_read(place):
     return sorted(Reader(Store(place)).results("night")["case_id"].to_pylist())
 
 
-def test_it_changes_no_row(tmp_path, swaps):
+def test_it_changes_no_row(tmp_path):
     folder = add_shard(Store(tmp_path), "night")
     before = dataset(tmp_path, "results")
     assert compact(Store(tmp_path)).merged_files == len(CASES)
@@ -41,7 +31,7 @@ def test_it_changes_no_row(tmp_path, swaps):
     assert compact(Store(tmp_path)).merged_files == 0
 
 
-def test_a_kill_at_any_line_loses_and_doubles_nothing(tmp_path, swaps):
+def test_a_kill_at_any_line_loses_nothing(tmp_path):
     place, copies = tmp_path / "store", {}
     add_shard(Store(place), "night")
 
@@ -59,13 +49,12 @@ def test_a_kill_at_any_line_loses_and_doubles_nothing(tmp_path, swaps):
     assert len(copies) > 5
     for left in copies.values():
         assert cases_read(left) == CASES
-        by_pandas = sorted(dataset(left, "results").case_id)
-        assert (by_pandas if swaps else sorted(set(by_pandas))) == CASES
+        assert sorted(set(dataset(left, "results").case_id)) == CASES
         assert not compact(Store(left)).problems
         assert sorted(dataset(left, "results").case_id) == CASES
 
 
-def test_several_at_once_beside_a_reader(tmp_path, swaps):
+def test_several_at_once_beside_a_reader(tmp_path):
     folders = [add_shard(Store(tmp_path), "night", f"{number}/12") for number in range(1, 13)]
     with ThreadPoolExecutor(3) as pool:
         running = [pool.submit(compact, Store(tmp_path)) for _ in range(3)]

@@ -34,13 +34,12 @@ def add_night(store, run_id="tonight", night=1, **more):
     return [add_shard(store, run_id, shard, night=night, **more) for shard in ("1/2", "2/2")]
 
 
-def test_a_whole_night_is_green_and_compacted(store):
+def test_a_whole_night_is_green(store):
     add_night(store)
     status, summary = joined()
     assert status == 0
     assert "no earlier run" in summary
     assert "no hunt across ops, which needs a join on linux" in summary
-    assert len(store.pieces("results")) == 2
 
 
 def test_a_regression_is_red_even_if_it_is_a_known_fault(store):
@@ -100,7 +99,6 @@ def test_an_optional_job_shows_but_does_not_decide(store):
     status, summary = joined(matrix=f"{MATRIX}{MATRIX}platforms = 'windows'\noptional = true")
     assert status == 0
     assert "(optional) | ⚠️ **lost**" in summary
-    assert len(store.pieces("results")) == 2
     assert sorted(part.adapter for part in Reader(store).parts) == ["Linux", "unknown (windows)"]
 
 

@@ -59,7 +59,7 @@ def test_a_file_as_people_save_it_means_the_same(tmp_path):
         ("ops = ['Addd']", "unknown op"),
         ("expectations = 'absent.toml'", "absent.toml"),
         ("[[entry]]\ntarget = 'ORT'\nsubgroup_sizes = 8", "more than once"),
-        ("platforms = ['linux', 'Linux']", "more than once"),
+        ("[[entry]]\ntarget = 'ort'\nplatforms = 'Linux'", "more than once"),
     ],
 )
 def test_a_slip_is_named(tmp_path, more, message):

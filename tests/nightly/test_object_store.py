@@ -97,7 +97,7 @@ def test_a_night_on_an_object_store(endpoint, tmp_path, capsys):
     parts = {part.target: part for part in Reader(store).parts}
     assert (parts["reference"].gaps, parts["ort@./no-build"].lost_shards) == ("", ("1/1",))
     assert parts["reference"].scope == parts["ort@./no-build"].scope
-    assert cli.main(["diff", "latest", "latest", "--store", url(endpoint)]) == 0
+    assert cli.main(["compact", "--store", url(endpoint)]) == 0
     tables = {
         name: pd.read_parquet(store.path(name), filesystem=store.filesystem)
         for name in ("runs", "results", "findings", "coverage")

@@ -1,19 +1,19 @@
-from gpuconform.run import Run
-
 from gpuconform.app.nightly.join import Night
-from gpuconform.app.nightly.matrix import THIS_PLATFORM, Job
+from gpuconform.app.nightly.matrix import THIS_PLATFORM, MatrixJob
 from gpuconform.core.settings import Settings
+from gpuconform.pipeline.ledger import begin
 from gpuconform.store.files import Store
 from gpuconform.store.reader import Reader
+from gpuconform.store.scan import Scanner
 
 VERDICT = ["trial_id", "step", "case_id", "mode", "toggle", "status", "expected"]
 
 
 def night_of(place, target, ops, shards, **more):
     settings = Settings(store=str(place), run_id="night", seed=20250301, shipped_expectations=False, **more)
-    job = Job(target, None, THIS_PLATFORM, shards, "quick", ops, (), optional=False, seeded=True)
+    job = MatrixJob(target, None, THIS_PLATFORM, shards, "quick", ops, (), optional=False, seeded=True)
     for cell in job.cells:
-        Run(job.settings(settings, cell.number)).run_here()
+        begin(job.settings(settings, cell.number)).run_here()
     if shards > 1:
         night = Night(settings, "night", Store(place), [job])
         night.join()
@@ -34,7 +34,8 @@ def test_the_join_finds_the_collision_that_no_shard_can_see(tmp_path):
     )
     whole = night_of(tmp_path / "whole", "reference", ops, 1, **more)
     assert night_of(tmp_path / "sharded", "reference", ops, 3, **more) == whole
-    assert {row["shard"] for row in Store(tmp_path / "sharded").rows("findings", kind="collision")} == {"0/3"}
+    collisions = Scanner(Store(tmp_path / "sharded")).rows("findings", kind="collision")
+    assert {row["shard"] for row in collisions} == {"0/3"}
 
 
 def test_three_shards_of_the_provider_give_the_verdicts_of_one_run(tmp_path):

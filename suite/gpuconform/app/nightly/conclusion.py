@@ -66,7 +66,7 @@ class Conclusion:
         yield f"# ❌ Nightly: {', '.join(trouble)}" if trouble else "# ✅ Nightly: nothing unexpected"
         yield f"Run {code(night.run_id)} in {code(night.store.name)}, with seed {night.settings.seed}."
         rows = [self._cells(found) for found in self._found]
-        yield from table(("MatrixJob", "State", "Passes", "Failures", "Unexpected", "Compared with"), rows, 0)
+        yield from table(("Job", "State", "Passes", "Failures", "Unexpected", "Compared with"), rows, 0)
         yield from self._unexpected_findings()
         comparisons = [c for each in self._comparisons.values() for c in each if c.cases_in_common]
         report = Diff(sorted(comparisons, key=lambda comparison: not comparison.broken_cases), [])
@@ -100,4 +100,4 @@ class Conclusion:
         ]
         if rows:
             yield "## Unexpected findings"
-            yield from table(("MatrixJob", "Finding", "Summary", "Replay"), rows[:_FINDINGS_SHOWN], len(rows))
+            yield from table(("Job", "Finding", "Summary", "Replay"), rows[:_FINDINGS_SHOWN], len(rows))

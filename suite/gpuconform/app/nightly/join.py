@@ -53,7 +53,9 @@ class Night:
             roll_call.mark_lost(self.store, job, self.settings, history)
 
     def _stored_results(self) -> Counter[tuple[str, ...]]:
-        table = Scanner(self.store).read("results", self.run_id, ORIGIN).group_by(list(ORIGIN))
+        scanner = Scanner(self.store)
+        table = scanner.read("results", self.run_id, ORIGIN).group_by(list(ORIGIN))
+        self.notes += [f"{path} is unreadable: {why}" for path, why in scanner.damaged.items()]
         return Counter(
             {_origin(row): row["count_all"] for row in table.aggregate([([], "count_all")]).to_pylist()}
         )
