@@ -1,10 +1,11 @@
 """ONNX's own node tests, as one more source of cases."""
 
+import contextlib
 import functools
 import pickle
 import warnings
+import zlib
 from collections import defaultdict
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -95,22 +96,25 @@ def find(op: str, opset: int, changes: str) -> NodeTest:
 
 @functools.cache
 def _by_op() -> dict[str, list[_Test]]:
-    """Building the tests takes seconds, which every worker would pay, so they are kept on disk."""
-    path = (
-        platformdirs.user_cache_path("gpuconform", ensure_exists=True)
-        / f"node-tests-{onnx.__version__}.pickle"
-    )
-    with FileLock(f"{path}.lock"):
-        if not path.exists():
-            staged = Path(f"{path}.part")
-            staged.write_bytes(pickle.dumps([tuple(test) for test in _build()]))
-            staged.replace(path)
     by_op = defaultdict(list)
-    for test in map(_Test._make, pickle.loads(path.read_bytes())):
+    for test in map(_Test._make, pickle.loads(_kept())):
         model = onnx.load_model_from_string(test.model)
         if _is_usable(model):
             by_op[model.graph.node[0].op_type].append(test)
     return by_op
+
+
+def _kept() -> bytes:
+    """Building the tests takes seconds, which every worker would pay, so they are kept on disk."""
+    folder = platformdirs.user_cache_path("gpuconform", ensure_exists=True)
+    path = folder / f"node-tests-{onnx.__version__}.zlib"
+    with FileLock(f"{path}.lock"):
+        with contextlib.suppress(FileNotFoundError, zlib.error):
+            return zlib.decompress(path.read_bytes())
+        pickled = pickle.dumps([tuple(test) for test in _build()])
+        # Level 0 adds only a checksum, by which damage shows.
+        path.write_bytes(zlib.compress(pickled, level=0))
+        return pickled
 
 
 def _build() -> list[_Test]:
