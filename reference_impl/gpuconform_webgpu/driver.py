@@ -1,6 +1,5 @@
 """Chooses the Vulkan driver for this process and its children, installing the software one if need be."""
 
-import asyncio
 import contextlib
 import ctypes
 import functools
@@ -15,6 +14,7 @@ from typing import Literal
 import platformdirs
 from filelock import FileLock
 
+from gpuconform_webgpu import inventory
 from gpuconform_webgpu.errors import NoAdapter
 
 LAVAPIPE_MAJOR = 26
@@ -45,7 +45,9 @@ def select() -> Driver:
     if sys.platform != "linux":
         return Driver("system", "the platform's own graphics API")
     has_loader = _load_system_loader()
-    if chosen := os.environ.get("VK_DRIVER_FILES") or os.environ.get("VK_ICD_FILENAMES"):
+    if listed := os.environ.get("VK_DRIVER_FILES") or os.environ.get("VK_ICD_FILENAMES"):
+        # Runtimes do not say which driver they picked, so they see only the one that gets recorded.
+        os.environ["VK_DRIVER_FILES"] = chosen = listed.strip(os.pathsep).partition(os.pathsep)[0]
         if not has_loader:
             _load_bundled_libraries()
         return Driver("environment", f"VK_DRIVER_FILES chooses {chosen}")
@@ -55,8 +57,11 @@ def select() -> Driver:
     if has_loader and _sees_hardware():
         return Driver("system", "Vulkan lists a hardware GPU")
     _load_bundled_libraries()
-    manifests = (software_prefix() / "share/vulkan/icd.d").glob("lvp_icd*.json")
-    os.environ["VK_DRIVER_FILES"] = str(next(manifests))
+    manifest = next((software_prefix() / "share/vulkan/icd.d").glob("lvp_icd*.json"), None)
+    if manifest is None:
+        raise NoAdapter(f"the software driver has lost its manifest; {_remedy(software_prefix())}")
+    os.environ["VK_DRIVER_FILES"] = str(manifest)
+    os.environ.setdefault("MESA_SHADER_CACHE_DIR", str(cache_folder()))
     return Driver("software", f"Vulkan lists no hardware GPU, so lavapipe runs from {software_prefix()}")
 
 
@@ -76,45 +81,50 @@ def _sees_hardware() -> bool:
 
 
 def _load_bundled_libraries() -> None:
-    libraries = _install_software_driver() / "lib"
-    for name in ("libstdc++.so.6", _LOADER):
-        ctypes.CDLL(str(libraries / name))
-    inherited = [path for path in os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep) if path]
-    os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(dict.fromkeys([str(libraries), *inherited]))
-
-
-def _install_software_driver() -> Path:
     prefix = software_prefix()
-    # The prefix cannot be moved into place when whole, so a marker says that it is.
-    whole = prefix / ".installed"
-    if whole.exists():
-        return prefix
+    try:
+        _install_software_driver(prefix)
+        for name in ("libstdc++.so.6", _LOADER):
+            ctypes.CDLL(str(prefix / "lib" / name))
+    except OSError as error:
+        raise NoAdapter(f"cannot use the software driver ({error}); {_remedy(prefix)}") from None
+    inherited = [path for path in os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep) if path]
+    os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(dict.fromkeys([str(prefix / "lib"), *inherited]))
+
+
+def _remedy(prefix: Path) -> str:
+    return f"delete {prefix}, or point XDG_CACHE_HOME at a folder that you can write to"
+
+
+def _is_installed(prefix: Path) -> bool:
+    # The prefix cannot be moved into place when whole, so its inventory says that it is.
+    return inventory.exists(prefix) and not inventory.shows_damage(prefix)
+
+
+def _install_software_driver(prefix: Path) -> None:
+    if _is_installed(prefix):
+        return
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(prefix.with_suffix(".lock")):
-        if not whole.exists():
-            print(
-                f"gpuconform: installing Mesa's software Vulkan driver and loader into {prefix}"
-                " (once; 79 MB from conda-forge)",
-                file=sys.stderr,
-            )
+        if not _is_installed(prefix):
             shutil.rmtree(prefix, ignore_errors=True)
-            try:
-                asyncio.run(_download(prefix))
-            except Exception as error:
-                raise NoAdapter(
-                    f"could not install the software driver ({error}); connect to conda-forge, "
-                    "or point VK_DRIVER_FILES at a Vulkan driver"
-                ) from error
-            whole.touch()
-    return prefix
+            prefix.mkdir()
+            _download(prefix)
+            inventory.record(prefix)
 
 
-async def _download(prefix: Path) -> None:
-    import rattler
+def _download(prefix: Path) -> None:
+    from gpuconform_webgpu import conda_forge
 
-    records = await rattler.solve(
-        ["conda-forge"],
-        [f"mesa-lavapipe {LAVAPIPE_MAJOR}.*", "libvulkan-loader"],
-        virtual_packages=rattler.VirtualPackage.detect(),
+    print(
+        f"gpuconform: installing Mesa's software Vulkan driver and loader into {prefix}"
+        " (once; 79 MB from conda-forge)",
+        file=sys.stderr,
     )
-    await rattler.install(records, prefix, show_progress=False)
+    try:
+        conda_forge.install([f"mesa-lavapipe {LAVAPIPE_MAJOR}.*", "libvulkan-loader"], prefix)
+    except Exception as error:
+        raise NoAdapter(
+            f"could not install the software driver ({error}); connect to conda-forge or your mirror of it, "
+            "or point VK_DRIVER_FILES at a Vulkan driver"
+        ) from error

@@ -1,14 +1,25 @@
 """The cache folder: releases that are fetched once, and answers that depend only on their question."""
 
+import contextlib
+import pickle
+import shutil
+import sqlite3
+import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import diskcache
 from filelock import FileLock
 
+from gpuconform.core.errors import BadInput
+from gpuconform_webgpu import inventory
 from gpuconform_webgpu.driver import cache_folder
+
+DOWNLOAD_SECONDS = 600
 
 _MEMO_BYTES = 2 << 30
 
@@ -16,16 +27,67 @@ _MEMO_BYTES = 2 << 30
 def fetched(package: str, version: str, download: Callable[[Path], None]) -> Path:
     """The folder of a release. `download` makes the folder that it is given, in an empty parent."""
     folder = cache_folder() / package / version
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.parent / f"{version}.lock"):
-        if not folder.exists():
-            print(f"gpuconform: fetching {package} {version} into {folder}", file=sys.stderr)
-            with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-                download(staged := Path(scratch, "release"))
-                staged.rename(folder)
+    try:
+        if not _is_whole(folder):
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(folder.parent / f"{version}.lock"):
+                if not _is_whole(folder):
+                    _fetch(f"{package} {version}", folder, download)
+    except OSError as error:
+        raise BadInput(f"cannot keep {package} {version} in the cache folder: {error}") from None
+    except subprocess.TimeoutExpired as error:
+        raise BadInput(f"could not fetch {package} {version} in {error.timeout:.3g} s") from None
     return folder
 
 
-def memo(name: str) -> diskcache.Cache:
-    """A mapping on disk that processes share. It forgets its oldest entries."""
-    return diskcache.Cache(cache_folder() / name, size_limit=_MEMO_BYTES)
+def _is_whole(folder: Path) -> bool:
+    return folder.is_dir() and any(folder.iterdir()) and not inventory.shows_damage(folder)
+
+
+def _fetch(name: str, folder: Path, download: Callable[[Path], None]) -> None:
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        print(f"gpuconform: fetching {name} into {folder}", file=sys.stderr)
+        download(staged := Path(scratch, "release"))
+        inventory.record(staged)
+        shutil.rmtree(folder, ignore_errors=True)
+        staged.rename(folder)
+
+
+class Memo:
+    """A mapping on disk that processes share. It forgets what is oldest, damaged or cannot be written."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._disk: diskcache.Cache | None = None
+
+    def get(self, key: str) -> Any:
+        with self._forgetting():
+            if (packed := self._opened().get(key.encode())) is not None:
+                return pickle.loads(zlib.decompress(packed))
+        return None
+
+    def set(self, key: str, value: object) -> None:
+        # Level 0 adds only a checksum, without which a flipped bit would be taken for the right answer.
+        packed = zlib.compress(pickle.dumps(value, pickle.HIGHEST_PROTOCOL), level=0)
+        with self._forgetting():
+            self._opened().set(key.encode(), packed)
+
+    def _opened(self) -> diskcache.Cache:
+        if self._disk is None:
+            self._disk = diskcache.Cache(self._folder, size_limit=_MEMO_BYTES)
+        return self._disk
+
+    @contextlib.contextmanager
+    def _forgetting(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, zlib.error, diskcache.Timeout, sqlite3.OperationalError):
+            return
+        except sqlite3.DatabaseError:
+            # The index itself is damaged, so start afresh.
+            self._disk = None
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def memo(name: str) -> Memo:
+    return Memo(cache_folder() / name)
