@@ -8,11 +8,9 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from gpuconform.app import commands
-from gpuconform.core.errors import USER_ERRORS, BadInput, one_line
+from gpuconform.app import commands, endings
+from gpuconform.core.errors import BadInput
 from gpuconform.store import urls
-
-_INTERRUPTED = 130
 
 
 class _Parser(argparse.ArgumentParser):
@@ -26,10 +24,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Names and messages may hold characters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        parsed = _parser().parse_args(arguments)
+        status = int(parsed.command(parsed))
+        sys.stdout.flush()
+    except SystemExit:
+        raise
+    except BaseException as error:
+        return endings.report(error)
+    return status
+
+
+def _parser() -> _Parser:
     parser = _Parser(
         prog="gpuconform",
         description="Checks that a WebGPU implementation of ONNX is right whatever it ran before.",
-        epilog="Exit status: 0 nothing unexpected, 1 a fault found, 2 bad input or nothing judged.",
+        epilog="Exit status: 0 all as expected, 1 a fault found, 2 bad input or nothing judged, 130 Ctrl-C.",
     )
     choices = parser.add_subparsers(required=True, metavar="COMMAND")
     # A command imports the heavy packages inside `run`, so that --help is quick.
@@ -40,11 +50,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
         )
         command.configure(subparser)
         subparser.set_defaults(command=command.run)
-    try:
-        parsed = parser.parse_args(arguments)
-        return int(parsed.command(parsed))
-    except USER_ERRORS as error:
-        print(f"gpuconform: {one_line(error, 4000)}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        return _INTERRUPTED
+    return parser

@@ -7,6 +7,7 @@ from typing import Any
 
 import pytest
 
+from gpuconform.app import endings
 from gpuconform.app.options import add_options, settings_from
 from gpuconform.core.errors import USER_ERRORS, one_line
 from gpuconform.core.tally import Tally
@@ -15,6 +16,8 @@ from gpuconform.pipeline.job import Identity, Job
 from gpuconform.pipeline.ledger import Ledger, begin
 from gpuconform.planning.plan import Plan
 from gpuconform.system.worker import die_with_parent
+
+pytest_plugins = ["gpuconform.app.pytest_endings"]
 
 TALLY = pytest.StashKey[Tally]()
 
@@ -47,6 +50,9 @@ class Controller:
             session.exitstatus = (
                 pytest.ExitCode.TESTS_FAILED if failed else pytest.ExitCode.NO_TESTS_COLLECTED
             )
+        # A batch that raised, or whose process died, has found no fault.
+        if session.exitstatus == pytest.ExitCode.TESTS_FAILED and not failed:
+            session.exitstatus = endings.NOT_JUDGED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         terminalreporter.section("gpuconform")

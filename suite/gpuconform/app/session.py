@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from gpuconform.app import pytest_plugin
+from gpuconform.app import endings, pytest_plugin
 from gpuconform.core.settings import Settings
 from gpuconform.pipeline.ledger import Ledger, begin
 
@@ -18,5 +18,7 @@ def through_pytest(settings: Settings, more: Sequence[str] = (), *, detailed: bo
     isolated = ["-c", os.devnull, f"--rootdir={here}", "--noconftest", "--disable-plugin-autoload"]
     plugins = ["-p", "xdist", "-p", pytest_plugin.__name__, "-p", "no:cacheprovider", "--assert=plain"]
     controller = pytest_plugin.Controller(begin(settings), detailed=detailed)
-    pytest.main([str(here / "test_conformance.py"), "-q", "-rN", *isolated, *plugins, *more], [controller])
+    arguments = [str(here / "test_conformance.py"), "-q", "-rN", *isolated, *plugins, *more]
+    if pytest.main(arguments, [controller]) == endings.INTERRUPTED:
+        raise KeyboardInterrupt
     return controller.ledger

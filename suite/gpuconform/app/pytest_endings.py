@@ -1,0 +1,41 @@
+"""Keeps pytest's exit status 1 for faults that were found, and gives Ctrl-C its usual 130."""
+
+from collections.abc import Generator
+
+import pytest
+
+from gpuconform.app import endings
+from gpuconform.core.errors import one_line
+
+
+class Endings:
+    """A plugin for one session."""
+
+    def __init__(self) -> None:
+        self.was_interrupted = False
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        # pytest and xdist stop a session with subclasses of it.
+        self.was_interrupted |= excinfo.type is KeyboardInterrupt
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
+    config.pluginmanager.register(session := Endings())
+    try:
+        status = yield
+    except (pytest.UsageError, SystemExit):
+        raise
+    except BaseException as error:
+        return endings.report(error)
+    return endings.INTERRUPTED if session.was_interrupted else status
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    call: pytest.CallInfo[None],
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    if call.excinfo and isinstance(call.excinfo.value, endings.ONE_LINE_ERRORS):
+        report.longrepr = f"gpuconform: {one_line(call.excinfo.value, 4000)}"
+    return report
