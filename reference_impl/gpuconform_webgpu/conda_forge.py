@@ -45,7 +45,13 @@ def channel() -> str:
 
 def _conda_settings() -> dict[str, Any]:
     """A later file overrides an earlier one."""
-    usual = ("/etc/conda/.condarc", "~/.config/conda/.condarc", "~/.conda/.condarc", "~/.condarc", "~/.mambarc")
+    usual = (
+        "/etc/conda/.condarc",
+        "~/.config/conda/.condarc",
+        "~/.conda/.condarc",
+        "~/.condarc",
+        "~/.mambarc",
+    )
     settings: dict[str, Any] = {}
     for name in (*usual, os.environ.get("CONDARC", "")):
         if (path := Path(name).expanduser()).is_file():
