@@ -5,7 +5,7 @@ import functools
 import inspect
 import random
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import onnx
@@ -13,6 +13,7 @@ import onnx
 from gpuconform_cases.case import Case, Feeds, ModelSource, stable_seed
 from gpuconform_cases.errors import BadCase
 from gpuconform_cases.graph import Graph, Inapplicable, Input, Value
+from gpuconform_cases.labels import value_like
 
 Builder = Callable[..., Value | Sequence[Value]]
 Options = Sequence[Any] | Mapping[str, Any]
@@ -24,6 +25,7 @@ _Builder = TypeVar("_Builder", bound=Builder)
 _SWEPT_FOR_ALL: dict[str, Options] = {"values": ["normal", "large"], "const": [False, True]}
 # Combinations of parameters can multiply out far beyond any declared case.
 _LARGEST_DRAWN = 1 << 18
+_LARGEST_UNLISTED = 1 << 28
 _LARGEST_REMEMBERED = 1 << 15
 
 FAMILIES: dict[str, "Family"] = {}
@@ -84,6 +86,9 @@ class Family:
     builder: Builder
     options: dict[str, dict[str, Any]]
     further_bases: tuple[Point, ...]
+    is_shipped: bool = True
+    unlisted: frozenset[tuple[str, str]] = frozenset()
+    """The parameters and labels among `options` that only an id has brought in."""
 
     @functools.cached_property
     def origin(self) -> Point:
@@ -129,26 +134,44 @@ class Family:
         return list(dict.fromkeys(fresh))[:count]
 
     def parse(self, changes: str) -> "FamilyCase":
-        point = dict(self.origin)
+        family, point = self, dict(self.origin)
         for change in filter(None, changes.split(",")):
             name, _, text = (part.strip() for part in change.partition("="))
             if name not in self.options:
                 raise BadCase(f"{self.id} has no parameter {name!r}; choose from {', '.join(self.options)}")
-            if text not in self.options[name]:
-                raise BadCase(f"{self.id} has no {name}={text}; choose from {', '.join(self.options[name])}")
-            point[name] = text
+            family, point[name] = (family, text) if text in self.options[name] else family._with(name, text)
         try:
-            return FamilyCase(self, point)
+            case = FamilyCase(family, point)
         except Inapplicable:
             raise BadCase(f"{self.id} has no valid model for {changes}") from None
+        except Exception as error:
+            # A builder is written for the values that its family lists.
+            raise BadCase(f"{self.id} has no valid model for {changes}: {error!r}") from None
+        if family.unlisted and case.elements > _LARGEST_UNLISTED:
+            raise BadCase(
+                f"{case.id} would have {case.elements:,} input elements, of {_LARGEST_UNLISTED:,} at most"
+            )
+        return case
+
+    def _with(self, name: str, text: str) -> tuple["Family", str]:
+        """A copy that has the value which `text` spells, and that value's label."""
+        listed = self.options[name]
+        try:
+            value = value_like(text, (value for spelt, value in listed.items() if spelt == label(value)))
+        except ValueError:
+            raise BadCase(f"{self.id} has no {name}={text}; give one like {', '.join(listed)}") from None
+        # A label has six digits, and a float may have more.
+        text = label(value) if value_like(label(value), [value]) == value else text
+        if text in listed:
+            return self, text
+        options = self.options | {name: listed | {text: value}}
+        return replace(self, options=options, unlisted=self.unlisted | {(name, text)}), text
 
 
 class FamilyCase(Case):
-    in_catalogue = True
-
     def __init__(self, family: Family, point: Point) -> None:
         self._family, self._point = family, point
-        self.op, self.family = family.op, family.id
+        self.op, self.family, self.in_catalogue = family.op, family.id, family.is_shipped
         self.changes = {name: text for name, text in point.items() if text != family.origin[name]}
         spelt = ",".join(f"{name}={text}" for name, text in self.changes.items())
         self.id = f"{family.id}:{spelt}" if spelt else family.id
@@ -179,7 +202,7 @@ class FamilyCase(Case):
     @functools.cached_property
     def is_drawn(self) -> bool:
         distances = (sum(self._point[name] != base[name] for name in base) for base in self._family.bases)
-        return min(distances) > 1
+        return min(distances) > 1 or not self._family.unlisted.isdisjoint(self._point.items())
 
     def feeds(self, draw: int) -> Feeds:
         return (

@@ -27,6 +27,10 @@ def settings_from(arguments: argparse.Namespace) -> Settings:
         raise BadInput("an option is given twice")
     given["options"] = tuple(options)
     given["shard"] = _shard(given.get("shard", "1/1"))
+    if "baseline" in given:
+        given |= _against_baseline(given)
+    if "families" in given and "cases_folder" in given:
+        raise BadInput("--cases replaces the catalogue, so --families cannot add to it")
     given["profile"] = one_of("profile", given.get("profile", "quick"), PROFILES)
     given["modes"] = tuple(one_of("mode", mode, list(Mode)) for mode in given.get("modes", ()))
     if not (0 < given.get("jobs", 1) <= 1024 and 0 < given.get("step_timeout", 1) <= 86400):
@@ -36,6 +40,14 @@ def settings_from(arguments: argparse.Namespace) -> Settings:
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,99}", given.get("run_id", "0"), re.ASCII):
         raise BadInput("--run-id takes up to 100 letters, digits, dots, dashes and underscores")
     return Settings(**given)
+
+
+def _against_baseline(given: dict[str, Any]) -> dict[str, Any]:
+    if "targets" not in given or given["shard"] != (1, 1):
+        raise BadInput("--baseline needs a --target to compare with it, and the whole run, without --shard")
+    # A sample may miss what a change to these ops broke.
+    profile = given.get("profile", "full" if "ops" in given else "quick")
+    return {"targets": (given["baseline"], *given["targets"]), "profile": profile}
 
 
 def _key_and_value(text: str) -> tuple[str, str]:
@@ -72,6 +84,7 @@ _OPTIONS: dict[str, tuple[str, dict[str, object]]] = {
             "reference (the default), reference-dawn, ort, ort@0.5.0, ort@PATH, ort-wheel@V, web@V, jsep@V",
         ),
     ),
+    "--baseline": ("baseline", _one("T", "run on this target too, and report only what differs from it")),
     "--op": ("ops", _many("NAME", "only this op type")),
     "--case": ("case", _one("ID", "only the trials that hold this case")),
     "--profile": ("profile", _one("NAME", "quick (a fixed sample; the default), full, or exhaustive")),
@@ -79,6 +92,7 @@ _OPTIONS: dict[str, tuple[str, dict[str, object]]] = {
         "cases_folder",
         _one("DIR", "your own case folders, in place of the catalogue", type=_absolute),
     ),
+    "--families": ("families", _many("FILE.py", "add your own families to the catalogue", type=_absolute)),
     "--shard": ("shard", _one("I/N", "only share I of N, counted from 1")),
     "-j": ("jobs", _one("N", "parallel workers (default: by cores and target)", type=int)),
     "--enable-features": ("enableFeatures", _many("A,B", "named features to turn on")),

@@ -1,14 +1,19 @@
 """Makes a pytest session a run. The controller keeps the totals; xdist workers only run batches."""
 
+import dataclasses
+import functools
 import os
 import pickle
 from collections.abc import Generator, Iterator
+from pathlib import Path
 from typing import Any
 
 import pytest
 
 from gpuconform.app import endings
+from gpuconform.app.closing import Closing, closing_of
 from gpuconform.app.options import add_options, settings_from
+from gpuconform.app.progress import Display
 from gpuconform.core.errors import USER_ERRORS, one_line
 from gpuconform.core.tally import Tally
 from gpuconform.execution.workers import Workers
@@ -20,6 +25,7 @@ from gpuconform.system.worker import die_with_parent
 pytest_plugins = ["gpuconform.app.pytest_endings"]
 
 TALLY = pytest.StashKey[Tally]()
+PROGRESS = pytest.StashKey[Path]()
 
 _SHARED = "gpuconform"
 _ONLY_LISTING = ("collectonly", "markers", "showfixtures", "show_fixtures_per_test", "setupplan")
@@ -29,23 +35,48 @@ _PLAN = pytest.StashKey[Plan]()
 
 class Controller:
     def __init__(self, ledger: Ledger, *, detailed: bool = False) -> None:
-        self.ledger = ledger
-        self._detailed = detailed
+        self.ledger, self._detailed = ledger, detailed
+        self.display = Display(ledger.plan, ledger.batches)
+        self._breakdowns: list[str] = []
+        """What went wrong in gpuconform itself."""
+
+    @functools.cached_property
+    def closing(self) -> Closing:
+        ended = closing_of(self.ledger, detailed=self._detailed)
+        return dataclasses.replace(ended, lines=[*self._breakdowns, *ended.lines])
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput[_SHARED] = pickle.dumps((os.getpid(), self.ledger.identity))
+        node.workerinput[_SHARED] = pickle.dumps((os.getpid(), self.ledger.identity, self.display.file))
+
+    def pytest_sessionstart(self) -> None:
+        self.display.start()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_report_teststatus(self, config: pytest.Config) -> Generator[None, Any, Any]:
+        """The progress bar takes the place of pytest's dots."""
+        category, letter, word = yield
+        return category, letter if config.get_verbosity() > 0 else "", word
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._breakdowns.append(report.longreprtext)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if packed := getattr(report, _SHARED, None):
             self.ledger.record(pickle.loads(packed))
             # pytest keeps every report, and this one holds the findings' evidence.
             delattr(report, _SHARED)
+        elif report.failed:
+            self._breakdowns.append(f"{report.head_line} broke down:\n{report.longreprtext}")
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        self.ledger.finish()
+        try:
+            self.ledger.finish()
+        finally:
+            self.display.stop()
         # A run that -k cut short is stored as unfinished, but is not red for that.
-        failed = self.ledger.exit_status == 1
+        failed = self.closing.exit_status == 1
         if session.exitstatus == pytest.ExitCode.OK and (failed or not self.ledger.judged_every_target):
             session.exitstatus = (
                 pytest.ExitCode.TESTS_FAILED if failed else pytest.ExitCode.NO_TESTS_COLLECTED
@@ -54,10 +85,12 @@ class Controller:
         if session.exitstatus == pytest.ExitCode.TESTS_FAILED and not failed:
             session.exitstatus = endings.NOT_JUDGED
 
+    @pytest.hookimpl(optionalhook=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         terminalreporter.section("gpuconform")
-        for line in self.ledger.summary(detailed=self._detailed):
+        for line in self.closing.lines:
             terminalreporter.line(line)
+        terminalreporter.line("pytest counts batches, each of one target, toggle and op:")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -83,6 +116,10 @@ def pytest_cmdline_main(config: pytest.Config) -> None:
         raise pytest.UsageError(one_line(error, 4000)) from None
     ledger = controller.ledger
     config.stash[_PLAN], config.stash[_JOB] = ledger.plan, ledger.job
+    config.stash[PROGRESS] = controller.display.file
+    if getattr(option, "tbstyle", None) == "auto":
+        # The summary has each finding once, where pytest would print it for every batch that met it.
+        option.tbstyle, option.reportchars = "no", "N" if option.reportchars == "fE" else option.reportchars
     if not hasattr(option, "numprocesses"):
         return
     jobs = ledger.plan.settings.jobs or _default_jobs(ledger)
@@ -101,7 +138,7 @@ def _default_jobs(ledger: Ledger) -> int:
 
 def pytest_configure(config: pytest.Config) -> None:
     if hasattr(config, "workerinput"):
-        parent, identity = pickle.loads(config.workerinput[_SHARED])
+        parent, identity, config.stash[PROGRESS] = pickle.loads(config.workerinput[_SHARED])
         assert isinstance(identity, Identity)
         die_with_parent(parent)
         plan = config.stash[_PLAN] = Plan(identity.settings)

@@ -1,4 +1,4 @@
-"""Runs the suite as a pytest session of its own."""
+"""Runs the suite as a pytest session of its own, in which pytest itself says nothing."""
 
 import os
 from collections.abc import Sequence
@@ -7,18 +7,21 @@ from pathlib import Path
 import pytest
 
 from gpuconform.app import endings, pytest_plugin
+from gpuconform.app.closing import Closing
 from gpuconform.core.settings import Settings
-from gpuconform.pipeline.ledger import Ledger, begin
+from gpuconform.pipeline.ledger import begin
 
 
-def through_pytest(settings: Settings, more: Sequence[str] = (), *, detailed: bool = False) -> Ledger:
+def through_pytest(settings: Settings, more: Sequence[str] = (), *, detailed: bool = False) -> Closing:
     here = Path(__file__).parent
     # Whatever project the user stands in, none of its pytest configuration applies here.
     os.environ.pop("PYTEST_ADDOPTS", None)
     isolated = ["-c", os.devnull, f"--rootdir={here}", "--noconftest", "--disable-plugin-autoload"]
-    plugins = ["-p", "xdist", "-p", pytest_plugin.__name__, "-p", "no:cacheprovider", "--assert=plain"]
+    plugins = ["-p", "xdist", "-p", pytest_plugin.__name__, "-p", "no:cacheprovider", "-p", "no:terminal"]
     controller = pytest_plugin.Controller(begin(settings), detailed=detailed)
-    arguments = [str(here / "test_conformance.py"), "-q", "-rN", *isolated, *plugins, *more]
-    if pytest.main(arguments, [controller]) == endings.INTERRUPTED:
+    arguments = [str(here / "test_conformance.py"), "--assert=plain", *isolated, *plugins, *more]
+    status = pytest.main(arguments, [controller])
+    print(*controller.closing.lines, sep="\n", flush=True)
+    if status == endings.INTERRUPTED:
         raise KeyboardInterrupt
-    return controller.ledger
+    return controller.closing

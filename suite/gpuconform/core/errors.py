@@ -12,6 +12,7 @@ class BadInput(Exception):
 
 
 USER_ERRORS = (BadInput, BadCase, FeatureError, NoAdapter)
+_MOST_LISTED = 30
 
 
 def one_of(kind: str, name: str, choices: Collection[str]) -> str:
@@ -19,9 +20,16 @@ def one_of(kind: str, name: str, choices: Collection[str]) -> str:
     by_folded = {choice.casefold(): choice for choice in choices}
     if name.strip().casefold() in by_folded:
         return by_folded[name.strip().casefold()]
-    near = difflib.get_close_matches(name, choices, n=1)
-    hint = f" (did you mean {near[0]}?)" if near else ""
-    raise BadInput(f"unknown {kind} {name!r}{hint}; choose from {', '.join(choices)}")
+    near = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    hint = f" (did you mean {by_folded[near[0]]}?)" if near else ""
+    is_few = len(choices) <= _MOST_LISTED
+    listed = f"choose from {', '.join(choices)}" if is_few else f"the nearest are {nearest(name, choices)}"
+    raise BadInput(f"unknown {kind} {name!r}{hint}; {listed}")
+
+
+def nearest(name: str, choices: Collection[str]) -> str:
+    by_folded = {choice.casefold(): choice for choice in choices}
+    return ", ".join(map(by_folded.__getitem__, difflib.get_close_matches(name.casefold(), by_folded, 5, 0)))
 
 
 def one_line(text: object, limit: int = 2000) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 class Selection:
     cases: str = ""
     """The user's own, in place of the catalogue."""
+    families: tuple[str, ...] = ()
     hunt: bool = False
     op: tuple[str, ...] = ()
     case: str = ""

@@ -14,10 +14,13 @@ JOIN = 0
 @dataclass(frozen=True)
 class Settings:
     targets: tuple[str, ...] = ("reference",)
+    baseline: str | None = None
+    """One of the targets, with which the others are compared."""
     ops: tuple[str, ...] = ()
     case: str | None = None
     profile: str = "quick"
     cases_folder: Path | None = None
+    families: tuple[Path, ...] = ()
     shard: tuple[int, int] = (1, 1)
     jobs: int | None = None
     options: tuple[tuple[str, str], ...] = ()

@@ -21,6 +21,8 @@ class Tally:
     notes: list[str] = field(default_factory=list)
     refusal: str = ""
     """The first reason why a step gave nothing to judge."""
+    unsupported: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """Results, by op and reason."""
 
     @staticmethod
     def of(
@@ -40,6 +42,11 @@ class Tally:
             ],
             notes,
             next((verdict.message for verdict in verdicts if not verdict.status.is_judged), ""),
+            Counter(
+                (a.result.case.op, a.result.verdict.message)
+                for a in assessed
+                if a.result.status is Status.UNSUPPORTED
+            ),
         )
 
     def add(self, other: "Tally") -> None:
@@ -49,6 +56,7 @@ class Tally:
         self.findings += other.findings
         self.unexpected_passes += other.unexpected_passes
         self.notes += other.notes
+        self.unsupported += other.unsupported
         self.refusal = self.refusal or other.refusal
 
     @property

@@ -1,6 +1,6 @@
 """What one process of a run holds while it works through batches."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from gpuconform.analysis import known, signatures
@@ -49,6 +49,7 @@ class Job:
             for name in plan.targets
         }
         self.known = {name: self._expectations(name) for name in plan.targets}
+        self.on_results: Callable[[int], object] = lambda count: None
         self._op = ""
         self._examiners: dict[tuple[str, str], Examiner] = {}
 

@@ -20,7 +20,7 @@ from gpuconform.core.tally import Tally
 from gpuconform.execution import canary
 from gpuconform.execution.workers import Workers
 from gpuconform.oracle.client import Oracle
-from gpuconform.pipeline import stages
+from gpuconform.pipeline import stages, starting
 from gpuconform.pipeline.job import Identity, Job, witness_of
 from gpuconform.planning.plan import MIXED, Batch, Plan
 from gpuconform.planning.sources import Source
@@ -40,11 +40,13 @@ def new_run_id() -> str:
 
 def begin(settings: Settings, source: Source | None = None, oracle: Oracle | None = None) -> "Ledger":
     """Checks everything that the user gave before it writes anything."""
-    started_at, plan, store = datetime.now(UTC), Plan(settings, source), Store(settings.store)
+    started_at, store = datetime.now(UTC), Store(settings.store)
     if settings.subgroup_size:
         os.environ.update(adapter.subgroup_variables(settings.subgroup_size))
     workers = Workers(settings.step_timeout)
     try:
+        settings, unstarted = starting.without_unstartable(settings, workers)
+        plan = Plan(settings, source)
         # They start up while the batches are planned.
         for target in plan.targets.values():
             workers.start(target)
@@ -54,6 +56,7 @@ def begin(settings: Settings, source: Source | None = None, oracle: Oracle | Non
         for name, description in found.items():
             _vet(job, name, description)
         ledger = Ledger(job, store, batches, started_at)
+        ledger.unstarted = unstarted
         ledger.claim()
     except BaseException:
         workers.close()
@@ -79,6 +82,7 @@ class Ledger:
         self.store, self.batches = store, batches
         self.totals = {name: Tally(name) for name in job.plan.targets}
         self.finished = False
+        self.unstarted: dict[str, str] = {}
         self._batches_left = len(batches)
         self._started_at, self._saved = started_at, time.monotonic()
 
@@ -152,11 +156,12 @@ class Ledger:
 
     @property
     def judged_every_target(self) -> bool:
-        return all(total.judged_any for total in self.totals.values())
+        return not self.unstarted and all(total.judged_any for total in self.totals.values())
 
     def summary(self, *, detailed: bool = False) -> Iterator[str]:
         for target, total in self.totals.items():
             yield from terminal.summarize(total, self.identity.found[target], detailed=detailed)
+        yield from terminal.describe_unstarted(self.unstarted)
         yield f"run {self.identity.run_id} in {self.store.name}{'' if self.finished else ' (unfinished)'}"
 
     def _save(self) -> None:

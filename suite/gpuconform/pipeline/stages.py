@@ -47,6 +47,7 @@ def assess_and_store(job: Job, batch: Batch, trials: Iterable[list[Result]]) -> 
         assessed += (fresh := assessor.assess(results))
         mixed = batch.op == MIXED and not any(result.trial.against_cold for result in results)
         writer.add([shared | {"mixed": mixed} | rows.result_row(assessment) for assessment in fresh])
+        job.on_results(len(fresh))
     writer.flush()
     return assessed
 
@@ -77,7 +78,7 @@ def _finding_row(job: Job, batch: Batch, finding: Finding) -> Row:
     row = job.identity.origin(batch.target) | rows.finding_row(finding, examiner.executor.toggle)
     return row | {
         "replay": replay_command(
-            job.plan.settings, batch.target, batch.toggle, smallest.steps, row["expected"]
+            job.plan.settings, batch.target, batch.toggle, smallest.steps, smallest.status.fails
         ),
         "evidence": pack(evidence.collect(smallest, examiner, job.identity.found[batch.target])),
     }

@@ -39,7 +39,7 @@ class Plan:
         self._replay = tuple(Step.parse(text, self.source.find) for text in settings.replay)
         every_toggle = list(dict.fromkeys(name for toggles in self.toggles.values() for name in toggles))
         self._toggle_names = [one_of("toggle", name, every_toggle) for name in settings.toggles]
-        self._ops = self._selected_ops()
+        self.ops = self._selected_ops()
 
     def _selected_ops(self) -> list[str]:
         every = self.source.ops()
@@ -52,7 +52,7 @@ class Plan:
 
     def cases_of(self, op: str) -> list[Case]:
         if op == MIXED:
-            others = (self.cases_of(other) for other in self._ops if other != MIXED)
+            others = (self.cases_of(other) for other in self.ops if other != MIXED)
             return [case for cases in others for case in cases if case.is_base and _is_small(case)]
         return list(dict.fromkeys([*self.source.cases_of(op), *filter(None, [self._named])]))
 
@@ -61,7 +61,7 @@ class Plan:
         chosen = self._toggle_names or ([DEFAULT] if self._replay else None)
         batches = [
             Batch(target, toggle, op)
-            for op in self._ops
+            for op in self.ops
             for target, toggles in self.toggles.items()
             for toggle in toggles
             if chosen is None or toggle in chosen
@@ -81,8 +81,9 @@ class Plan:
         settings = self.settings
         return Selection(
             cases=self.source.name,
+            families=tuple(path.name for path in settings.families),
             hunt=settings.hunt_only,
-            op=tuple(self._ops) if settings.ops else (),
+            op=tuple(self.ops) if settings.ops else (),
             case=self._named.id if self._named else "",
             mode=tuple(sorted(settings.modes)),
             toggle=tuple(sorted(self._toggle_names)),

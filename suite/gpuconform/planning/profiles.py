@@ -40,8 +40,11 @@ def cases_of(op: str, profile: str, seed: int | None) -> list[Case]:
     families = catalogue.families_of(op)
     declared = [case for family in families for case in family.cases] if profile != "quick" else []
     cases = [*declared, *catalogue.node_tests_of(op)] if declared else _sample(op)
-    drawn = [] if seed is None else [c for family in families for c in family.drawn(seed, _DRAWN_PER_FAMILY)]
-    return [*cases, *drawn]
+    return [*cases, *drawn(families, seed)]
+
+
+def drawn(families: Sequence[Family], seed: int | None) -> list[Case]:
+    return [] if seed is None else [c for family in families for c in family.drawn(seed, _DRAWN_PER_FAMILY)]
 
 
 @functools.cache

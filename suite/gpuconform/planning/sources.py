@@ -6,9 +6,10 @@ from collections.abc import Iterable
 
 from gpuconform.core.errors import one_of
 from gpuconform.core.settings import Settings
-from gpuconform.planning import profiles
+from gpuconform.planning import own_families, profiles
 from gpuconform_cases import catalogue, folders
 from gpuconform_cases.case import Case
+from gpuconform_cases.family import Family
 
 
 class Source(ABC):
@@ -27,18 +28,28 @@ class Source(ABC):
 
 
 class Catalogue(Source):
-    def __init__(self, profile: str, seed: int | None) -> None:
+    def __init__(self, profile: str, seed: int | None, own: Iterable[Family] = ()) -> None:
+        """No profile samples a user's `own` families."""
         self.name, self.profile = "", profiles.PROFILES[profile]
+        self._own, self._seed = {family.id: family for family in own}, seed
         self._cases_of = functools.cache(lambda op: profiles.cases_of(op, profile, seed))
 
     def ops(self) -> list[str]:
-        return catalogue.ops()
+        return sorted({*catalogue.ops(), *(family.op for family in self._own.values())})
+
+    def families_of(self, op: str) -> list[Family]:
+        return [*catalogue.families_of(op), *self._own_of(op)]
 
     def cases_of(self, op: str) -> list[Case]:
-        return self._cases_of(op)
+        own = self._own_of(op)
+        return [*self._cases_of(op), *(c for f in own for c in f.cases), *profiles.drawn(own, self._seed)]
+
+    def _own_of(self, op: str) -> list[Family]:
+        return [family for family in self._own.values() if family.op == op]
 
     def find(self, case_id: str) -> Case:
-        return catalogue.find(case_id)
+        family_id, _, changes = case_id.strip().partition(":")
+        return self._own[family_id].parse(changes) if family_id in self._own else catalogue.find(case_id)
 
 
 class GivenCases(Source):
@@ -60,5 +71,6 @@ class GivenCases(Source):
 
 def named_in(settings: Settings) -> Source:
     if settings.cases_folder is None:
-        return Catalogue(settings.profile, settings.seed)
+        own = [family for path in settings.families for family in own_families.load(path)]
+        return Catalogue(settings.profile, settings.seed, own)
     return GivenCases(str(settings.cases_folder), folders.load_all(settings.cases_folder))

@@ -47,7 +47,7 @@ def _tables() -> Iterator[str]:
 
 
 def _row(fault: known.Fault, kinds: set[str]) -> str:
-    command = replay_command(Settings(), "ort", fault.toggle, fault.witness, is_known=False)
+    command = replay_command(Settings(), "ort", fault.toggle, fault.witness, ignoring_known=False)
     reason = f"{fault.reason} ([report]({fault.link}))" if fault.link else fault.reason
     cells = fault.name, reason, ", ".join(sorted(kinds)), ", ".join(fault.seen_on)
     return f"| {' | '.join(cells)} | `{command.partition('--target ort ')[2]}` |"

@@ -1,6 +1,9 @@
 """What a run says in the terminal."""
 
-from collections.abc import Iterator
+import re
+import textwrap
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 
 from gpuconform.core.configuration import Description
 from gpuconform.core.errors import one_line
@@ -9,7 +12,9 @@ from gpuconform.core.tally import Tally
 from gpuconform.store.files import Row
 
 _DIFF_LINES = 14
-_SHOWN_NOTES = 10
+_SHOWN_NOTES, _SHOWN_REASONS, _SHOWN_OPS = 10, 5, 4
+_KNOWN_WITH_REASONS = 12
+_WIDTH = 110
 
 
 def describe_finding(row: Row) -> Iterator[str]:
@@ -39,21 +44,50 @@ def describe_failures(tally: Tally) -> Iterator[str]:
     yield from map(one_line, tally.unexpected_passes)
 
 
+def describe_unstarted(problems: Mapping[str, str]) -> Iterator[str]:
+    return (f"{name} could not start: {one_line(problem, 600)}" for name, problem in problems.items())
+
+
 def summarize(total: Tally, found: Description, *, detailed: bool = False) -> Iterator[str]:
-    """With `detailed`, every finding in full. Otherwise a line for each new one, and a count of the known."""
+    """Each new finding in full, and each known one by name. With `detailed`, those in full too."""
     yield f"{total.target} ({found.version}) on {found.environment}"
+    yield from (f"  {line}" for line in _particulars(total, detailed))
+
+
+def _particulars(total: Tally, detailed: bool) -> Iterator[str]:
     counts = [f"{total.counts[status]} {status}" for status in Status if total.counts[status]]
-    yield f"  {', '.join(counts) or 'no results'}"
+    yield ", ".join(counts) or "no results"
     if total.open_results:
-        yield f"  {total.open_results} of them differ only where WGSL leaves the result open"
+        yield f"{total.open_results} of them differ only where WGSL leaves the result open"
+    yield from _why_unsupported(total.unsupported)
+    known = [row for row in total.findings if row["expected"]]
+    yield from (line for row in known for line in describe_finding(row)) if detailed else _by_name(known)
     for row in total.findings:
-        if detailed:
-            yield from (f"  {line}" for line in describe_finding(row))
-        elif not row["expected"]:
-            yield f"  NEW {row['kind']} {row['finding_id']}: {one_line(row['summary'], 200)}"
-    if known := [row for row in total.findings if row["expected"]]:
-        yield f"  {len(known)} known finding(s), in {', '.join(sorted({row['op'] for row in known}))}"
-    yield from (f"  UNEXPECTED PASS {one_line(line, 300)}" for line in total.unexpected_passes)
-    yield from (f"  note: {one_line(note, 300)}" for note in total.notes[:_SHOWN_NOTES])
+        if not row["expected"]:
+            headline, *details = describe_finding(row)
+            yield from (f"NEW {headline}", *details)
+    yield from (f"UNEXPECTED PASS {one_line(line, 300)}" for line in total.unexpected_passes)
+    yield from (f"note: {one_line(note, 300)}" for note in total.notes[:_SHOWN_NOTES])
     if not total.judged_any:
-        yield f"  nothing could be judged: {one_line(total.refusal or 'no trial ran', 400)}"
+        yield f"nothing could be judged: {one_line(total.refusal or 'no trial ran', 400)}"
+
+
+def _by_name(known: list[Row]) -> Iterator[str]:
+    if len(known) <= _KNOWN_WITH_REASONS:
+        yield from (f"known {row['finding_id']}: {one_line(row['reason'], 200)}" for row in known)
+    else:
+        names = f"{len(known)} known faults: {', '.join(one_line(row['finding_id']) for row in known)}"
+        yield from textwrap.wrap(names, _WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+
+
+def _why_unsupported(results: Counter[tuple[str, str]]) -> Iterator[str]:
+    by_reason: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for (op, message), count in results.items():
+        by_reason[one_line(re.sub(rf"^{re.escape(op)}\b", "the op", message), 120)][op] += count
+    ranked = sorted(by_reason.items(), key=lambda item: -item[1].total())
+    for reason, ops in ranked[:_SHOWN_REASONS]:
+        more = f" and {len(ops) - _SHOWN_OPS} more" if len(ops) > _SHOWN_OPS else ""
+        named = one_line(", ".join(op for op, _ in ops.most_common(_SHOWN_OPS)), 200)
+        yield f"{ops.total()} unsupported: {reason} ({named}{more})"
+    if rest := sum(ops.total() for _, ops in ranked[_SHOWN_REASONS:]):
+        yield f"{rest} unsupported for other reasons"

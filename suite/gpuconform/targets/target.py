@@ -66,6 +66,7 @@ class Target(ABC):
         """What its makers ask of a bug report, by heading, after the description and the reproduction."""
         return {}
 
-    def releases(self) -> list[str]:
+    @classmethod
+    def releases(cls) -> list[str]:
         """The published versions that `kind@` takes, oldest first. `bisect` searches them."""
         return []

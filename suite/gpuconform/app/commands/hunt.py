@@ -32,4 +32,4 @@ def run(arguments: argparse.Namespace) -> int:
         toggles=("default",),
         hunt_only=True,
     )
-    return through_pytest(settings, ["--tb=no"], detailed=True).exit_status
+    return through_pytest(settings, detailed=True).exit_status

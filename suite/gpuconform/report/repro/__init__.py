@@ -8,6 +8,7 @@ import jinja2
 import onnx
 
 from gpuconform.core.errors import BadInput
+from gpuconform.core.status import Status
 from gpuconform.report.repro import typed_outputs
 from gpuconform.store import evidence, rows
 from gpuconform.store.files import Row
@@ -29,7 +30,8 @@ def files(finding: Row) -> dict[str, bytes]:
     target = registry.resolve(name) if registry.is_installed(name) else None
     own = target.reproduction(stored, f"{finding['kind']} on {name}: {finding['summary']}") if target else {}
     arguments = shlex.split(finding["replay"])[1:]
-    replay = _render("replay.py.jinja", arguments=[*arguments, "--no-expectations"])
+    ignoring_known = ["--no-expectations"] if Status(stored.status).fails else []
+    replay = _render("replay.py.jinja", arguments=[*arguments, *ignoring_known])
     steps = steps_of(stored)
     script = own.get("repro.py", b"").decode()
     report = _render(

@@ -88,8 +88,9 @@ class Jsep(Target):
     def _version_in(self, evidence: Evidence) -> str:
         return evidence.versions.get(release.PACKAGE, self.release)
 
-    def releases(self) -> list[str]:
-        return release.releases(self.provider)
+    @classmethod
+    def releases(cls) -> list[str]:
+        return release.releases(cls.provider)
 
 
 class Web(Jsep):

@@ -86,5 +86,6 @@ class Ort(Target):
     def _is_release(self) -> bool:
         return not self.release or build.is_version(self.release)
 
-    def releases(self) -> list[str]:
+    @classmethod
+    def releases(cls) -> list[str]:
         return build.releases()

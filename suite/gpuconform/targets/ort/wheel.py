@@ -29,7 +29,8 @@ class OrtWheel(Ort):
             raise BadInput(f"{binaries.parents[1]} is incomplete; delete it, and it is fetched again")
         return build.of_library(library, self.release)
 
-    def releases(self) -> list[str]:
+    @classmethod
+    def releases(cls) -> list[str]:
         return build.releases(build.WHEEL)
 
 

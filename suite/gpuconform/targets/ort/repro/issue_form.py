@@ -1,7 +1,7 @@
 """The fields of ONNX Runtime's issue templates, in their order, with the choices that they offer."""
 
 from gpuconform.core.evidence import Evidence
-from gpuconform.targets.ort.build import DISTRIBUTION
+from gpuconform.targets.ort.build import DISTRIBUTION, WHEEL
 
 _UNKNOWN = "Other / Unknown"
 _PLATFORMS = {"Linux": "Linux", "Windows": "Windows", "Darwin": "Mac"}
@@ -10,15 +10,16 @@ _ARCHITECTURES = {"x86_64": "X64", "amd64": "X64", "aarch64": "ARM64", "arm64": 
 
 def general(evidence: Evidence, *, is_release: bool) -> dict[str, str]:
     machine, versions = evidence.machine, evidence.versions
+    provider = WHEEL if WHEEL in versions else DISTRIBUTION
     return {
         "Urgency": "",
         "Platform": _PLATFORMS.get(machine.get("system", ""), _UNKNOWN),
         "OS Version": machine.get("release", _UNKNOWN),
-        **_installation(versions.get("onnxruntime", _UNKNOWN), is_release),
+        **_installation(versions.get(WHEEL) or versions.get("onnxruntime", _UNKNOWN), is_release),
         "ONNX Runtime API": "Python",
         "Architecture": _ARCHITECTURES.get(machine.get("architecture", "").lower(), _UNKNOWN),
         "Execution Provider": _UNKNOWN,
-        "Execution Provider Library Version": f"WebGPU, {DISTRIBUTION} {versions.get(DISTRIBUTION, '')}",
+        "Execution Provider Library Version": f"WebGPU, {provider} {versions.get(provider, '')}",
     }
 
 

@@ -13,7 +13,7 @@ from gpuconform.core.program import Load, Put, Read, Run
 from gpuconform.core.status import Status
 from gpuconform.store.evidence import paths_in, tensor_path
 from gpuconform.targets.ort import errors
-from gpuconform.targets.ort.build import DISTRIBUTION
+from gpuconform.targets.ort.build import DISTRIBUTION, WHEEL
 from gpuconform.targets.ort.options import OPTIMIZATION, OPTIMIZATION_LEVELS
 from gpuconform.targets.ort.repro import literals, tolerance
 from gpuconform.targets.ort.repro.templates import render
@@ -133,6 +133,7 @@ def _script(writer: _Writer, options: Options, is_release: bool) -> str:
         lavapipe=evidence.adapter == "llvmpipe" and driver.software_prefix().name,
         level=OPTIMIZATION_LEVELS.get(options.get(OPTIMIZATION, "")),
         options={key: value for key, value in options.items() if key != OPTIMIZATION},
+        is_plugin=WHEEL not in evidence.versions,
         is_resident=is_resident,
         reads_files=writer.reads_files,
         # A replay needs the run that it recorded, so there a failure of the history counts too.

@@ -1,0 +1,88 @@
+"""How a run ends: what it says, and its exit status."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from gpuconform.core.errors import one_line
+from gpuconform.core.settings import DEFAULT_STORE
+from gpuconform.pipeline.ledger import Ledger
+from gpuconform.planning.plan import MIXED, Plan
+from gpuconform.planning.sources import Catalogue
+from gpuconform.report import terminal
+from gpuconform.targets import registry
+
+_OPS_NAMED = 4
+
+
+@dataclass(frozen=True)
+class Closing:
+    lines: list[str]
+    exit_status: int
+
+
+def closing_of(ledger: Ledger, *, detailed: bool) -> Closing:
+    scope = list(_scope(ledger.plan))
+    if ledger.plan.settings.baseline is None:
+        return Closing([*scope, *ledger.summary(detailed=detailed), *_next(ledger)], ledger.exit_status)
+    compared = _against_baseline(ledger, ledger.plan.settings.baseline)
+    return Closing([*scope, *compared.lines], compared.exit_status)
+
+
+def _scope(plan: Plan) -> Iterator[str]:
+    settings, ops = plan.settings, [op for op in plan.ops if op != MIXED]
+    if not plan.hunts:
+        return
+    taken = sum(len(plan.cases_of(op)) for op in ops)
+    named = ", ".join(ops) if len(ops) <= _OPS_NAMED else f"{len(ops)} ops"
+    share = "" if settings.shard == (1, 1) else ", shard {}/{}".format(*settings.shard)
+    narrowed = "".join(f", only {', '.join(names)}" for names in (settings.modes, settings.toggles) if names)
+    if not isinstance(plan.source, Catalogue):
+        yield f"{taken:,} case(s) of {one_line(plan.source.name)}{narrowed}{share}"
+    elif settings.profile == "quick":
+        declared = sum(len(family.cases) for op in ops for family in plan.source.families_of(op))
+        yield f"profile quick: a sample of {taken:,} from the {declared:,} cases of {named}{narrowed}{share}"
+    else:
+        yield f"profile {settings.profile}: all {taken:,} cases of {named}{narrowed}{share}"
+
+
+def _next(ledger: Ledger) -> Iterator[str]:
+    settings = ledger.plan.settings
+    store = [] if settings.store == DEFAULT_STORE else ["--store", ledger.store.name]
+    findings = [row for total in ledger.totals.values() for row in total.findings]
+    if shown := [row for row in findings if not row["expected"]] or (findings if settings.replay else []):
+        finding_id = shown[0]["finding_id"]
+        yield f"next: {shlex.join(['gpuconform', 'repro', finding_id, '--out', finding_id, *store])}"
+    elif not ledger.judged_every_target:
+        yield "next: gpuconform doctor" if ledger.unstarted else "next: gpuconform cases, to choose others"
+    elif settings.profile == "quick" and ledger.plan.hunts and not ledger.plan.source.name:
+        yield "next: the same command with --profile full, for the cases that were left out"
+    else:
+        yield f"next: {shlex.join(['gpuconform', 'dashboard', *store])}"
+
+
+def _against_baseline(ledger: Ledger, baseline: str) -> Closing:
+    from gpuconform.report import baseline as difference
+    from gpuconform.store.reader import Reader
+
+    run, baseline = f"run {ledger.identity.run_id} in {ledger.store.name}", registry.resolve(baseline).name
+    if not ledger.finished:
+        return Closing([f"{run} is unfinished, so nothing was compared"], 2)
+    reader = Reader(ledger.store)
+    here = {(name, found.environment) for name, found in ledger.identity.found.items()}
+    parts = {p.target: p for p in reader.run(ledger.identity.run_id) if (p.target, p.environment) in here}
+    lines, broke = [], False
+    for name in [name for name in ledger.totals if name != baseline] or [baseline]:
+        by_chance = [fault.name for fault in ledger.job.known[name].faults.values() if fault.garbage]
+        found = difference.between(reader, parts[baseline], parts[name], by_chance)
+        broke |= found.broke
+        results = f"{ledger.totals[name].counts.total():,} results"
+        outcome = "something broke" if found.broke else "nothing broke" if found.lines else "nothing differs"
+        lines += [f"{name} against {baseline}, in {results}: {outcome}", *(f"  {x}" for x in found.lines)]
+    lines += (
+        f"{name}: nothing could be judged: {one_line(total.refusal, 400)}"
+        for name, total in ledger.totals.items()
+        if not total.judged_any
+    )
+    lines += (*terminal.describe_unstarted(ledger.unstarted), run)
+    return Closing(lines, 1 if broke else 0 if ledger.judged_every_target else 2)

@@ -1,0 +1,91 @@
+"""How far a run has come. Each of its processes appends a byte to one file for each unit of work done."""
+
+import os
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from tqdm import tqdm
+
+from gpuconform.core.configuration import DEFAULT
+from gpuconform.planning.plan import MIXED, Batch, Plan
+
+_UNITS_PER_CASE = 8
+_SECONDS_BETWEEN_LOOKS, _SECONDS_BETWEEN_LINES = 0.5, 20
+_BAR = "{percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left"
+_LINE = "{percentage:.0f}% done in {elapsed}, about {remaining} left"
+
+
+def units_of(plan: Plan, batch: Batch) -> int:
+    """A guess at its work. Under a toggle, or among other ops, a case runs just once."""
+    cases = len(plan.cases_of(batch.op))
+    if batch.toggle == DEFAULT:
+        return cases if batch.op == MIXED else cases * _UNITS_PER_CASE
+    return 1 + min(cases, plan.source.profile.toggled or cases)
+
+
+class Meter:
+    """Reports one batch, as its results come in."""
+
+    def __init__(self, file: Path, plan: Plan, batch: Batch) -> None:
+        self._file, self._units = file, units_of(plan, batch)
+        self._planned = sum(len(step.cases) for trial in plan.trials(batch) for step in trial.steps)
+        self._results = self._reported = 0
+
+    def count(self, results: int) -> None:
+        self._results += results
+        # The last unit is for the hunt and the shrinking.
+        self._report(min(self._units - 1, self._units * self._results // max(1, self._planned)))
+
+    def finish(self) -> None:
+        self._report(self._units)
+
+    def _report(self, units: int) -> None:
+        if units > self._reported:
+            with self._file.open("ab") as file:
+                file.write(bytes(units - self._reported))
+            self._reported = units
+
+
+class Display:
+    """A bar on a terminal. Anywhere else, and under CI, a plain line now and then."""
+
+    def __init__(self, plan: Plan, batches: Iterable[Batch]) -> None:
+        self._total = sum(units_of(plan, batch) for batch in batches)
+        self._folder = tempfile.TemporaryDirectory()
+        self.file = Path(self._folder.name, "progress")
+        self.file.touch()
+        self._ended = threading.Event()
+        self._thread = threading.Thread(target=self._show, daemon=True)
+
+    def start(self) -> None:
+        # pytest takes over the standard streams while a batch runs.
+        self._stream = os.fdopen(os.dup(2), "w", encoding=sys.stderr.encoding, errors="replace")
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._ended.set()
+        if self._thread.is_alive():
+            self._thread.join()
+        self._folder.cleanup()
+
+    def _show(self) -> None:
+        with self._stream:
+            (self._bar if self._stream.isatty() and not os.environ.get("CI") else self._lines)()
+
+    def _bar(self) -> None:
+        looks = {"bar_format": _BAR, "leave": False, "dynamic_ncols": True, "smoothing": 0, "miniters": 0}
+        with tqdm(total=self._total, file=self._stream, **looks) as bar:
+            while not self._ended.wait(_SECONDS_BETWEEN_LOOKS):
+                bar.update(self.file.stat().st_size - bar.n)
+
+    def _lines(self) -> None:
+        started = time.monotonic()
+        while not self._ended.wait(_SECONDS_BETWEEN_LINES):
+            done, elapsed = self.file.stat().st_size, time.monotonic() - started
+            print(
+                tqdm.format_meter(done, self._total, elapsed, bar_format=_LINE), file=self._stream, flush=True
+            )

@@ -1,0 +1,59 @@
+"""What `run` prints, alone and against a baseline."""
+
+import shlex
+import time
+from collections import Counter
+
+import pytest
+
+from gpuconform.app import progress
+from gpuconform.core.configuration import Description
+from gpuconform.core.settings import Settings
+from gpuconform.core.tally import Tally
+from gpuconform.planning.plan import Batch, Plan
+from gpuconform.report import terminal
+from suite_helpers import gpuconform
+
+COLLISION = [f"--replay=DequantizeLinear/per_tensor:shape={extent}" for extent in (7, 8)]
+
+
+def test_what_the_baseline_gets_right_has_broken(tmp_path):
+    done = gpuconform("run", "--target", "ort@0.4.0", "--baseline", "ort@0.5.0", *COLLISION, cwd=tmp_path)
+    assert done.returncode == 1, done.stdout + done.stderr
+    assert done.stdout.count("BROKE collision") == 1
+    assert "pass -> state_dependent: DequantizeLinear/per_tensor:shape=8" in done.stdout
+    [replay] = [line.partition("replay: ")[2] for line in done.stdout.splitlines() if "replay: " in line]
+    again = gpuconform(*shlex.split(replay)[1:], cwd=tmp_path)
+    assert (again.returncode, again.stdout.count("NEW collision")) == (1, 1)
+    assert again.stdout.splitlines()[-1].startswith("next: gpuconform repro ")
+
+
+def test_a_fault_on_both_sides_is_no_difference_and_a_target_that_cannot_start_stops_no_other(tmp_path):
+    targets = ["--target", "ort", "--target", "ort@no/such/build", "--baseline", "ort@0.5.0"]
+    steps = ["--replay=BiasAdd/channels", "--replay=BiasAdd/channels:channels=1"]
+    done = gpuconform("run", *targets, *steps, "--no-expectations", cwd=tmp_path)
+    same, unstarted, _ = done.stdout.splitlines()
+    assert (same, done.returncode) == ("ort against ort@0.5.0, in 2 results: nothing differs", 2)
+    assert unstarted.startswith("ort@no/such/build could not start")
+
+
+def test_reasons_for_unsupported_are_grouped_across_ops():
+    reasons = Counter({(op, f"{op} fell back to the CPU"): count for op, count in (("Det", 2), ("Abs", 3))})
+    lines = terminal.summarize(Tally("t", unsupported=reasons), Description("1", "a", "d", None))
+    assert "  5 unsupported: the op fell back to the CPU (Abs, Det)" in lines
+
+
+@pytest.mark.parametrize(("results", "shown"), [(0, "0% done"), (10_000, "% done"), (None, "100% done")])
+def test_off_a_terminal_progress_is_plain_lines(results, shown, monkeypatch, capfd):
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0.01)
+    plan, batch = Plan(Settings(ops=("Neg",))), Batch("reference", "default", "Neg")
+    display = progress.Display(plan, [batch])
+    meter = progress.Meter(display.file, plan, batch)
+    meter.finish() if results is None else meter.count(results)
+    display.start()
+    printed, deadline = "", time.monotonic() + 30
+    while "\n" not in printed and time.monotonic() < deadline:
+        printed += capfd.readouterr().err
+    display.stop()
+    assert shown in printed
+    assert ("\r" in printed, "100%" in printed) == (False, results is None)
