@@ -5,8 +5,9 @@ import functools
 import importlib
 import pkgutil
 import statistics
+from types import ModuleType
 
-from gpuconform_cases import families, node_tests
+from gpuconform_cases import families, node_tests, standard
 from gpuconform_cases.case import Case
 from gpuconform_cases.definitions import DEFINITIONS, Definition
 from gpuconform_cases.errors import BadCase
@@ -15,8 +16,7 @@ from gpuconform_cases.family import FAMILIES, Family
 
 @functools.cache
 def all_families() -> dict[str, Family]:
-    for module in pkgutil.walk_packages(families.__path__, f"{families.__name__}."):
-        importlib.import_module(module.name)
+    _import_all(families)
     return dict(sorted(FAMILIES.items()))
 
 
@@ -28,10 +28,17 @@ def families_of(op: str) -> list[Family]:
     return [family for family in all_families().values() if family.op == op]
 
 
+@functools.cache
 def definition_of(domain: str, op_type: str) -> Definition | None:
-    # Definitions stand beside their families.
+    _import_all(standard)
+    # Those of other ops stand beside their families.
     all_families()
-    return DEFINITIONS.get(f"{domain}.{op_type}" if domain else op_type)
+    return DEFINITIONS.get(op_type if domain in ("", "ai.onnx") else f"{domain}.{op_type}")
+
+
+def _import_all(package: ModuleType) -> None:
+    for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+        importlib.import_module(module.name)
 
 
 def node_tests_of(op: str) -> list[Case]:

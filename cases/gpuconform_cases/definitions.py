@@ -1,4 +1,4 @@
-"""What ops outside the ONNX standard mean, in numpy.
+"""What ops mean, in numpy.
 
 A definition is the op's second opinion, and its oracle where the CPU provider has no kernel.
 """
@@ -15,7 +15,10 @@ DEFINITIONS: dict[str, Definition] = {}
 
 
 def defines(*ops: str) -> Callable[[_Definition], _Definition]:
-    """Inputs arrive by position, floats as float64 and None where omitted, and attributes by name."""
+    """Inputs arrive by position, floats as float64 and None where omitted, and attributes by name.
+
+    A parameter named `opset` gets the version of the standard domain.
+    """
 
     def declare(function: _Definition) -> _Definition:
         DEFINITIONS.update(dict.fromkeys(ops, function))

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 
 from gpuconform.core.settings import FEATURE_LISTS
 from gpuconform_cases.case import Case
@@ -62,10 +63,17 @@ class Toggle:
 
 @dataclass(frozen=True)
 class Precision:
-    """What a target promises of its arithmetic, beyond what WGSL does."""
+    """What a target declares of its arithmetic, where that is not simply WGSL's."""
 
-    f32_sums: bool = False
-    """Sums of f16 are accumulated in f32."""
+    f32_sums: tuple[str, ...] = ()
+    """Patterns of the ops that accumulate sums of f16 in f32. A contrib op is named with its domain."""
+    sines_beyond_pi: bool = False
+    """Sin, Cos and Tan reduce their argument with care. WGSL bounds them only within ±π."""
+    int8_expert_depth: int = 0
+    """If not 0, QMoE may round activations to int8 in a product whose depth is a multiple of this."""
+
+    def sums_in_f32(self, op: str) -> bool:
+        return any(fnmatchcase(op, pattern) for pattern in self.f32_sums)
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,8 @@ class Truth:
     """Why it lacks outputs, or bounds."""
     refused: bool = False
     """The CPU provider took the model or its inputs to be invalid."""
+    dissent: "Truth | None" = None
+    """What numpy says instead, where it disagrees and no settlement says who is right."""
 
 
 class Flaw(StrEnum):

@@ -25,7 +25,7 @@ class Examiner:
         return Truth() if step.case.must_reject else self._oracle.truth(step.case, step.draw, self.promised)
 
     def second_opinion(self, step: Step) -> Truth:
-        return self._oracle.second_opinion(step.case, step.draw, self.promised)
+        return self._oracle.in_numpy(step.case, step.draw)
 
     def alone(self, step: Step) -> Result:
         """One case from a cold cache."""
@@ -76,9 +76,6 @@ class Examiner:
         truth = self.truth(step) if is_error or not seen.failure else Truth()
         answer = judge.Answer(seen, truth, step.case.must_reject)
         verdict = judge.decide(judge.AGAINST_THE_ORACLE, answer)
-        if verdict.flaws:
-            answer = replace(answer, second_opinion=self.second_opinion(step))
-            verdict = judge.decide(judge.AGAINST_THE_ORACLE, answer)
         return seen, verdict
 
     def _after_other_work(self, trial: Trial, index: int, case: Case, seen: Observation) -> Result:

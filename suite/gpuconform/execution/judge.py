@@ -22,7 +22,6 @@ class Answer:
     seen: Observation
     truth: Truth
     must_reject: bool = False
-    second_opinion: Truth | None = None
 
     @property
     def is_error(self) -> bool:
@@ -68,7 +67,7 @@ def _not_tensors(answer: Answer) -> Verdict:
 
 
 def _by_its_numbers(answer: Answer) -> Verdict:
-    verdict = held_to(answer.seen.outputs or [], answer.truth, answer.second_opinion)
+    verdict = held_to(answer.seen.outputs or [], answer.truth)
     return replace(verdict, oracle=answer.truth.source)
 
 
@@ -122,9 +121,7 @@ def difference(seen: Observation, cold: Observation, truth: Truth) -> str:
         return ""
     verdict = compare(seen.outputs, cold.outputs, [0.0] * len(cold.outputs))
     if verdict.status is Status.MISMATCH and truth.bounds is not None:
-        if seen.sums_in_any_order and all(
-            held_to(y, truth).status is Status.PASS for y in (seen.outputs, cold.outputs)
-        ):
+        if seen.sums_in_any_order and not any(held_to(y, truth).flaws for y in (seen.outputs, cold.outputs)):
             return ""
         open_only = [np.where(np.isinf(bound), np.inf, 0.0) for bound in truth.bounds]
         verdict = compare(seen.outputs, cold.outputs, open_only)

@@ -1,6 +1,7 @@
 """The terms in which a rule says how far one node's results may be off, given exact inputs."""
 
-from collections.abc import Callable, Collection, Sequence
+import functools
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
@@ -8,12 +9,16 @@ import numpy as np
 
 from gpuconform.core.configuration import Precision
 from gpuconform.core.distance import distance
-from gpuconform.numerics.graph import Arrays, Node
+from gpuconform.numerics.blocks import BLOCK, anywhere, blockwise
+from gpuconform.numerics.graph import Arrays, Call
 from gpuconform_cases.case import Array
 
 Allowance = Array | float
-Reach = Literal["nowhere", "element", "everywhere"]
-"""How far NaN, infinity or a subnormal in an input leaves the outputs open."""
+Reach = Literal["nowhere", "element", "place", "everywhere"]
+"""How far NaN, infinity or a subnormal in an input leaves the outputs open.
+
+`element` also says that the rule holds for any stretch of the elements; `place` reaches as far without that.
+"""
 
 EPS32 = float(np.finfo(np.float32).eps)
 OPEN = float("inf")
@@ -21,26 +26,21 @@ OPEN = float("inf")
 _SAMPLES = 4
 # How many times the movement under one rounding of the inputs an op's own roundings may come to.
 _GAIN = {2: 6.0, 4: 24.0}
+# Rounding toward zero loses up to a last place of each partial sum. Over a sum that grows evenly to s,
+# those average at most 3/8 · ε · s, which is reached at s = 4/3 · 2ⁿ.
+_BIAS = 3 / 8
+# An accumulator that loses more of a sum than this is too narrow for it, however it rounds.
+_LARGEST_LOSS = 1 / 4
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Call):
     """A node with the inputs and outputs that it had in the oracle."""
 
-    node: Node
-    inputs: Arrays
     outputs: Arrays
     promised: Precision
-
-    def input(self, place: int) -> Array | None:
-        return self.inputs[place] if place < len(self.inputs) else None
-
-    def wide(self, place: int) -> Array:
-        """A required input, in float64."""
-        return np.asarray(self.inputs[place], np.float64)
-
-    def attribute(self, name: str, default: Any = None) -> Any:
-        return self.node.attributes.get(name, default)
+    is_read: bool = False
+    """Later nodes compute with its result."""
 
     @property
     def result(self) -> Array:
@@ -49,18 +49,26 @@ class Evaluation:
 
     @property
     def magnitude(self) -> Array:
-        return np.abs(self.result.astype(np.float64))
+        return np.abs(self.result.astype(np.float32))
 
-    @property
+    @functools.cached_property
     def precision(self) -> np.finfo[Any]:
         """Of the narrowest float among its inputs and outputs."""
-        floats = [x.dtype for x in (*self.inputs, *self.outputs) if is_float(x) and x is not None]
-        return np.finfo(min(floats, key=lambda dtype: dtype.itemsize, default=np.dtype(np.float32)))
+        return _narrowest([*self.inputs, *self.outputs])
 
-    @property
+    @functools.cached_property
     def eps(self) -> float:
-        # WebGPU has no float64.
-        return max(float(self.precision.eps), EPS32)
+        return narrowest_eps([*self.inputs, *self.outputs])
+
+
+def _narrowest(arrays: Arrays) -> np.finfo[Any]:
+    floats = [x.dtype for x in arrays if is_float(x) and x is not None]
+    return np.finfo(min(floats, key=lambda dtype: dtype.itemsize, default=np.dtype(np.float32)))
+
+
+def narrowest_eps(arrays: Arrays) -> float:
+    # WebGPU has no float64.
+    return max(float(_narrowest(arrays).eps), EPS32)
 
 
 Rule = Callable[[Evaluation], Allowance | Sequence[Allowance]]
@@ -95,7 +103,9 @@ def is_float(array: Array | None) -> bool:
 
 
 def is_whole(*arrays: Array | float | None) -> bool:
-    return all(x is None or bool(np.all(np.asarray(x, np.float64) % 1 == 0)) for x in arrays)
+    return not any(
+        anywhere(lambda part: part.astype(np.float64) % 1 != 0, x) for x in arrays if x is not None
+    )
 
 
 def ulps(run: Evaluation, count: Allowance) -> Allowance:
@@ -106,45 +116,72 @@ def ulps(run: Evaluation, count: Allowance) -> Allowance:
 def on_magnitudes(run: Evaluation, *, keep: Collection[int] = ()) -> Array:
     """The node's result for absolute inputs, in f32: Σ|terms| if the op is linear in each of them."""
     inputs = [
-        np.abs(x).astype(np.float32) if x is not None and is_float(x) and place not in keep else x
+        np.abs(x, dtype=np.float32) if x is not None and is_float(x) and place not in keep else x
         for place, x in enumerate(run.inputs)
     ]
-    return np.abs(np.asarray(run.node(inputs)[0], np.float64))
+    return np.abs(np.asarray(run.node(inputs)[0], np.float32))
 
 
-def summed(run: Evaluation, terms: int, total: Array, *, whole: bool) -> Allowance:
-    """A sum of `terms` products whose magnitudes come to `total`, added in any order.
+def summed(run: Evaluation, terms: Array | int, total: Array, *, whole: bool, over: int = 1) -> Allowance:
+    """A sum of `terms` products whose magnitudes come to `total`, added in any order and divided by `over`.
 
     If the products are `whole` numbers and no partial sum can outgrow the accumulator, it is exact.
     """
     if not is_float(run.result):
         return 0.0
-    eps = EPS32 if run.promised.f32_sums else run.eps
-    # Roundings add up like a random walk; the worst case of K·ε would hide real faults at large K.
-    roundings = min(terms, 4 * terms**0.5) + 1
-    inexact = roundings * (eps * total + float(run.precision.tiny)) + run.eps * run.magnitude
-    # A whole result beyond the output type's integers is still rounded once.
-    once = np.where(run.magnitude < 2 / run.eps, 0.0, run.eps * run.magnitude)
-    allowance = np.where(whole & (total <= 2 / eps), once, inexact)
-    # An allowed error that reaches past the largest number may end as infinity.
-    stays_finite = run.magnitude + allowance <= float(np.finfo(run.result.dtype).max)
-    return np.where(stays_finite & (total < np.finfo(np.float32).max), allowance, OPEN)
+    accumulator = np.finfo(np.float32) if run.promised.sums_in_f32(run.node.name) else run.precision
+    eps, largest = max(float(accumulator.eps), EPS32), float(np.finfo(run.result.dtype).max)
+    overflows = bool(np.isinf(run.result).any())
+    has_one_sign = overflows and all(x is None or not is_float(x) or (x >= 0).all() for x in run.inputs)
+
+    def allowance(terms: Array, total: Array, result: Array) -> Array:
+        total, size = total.astype(np.float64), np.abs(result.astype(np.float64))
+        if overflows:
+            # Infinity is the only answer, unless terms of the other sign could overflow first.
+            is_certain = has_one_sign | (total < 2 * float(accumulator.max))
+            total = np.where(
+                np.isinf(size), np.where(is_certain, np.minimum(total, 2 * largest), OPEN), total
+            )
+            size = np.minimum(size, largest)
+        total, size = total * over, size * over
+        # Roundings to nearest add up like a random walk; the worst case of K·ε would hide faults at large K.
+        walk = np.sqrt(terms) * eps * total
+        biased = walk + np.minimum(_BIAS * terms * eps, _LARGEST_LOSS) * size
+        roundings = np.minimum(terms * eps * total, np.maximum(4 * walk, biased))
+        flushed = (np.minimum(terms, 4 * np.sqrt(terms)) + 1) * float(run.precision.tiny)
+        inexact = roundings + eps * total + flushed + run.eps * size
+        # A whole result beyond the output type's integers is still rounded once.
+        once = np.where(size < 2 / run.eps * over, 0.0, run.eps * size)
+        return np.where(whole & (total <= 2 / eps), once, inexact) / over
+
+    return blockwise(allowance, terms, total, run.result)
 
 
 def movement(run: Evaluation, *, steady: Collection[int] = ()) -> list[Array]:
     """How far each output moves when each float input not in `steady` is off by about one rounding."""
     rng = np.random.default_rng(0)
-    moved = [np.zeros(() if y is None else y.shape) for y in run.outputs]
-    for _ in range(_SAMPLES):
-        inputs = [
-            shifted(x, rng.choice([-1.0, 1.0], x.shape) * run.eps * np.abs(x.astype(np.float64)))
+
+    def rounded(x: Array) -> Array:
+        return shifted(x, rng.choice([-1.0, 1.0], x.shape) * run.eps * np.abs(x.astype(np.float64)))
+
+    def sample() -> Arrays:
+        return [
+            blockwise(rounded, x, dtype=x.dtype)
             if x is not None and is_float(x) and place not in steady
             else x
             for place, x in enumerate(run.inputs)
         ]
-        for place, (before, after) in enumerate(zip(run.outputs, run.node(inputs), strict=True)):
+
+    return farthest(run, (sample() for _ in range(_SAMPLES)))
+
+
+def farthest(run: Evaluation, samples: Iterable[Arrays]) -> list[Array]:
+    """How far each output moves at most, over other sets of inputs."""
+    moved = [np.zeros(() if y is None else y.shape, np.float32) for y in run.outputs]
+    for outputs in map(run.node, samples):
+        for most, before, after in zip(moved, run.outputs, outputs, strict=True):
             if before is not None and after is not None and before.shape == after.shape:
-                moved[place] = np.maximum(moved[place], distance(before, after))
+                np.maximum(most, blockwise(distance, before, after), out=most)
     return moved
 
 
@@ -156,7 +193,7 @@ def sensitivity(run: Evaluation, *, steady: Collection[int] = ()) -> list[Allowa
         if y is None or not is_float(y):
             allowances.append(0.0)
             continue
-        local = moved + run.eps * np.abs(y.astype(np.float64))
+        local = moved + run.eps * np.abs(y, dtype=np.float32)
         # A few samples can leave one element unmoved by chance, so its neighbours set a floor.
         allowances.append(gain * np.maximum(local, typical(local)) + float(run.precision.tiny))
     return allowances
@@ -165,6 +202,7 @@ def sensitivity(run: Evaluation, *, steady: Collection[int] = ()) -> list[Allowa
 def typical(values: Array) -> float:
     """A level for the non-zero values that a few huge ones cannot raise."""
     counted = values[np.isfinite(values) & (values > 0)]
+    counted = counted[:: 1 + counted.size // BLOCK]
     return float(np.quantile(counted, 0.6, method="lower")) if counted.size else 0.0
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from gpuconform.core.distance import distance
 from gpuconform.core.status import Status
 from gpuconform.core.verdict import Flaw, Truth, Verdict
+from gpuconform.numerics.blocks import anywhere, blocks
 from gpuconform_cases.case import Array
 
 Bounds = Sequence[Array | float]
@@ -21,17 +22,48 @@ def are_tensors(outputs: Sequence[object]) -> bool:
 def held_to(actual: Sequence[Array], truth: Truth, second_opinion: Truth | None = None) -> Verdict:
     if truth.outputs is None:
         return Verdict(Status.ORACLE_SUSPECT, f"the oracle has no answer: {truth.problem}")
-    verdict = compare(actual, truth.outputs, truth.bounds or [0.0] * len(truth.outputs))
+    bounds = truth.bounds or [0.0] * len(truth.outputs)
+    verdict = compare(actual, truth.outputs, bounds)
     # Without an error the outputs differ in shape or type, which no bound excuses.
     if truth.bounds is None and verdict.error:
         return Verdict(Status.ORACLE_SUSPECT, f"no error bound could be computed: {truth.problem}")
-    if verdict.flaws and second_opinion and held_to(actual, second_opinion).status is Status.PASS:
-        message = f"numpy sides with the target against the oracle: {verdict.message}"
+    if verdict.flaws:
+        if (other := second_opinion or truth.dissent) and held_to(actual, other).status is Status.PASS:
+            message = f"numpy sides with the target against the CPU provider: {verdict.message}"
+            return replace(verdict, status=Status.ORACLE_SUSPECT, message=message)
+        return verdict
+    for place, (wanted, bound) in enumerate(zip(truth.outputs, bounds, strict=True)):
+        if reason := _why_unjudged(wanted, bound):
+            return replace(verdict, status=Status.UNJUDGED, message=f"output {place} {reason}")
+    if truth.dissent:
+        message = f"the CPU provider sides with the target against numpy: {truth.dissent.problem}"
         return replace(verdict, status=Status.ORACLE_SUSPECT, message=message)
     return verdict
 
 
+def _why_unjudged(wanted: Array, bound: Array | float) -> str:
+    """It follows from the oracle alone, so that nothing a target does can bring it about."""
+    if not wanted.size or (wanted.dtype.kind != "f" and not np.any(bound)):
+        return ""
+    tiny = np.finfo(wanted.dtype).tiny if wanted.dtype.kind == "f" else 0
+    widest = 1 if wanted.dtype.kind == "b" else np.inf
+
+    def closed_magnitudes(values: Array, allowed: Array) -> Array:
+        return np.where(allowed < widest, np.abs(values.astype(np.float64)), np.nan)
+
+    if anywhere(
+        lambda y, allowed: (closed_magnitudes(y, allowed) > allowed) & (abs(y) >= tiny), wanted, bound
+    ):
+        return ""
+    if anywhere(lambda y, allowed: closed_magnitudes(y, allowed) > 0, wanted, bound):
+        return "is swamped by rounding: zeros would be within its bounds"
+    if anywhere(lambda y, allowed: closed_magnitudes(y, allowed) == 0, wanted, bound):
+        return ""
+    return "has no element that can be judged: each is NaN, or left open by WGSL or ONNX"
+
+
 def compare(actual: Sequence[Array], expected: Sequence[Array], bounds: Bounds) -> Verdict:
+    """A pass or a mismatch."""
     if len(actual) != len(expected):
         return Verdict(
             Status.MISMATCH, f"{len(actual)} outputs, expected {len(expected)}", flaws=((0, Flaw.SHAPE),)
@@ -46,8 +78,7 @@ def compare(actual: Sequence[Array], expected: Sequence[Array], bounds: Bounds) 
         each = [
             _compare_one(n, *triple) for n, triple in enumerate(zip(actual, expected, bounds, strict=True))
         ]
-    severity = [Status.PASS, Status.ORACLE_SUSPECT, Status.MISMATCH]
-    worst = max(each, key=lambda v: (severity.index(v.status), v.error_ratio or 0, v.open_elements))
+    worst = max(each, key=lambda v: (bool(v.flaws), v.error_ratio or 0, v.open_elements))
     return replace(
         worst,
         wrong_elements=sum(verdict.wrong_elements for verdict in each),
@@ -56,46 +87,47 @@ def compare(actual: Sequence[Array], expected: Sequence[Array], bounds: Bounds) 
     )
 
 
-def _compare_one(place: int, got: Array, wanted: Array, allowed: Array | float) -> Verdict:
-    if got.tobytes() == wanted.tobytes() or not (error := distance(got, wanted).reshape(-1)).any():
-        return Verdict(Status.PASS, error=0.0, bound=0.0)
-    # A folder's own outputs may differ in shape from those that the bounds were computed around.
-    fits = np.shape(allowed) in ((), wanted.shape)
-    bound = np.broadcast_to(np.asarray(allowed if fits else 0.0, np.float64), wanted.shape).reshape(-1)
-    is_open = np.isinf(bound) | _flushed(got, wanted).reshape(-1)
-    judged_error = np.where(is_open, 0.0, error)
-    wrong = judged_error > bound
-    # Where the bound is zero every ratio is infinite, so the error itself ranks those.
-    worst = int(np.argmax(np.where(judged_error > 0, judged_error / np.maximum(bound, 1e-150), 0.0)))
-    verdict = Verdict(
-        Status.MISMATCH if wrong.any() else Status.PASS,
-        error=float(judged_error[worst]),
-        bound=0.0 if is_open[worst] else float(bound[worst]),
-        wrong_elements=int(wrong.sum()),
-        open_elements=int((is_open & (error > 0)).sum()),
-    )
-    if wrong.any():
-        index = [int(n) for n in np.unravel_index(worst, wanted.shape)]
+def _compare_one(place: int, actual: Array, expected: Array, allowed: Array | float) -> Verdict:
+    wrong_elements = open_elements = worst = 0
+    worst_ratio = worst_error = worst_bound = 0.0
+    flaw = Flaw.VALUE
+    for stretch, (got, wanted, bound) in blocks(actual, expected, allowed):
+        if got.tobytes() == wanted.tobytes():
+            continue
+        error = distance(got, wanted)
+        is_open = (error > 0) & (np.isinf(bound) | _past_the_range(got, wanted, bound))
+        error[is_open] = 0.0
+        wrong = error > bound
+        wrong_elements += int(wrong.sum())
+        open_elements += int(is_open.sum())
+        if np.isinf(error).any():
+            flaw = Flaw.FINITENESS
+        # Where the bound is zero every ratio is infinite, so the error itself ranks those.
+        ratios = error / np.maximum(bound, 1e-150, dtype=np.float64)
+        if ratios[n := int(np.argmax(ratios))] > worst_ratio:
+            worst, worst_ratio = stretch.start + n, ratios[n]
+            worst_error, worst_bound = float(error[n]), float(bound[n])
+    verdict = Verdict(Status.PASS, "", worst_error, worst_bound, wrong_elements, open_elements)
+    if wrong_elements:
+        index = [int(n) for n in np.unravel_index(worst, expected.shape)]
         message = (
-            f"output {place}{index} is {got.flat[worst]!s}, expected {wanted.flat[worst]!s}: error "
-            f"{verdict.error:.3g} against a bound of {verdict.bound:.3g}; "
-            f"{verdict.wrong_elements} of {error.size} elements are wrong"
+            f"output {place}{index} is {actual.flat[worst]!s}, expected {expected.flat[worst]!s}: error "
+            f"{worst_error:.3g} against a bound of {worst_bound:.3g}; "
+            f"{wrong_elements} of {expected.size} elements are wrong"
         )
-        flaw = Flaw.FINITENESS if np.isinf(error[wrong]).any() else Flaw.VALUE
-        return replace(verdict, message=message, flaws=((place, flaw),))
-    if np.isinf(bound).all():
-        return replace(verdict, status=Status.ORACLE_SUSPECT, message="WGSL leaves this result open")
-    magnitude = np.where(is_open, 0.0, distance(np.zeros_like(wanted), wanted).reshape(-1))
-    zeros_would_pass = magnitude.any() and (magnitude <= bound).all()
-    if zeros_would_pass and judged_error.max() > magnitude.max() / 4:
-        message = "rounding alone may swamp this result, so the difference cannot be judged"
-        return replace(verdict, status=Status.ORACLE_SUSPECT, message=message)
-    if verdict.open_elements:
-        return replace(verdict, message=f"{verdict.open_elements} elements differ where WGSL leaves it open")
+        return replace(verdict, status=Status.MISMATCH, message=message, flaws=((place, flaw),))
+    if open_elements:
+        return replace(verdict, message=f"{open_elements} elements differ where WGSL leaves it open")
     return verdict
 
 
-def _flushed(got: Array, wanted: Array) -> Array:
+def _past_the_range(got: Array, wanted: Array, bound: Array) -> Array:
+    """A subnormal may be flushed, and a result within its bound of the largest number may overflow."""
     if wanted.dtype.kind != "f":
         return np.zeros(wanted.shape, bool)
-    return np.asarray((got == 0) & (wanted != 0) & (np.abs(wanted) < np.finfo(wanted.dtype).tiny))
+    limits = np.finfo(wanted.dtype)
+    flushed = (got == 0) & (np.abs(wanted) < limits.tiny)
+    if not (infinite := np.isinf(got) | np.isinf(wanted)).any():
+        return np.asarray(flushed)
+    gap = distance(np.clip(got, limits.min, limits.max), np.clip(wanted, limits.min, limits.max))
+    return np.asarray(flushed | (infinite & (gap < bound)))

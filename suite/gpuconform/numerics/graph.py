@@ -1,14 +1,18 @@
 """What bounds need of a model: its nodes, each of which can be run on any inputs."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
 import onnx
 
 from gpuconform_cases.case import Array, Feeds
 
 Arrays = list[Array | None]
 Values = dict[str, Array]
+Disturbance = Callable[[str, Array], Array]
+"""Alters a named result before later nodes see it."""
 
 
 class Node(Protocol):
@@ -30,7 +34,34 @@ class Graph(Protocol):
     @property
     def nodes(self) -> Sequence[Node]: ...
 
-    def values(self, feeds: Feeds, disturb: Callable[[str, Array], Array] | None = None) -> Values: ...
+    def values(self, feeds: Feeds) -> Values: ...
+
+    def run(self, feeds: Feeds, disturb: Disturbance | None = None) -> list[Array]: ...
+
+
+@dataclass(frozen=True)
+class Call:
+    """A node with its inputs."""
+
+    node: Node
+    inputs: Arrays
+
+    def input(self, place: int) -> Array | None:
+        return self.inputs[place] if place < len(self.inputs) else None
+
+    def given(self, place: int) -> Array:
+        """A required input."""
+        return np.asarray(self.inputs[place])
+
+    def wide(self, place: int) -> Array:
+        """A required input, in float64."""
+        return np.asarray(self.inputs[place], np.float64)
+
+    def shape(self, place: int) -> tuple[int, ...]:
+        return self.given(place).shape
+
+    def attribute(self, name: str, default: Any = None) -> Any:
+        return self.node.attributes.get(name, default)
 
 
 def inputs_of(node: Node, values: Values) -> Arrays:

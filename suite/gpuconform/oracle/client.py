@@ -1,13 +1,13 @@
 """Asks the oracle, which runs in a worker because the CPU provider can crash too."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from gpuconform.core.configuration import Precision
 from gpuconform.core.verdict import Truth
 from gpuconform.oracle.memory import Memory
-from gpuconform.system.worker import Worker, WorkerDied
+from gpuconform.oracle.question import Question
+from gpuconform.system.worker import Worker, WorkerDied, WorkerHung
 from gpuconform_cases.case import Case, Feeds, ModelSource
 
 
@@ -18,10 +18,11 @@ class Oracle:
         self._memory = Memory()
 
     def truth(self, case: Case, draw: int, promised: Precision) -> Truth:
-        return self._recalled(self._first, case, draw, promised)
+        return self._memory.recall(case, draw, promised, lambda: self._asked(case, draw, promised))
 
-    def second_opinion(self, case: Case, draw: int, promised: Precision) -> Truth:
-        return self._recalled(self._second, case, draw, promised)
+    def in_numpy(self, case: Case, draw: int) -> Truth:
+        """The outputs without any help from the CPU provider."""
+        return self._answer("in_numpy", case.source(), case.feeds(draw))
 
     def refuses(self, source: ModelSource, feeds: Feeds) -> bool:
         """Whether the CPU provider takes a model that we derived from a case to be invalid."""
@@ -36,35 +37,15 @@ class Oracle:
     def close(self) -> None:
         self._worker.close()
 
-    def _recalled(
-        self, ask: Callable[[Case, int, Precision], Truth], case: Case, draw: int, promised: Precision
-    ) -> Truth:
-        return self._memory.recall(case, draw, (ask.__name__, promised), lambda: ask(case, draw, promised))
-
-    def _first(self, case: Case, draw: int, promised: Precision) -> Truth:
-        given = case.source(), case.feeds(draw)
-        truth: Truth
+    def _asked(self, case: Case, draw: int, promised: Precision) -> Truth:
+        question = Question(case.source(), case.feeds(draw), promised, case.expected(draw))
         try:
-            truth, use_cpu = self.call("on_cpu", *given), True
-        except WorkerDied as death:
-            truth, use_cpu = Truth(problem=f"the oracle died: {death}"), False
-        if truth.outputs is None and (stored := case.expected(draw)) is not None:
-            truth = Truth(stored, source="folder")
-        elif truth.outputs is None:
-            stand_in = self._answer("by_node", *given, use_cpu)
-            if stand_in.outputs is None:
-                return replace(truth, problem=f"{truth.problem}; in numpy: {stand_in.problem}")
-            truth = replace(truth, outputs=stand_in.outputs, source=stand_in.source)
-        return self._with_bounds(truth, *given, promised, use_cpu)
-
-    def _second(self, case: Case, draw: int, promised: Precision) -> Truth:
-        given = case.source(), case.feeds(draw)
-        first, second = self.truth(case, draw, promised), self._answer("by_node", *given, False)
-        if second.outputs is None:
-            return second
-        if [y.shape for y in second.outputs] == [y.shape for y in first.outputs or []]:
-            return replace(second, bounds=first.bounds)
-        return self._with_bounds(second, *given, promised, use_cpu=False)
+            truth: Truth = self.call("answer", question)
+        except WorkerHung:
+            return self._answer("answer", replace(question, ask_numpy=False))
+        except WorkerDied:
+            return self._answer("answer", replace(question, use_cpu=False))
+        return truth
 
     def _answer(self, method: str, *arguments: object) -> Truth:
         try:
@@ -72,12 +53,3 @@ class Oracle:
         except WorkerDied as death:
             return Truth(problem=f"the oracle died: {death}")
         return truth
-
-    def _with_bounds(
-        self, truth: Truth, source: ModelSource, feeds: Feeds, promised: Precision, use_cpu: bool
-    ) -> Truth:
-        try:
-            found = self.call("bounds", source, feeds, promised, use_cpu)
-        except WorkerDied:
-            found = self._answer("bounds", source, feeds, promised, False)
-        return replace(truth, bounds=found.bounds, problem=found.problem or truth.problem)

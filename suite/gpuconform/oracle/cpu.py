@@ -16,6 +16,8 @@ def session(model: ModelSource) -> Session:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     # One thread keeps the order of sums fixed, and there is a worker for each core anyway.
     options.intra_op_num_threads = 1
+    # An arena would hold on to the largest tensors of every node.
+    options.enable_cpu_mem_arena = False
     options.log_severity_level = _FATAL_ONLY
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import gpuconform_cases
 from gpuconform import numerics
-from gpuconform.core import distance, verdict
+from gpuconform.core import configuration, distance, verdict
 from gpuconform.core.verdict import Truth
 from gpuconform.system import cache
 from gpuconform_cases.case import Case
@@ -45,7 +45,7 @@ def _fingerprint() -> str:
     """Of all that has a say in a case's model, inputs, answer and bounds."""
     packages = (Path(file).parent for file in (__file__, numerics.__file__, gpuconform_cases.__file__))
     sources = [
-        *(Path(str(module.__file__)) for module in (distance, verdict)),
+        *(Path(str(module.__file__)) for module in (configuration, distance, verdict)),
         *(path for folder in packages for path in sorted(folder.rglob("*.py"))),
     ]
     versions = [metadata.version(name).encode() for name in ("numpy", "onnx", "onnxruntime")]

@@ -3,7 +3,8 @@
 import contextlib
 import copy
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import inspect
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,11 @@ import onnx
 import onnx.inliner
 from onnx import helper, numpy_helper
 
-from gpuconform.numerics.graph import Arrays, Values, inputs_of
-from gpuconform.oracle import cpu
+from gpuconform.numerics.graph import Arrays, Call, Disturbance, Values, inputs_of
+from gpuconform.oracle import cpu, settlements
 from gpuconform_cases.case import Array, Feeds
+from gpuconform_cases.catalogue import definition_of
+from gpuconform_cases.definitions import Definition
 
 
 class RunnableNode:
@@ -40,12 +43,30 @@ class RunnableNode:
         values = {a.name: helper.get_attribute_value(a) for a in self.proto.attribute}
         return {name: value.decode() if isinstance(value, bytes) else value for name, value in values.items()}
 
+    @property
+    def definition(self) -> Definition | None:
+        return definition_of(self.proto.domain, self.proto.op_type)
+
     def __call__(self, inputs: Sequence[Array | None]) -> Arrays:
-        results = None
         if self._use_cpu:
             with contextlib.suppress(Exception):
-                results = self._on_cpu(inputs)
-        produced = iter(self._in_numpy(inputs) if results is None else results)
+                if not self.cpu_is_wrong(inputs):
+                    return self._placed(self._on_cpu(inputs))
+        return self.in_numpy(inputs)
+
+    def cpu_is_wrong(self, inputs: Sequence[Array | None]) -> bool:
+        return settlements.applies(settlements.CPU_IS_WRONG, Call(self, list(inputs)))
+
+    def in_numpy(self, inputs: Sequence[Array | None]) -> Arrays:
+        return self._placed(self._in_numpy(inputs))
+
+    def without_cpu(self) -> "RunnableNode":
+        node = copy.copy(self)
+        node._use_cpu = False
+        return node
+
+    def _placed(self, results: Sequence[Array]) -> Arrays:
+        produced = iter(results)
         return [np.asarray(next(produced)) if name else None for name in self.proto.output]
 
     def writing(self, names: Mapping[str, str]) -> "RunnableNode":
@@ -63,6 +84,10 @@ class RunnableNode:
         node.CopyFrom(self.proto)
         names = self._own_names
         node.input[:] = names[: len(node.input)]
+        for attribute in node.attribute:
+            # MatMulNBits is inexact by design at the higher levels.
+            if attribute.name == "accuracy_level":
+                attribute.i = 0
         given = [
             (name, x, fix) for name, x, fix in zip(names, inputs, constants, strict=True) if x is not None
         ]
@@ -95,8 +120,9 @@ class RunnableNode:
         """In float64 where that works, then narrowed to the type of the first float input."""
         floats = [x.dtype for x in inputs if x is not None and x.dtype.kind == "f"]
         wide = [x.astype(np.float64) if x is not None and x.dtype.kind == "f" else x for x in inputs]
-        if definition := _definition_of(self.proto):
-            returned = definition(*wide, **self.attributes)
+        if definition := self.definition:
+            versioned = {"opset": self.opset} if _takes_opset(definition) else {}
+            returned = definition(*wide, **self.attributes, **versioned)
             every = [returned] if isinstance(returned, np.ndarray | np.generic) else returned
             results = [np.asarray(y) for y, name in zip(every, self.proto.output, strict=False) if name]
         elif self.proto.op_type in _DEPEND_ON_TYPE:
@@ -112,10 +138,15 @@ class RunnableNode:
         from onnx.reference import ReferenceEvaluator
 
         model, feeds = self.alone(inputs, [False] * len(inputs))
+        for entry in model.opset_import:
+            if not entry.domain:
+                entry.version = max(entry.version, _FIRST_EVALUATED_OPSET.get(self.name, 0))
         return [np.asarray(y) for y in ReferenceEvaluator(model).run(None, feeds)]
 
 
 _DEPEND_ON_TYPE = {"Cast", "CastLike", "BitCast", "If", "Loop", "Scan"}
+# Their older versions mean the same, but onnx.reference lacks them.
+_FIRST_EVALUATED_OPSET = {"QuantizeLinear": 19, "DequantizeLinear": 19}
 
 
 class Nodewise:
@@ -128,24 +159,33 @@ class Nodewise:
         self.outputs = [value.name for value in model.graph.output]
         self.opsets, self.ir_version = list(model.opset_import), max(model.ir_version, 4)
 
-    def values(self, feeds: Feeds, disturb: Callable[[str, Array], Array] | None = None) -> Values:
-        """Every tensor of the graph. `disturb` may alter each result before later nodes see it."""
+    def values(self, feeds: Feeds, disturb: Disturbance | None = None) -> Values:
+        """Every tensor of the graph."""
         values = self.constants | feeds
         for node in self.nodes:
-            for name, result in zip(node.proto.output, node(inputs_of(node, values)), strict=True):
-                if result is not None:
-                    values[name] = disturb(name, result) if disturb else result
+            values |= _results(node, values, disturb)
         return values
 
-    def run(self, feeds: Feeds) -> list[Array]:
-        values = self.values(feeds)
+    def run(self, feeds: Feeds, disturb: Disturbance | None = None) -> list[Array]:
+        """The outputs. Every other tensor is dropped after its last reader."""
+        values = self.constants | feeds
+        last_readers = {name: node for node in self.nodes for name in node.inputs if name not in self.outputs}
+        for node in self.nodes:
+            values |= _results(node, values, disturb)
+            for name in node.inputs:
+                if last_readers.get(name) is node:
+                    values.pop(name, None)
         return [values[name] for name in self.outputs]
 
 
-def _definition_of(node: onnx.NodeProto) -> Callable[..., Any] | None:
-    from gpuconform_cases.catalogue import definition_of
+def _results(node: RunnableNode, values: Values, disturb: Disturbance | None) -> Values:
+    results = zip(node.proto.output, node(inputs_of(node, values)), strict=True)
+    return {name: disturb(name, y) if disturb else y for name, y in results if y is not None}
 
-    return definition_of(node.domain, node.op_type)
+
+@functools.cache
+def _takes_opset(definition: Definition) -> bool:
+    return "opset" in inspect.signature(definition).parameters
 
 
 def _captured(node: onnx.NodeProto) -> set[str]:

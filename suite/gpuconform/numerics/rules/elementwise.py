@@ -18,11 +18,13 @@ from gpuconform.numerics.allowances import (
 from gpuconform_cases.case import Array
 
 exact("Constant", "ConstantOfShape", "EyeLike", "OneHot", "Trilu", "Where", "Dropout", "BitCast")
+# WGSL leaves arithmetic on NaN and infinity open, but these two exist to find them, and can read the bits.
+exact("IsNaN", "IsInf")
 exact("ai.onnx.ml.ArrayFeatureExtractor")
 exact("And", "Or", "Xor", "Not", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "BitwiseNot")
 exact(
     *("Abs", "Neg", "Sign", "Floor", "Ceil", "Round", "Relu", "ThresholdedRelu", "Clip", "Max", "Min"),
-    *("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN", "IsInf", "ai.onnx.ml.Binarizer"),
+    *("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "ai.onnx.ml.Binarizer"),
     reach="element",
 )
 
@@ -133,8 +135,13 @@ def _pow(run: Evaluation) -> Allowance:
 
 
 def _sine_error(run: Evaluation) -> Array:
-    """The specification's bound holds within ±π. Beyond it, reducing the argument costs its last place."""
-    return np.asarray((2.0**-7 if _is_half(run) else 2.0**-11) + 2 * run.eps * np.abs(run.wide(0)))
+    """WGSL's bound holds within ±π. Beyond that, a careful reduction of the argument costs its last place.
+
+    A target is held to this if it promises it, or if a model goes on to compute with the result.
+    """
+    x = np.abs(run.wide(0))
+    error = (2.0**-7 if _is_half(run) else 2.0**-11) + 2 * run.eps * x
+    return np.where(run.promised.sines_beyond_pi or run.is_read or x <= np.pi, error, OPEN)
 
 
 @rule("Sin", "Cos", reach="element")

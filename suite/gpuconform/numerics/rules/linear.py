@@ -13,27 +13,31 @@ def _sum_of_products(run: Evaluation, terms: int) -> Allowance:
 
 @rule("MatMul")
 def _matmul(run: Evaluation) -> Allowance:
-    return _sum_of_products(run, run.wide(0).shape[-1])
+    return _sum_of_products(run, run.shape(0)[-1])
 
 
 @rule("Gemm")
 def _gemm(run: Evaluation) -> Allowance:
-    a = run.wide(0).swapaxes(-1, -2) if run.attribute("transA") and run.wide(0).ndim > 1 else run.wide(0)
-    b = run.wide(1).T if run.attribute("transB") else run.wide(1)
+    a, b = (np.abs(run.given(place).astype(np.float32)) for place in (0, 1))
+    a, b = (
+        a.swapaxes(-1, -2) if run.attribute("transA") and a.ndim > 1 else a,
+        b.T if run.attribute("transB") else b,
+    )
     alpha, beta = run.attribute("alpha", 1.0), run.attribute("beta", 1.0)
-    bias = 0.0 if run.input(2) is None else abs(beta) * np.abs(run.wide(2))
-    total = abs(alpha) * (np.abs(a) @ np.abs(b)) + bias
+    total = abs(alpha) * (a @ b)
+    if run.input(2) is not None:
+        total = total + abs(beta) * np.abs(run.given(2).astype(np.float32))
     return summed(run, a.shape[-1] + 2, total, whole=is_whole(*run.inputs, alpha, beta) and alpha != 0)
 
 
 @rule("Conv")
 def _conv(run: Evaluation) -> Allowance:
-    return _sum_of_products(run, math.prod(run.wide(1).shape[1:]) + 1)
+    return _sum_of_products(run, math.prod(run.shape(1)[1:]) + 1)
 
 
 @rule("ConvTranspose")
 def _conv_transpose(run: Evaluation) -> Allowance:
-    channels, _, *window = run.wide(1).shape
+    channels, _, *window = run.shape(1)
     return _sum_of_products(run, channels * math.prod(window) + 1)
 
 

@@ -2,16 +2,20 @@
 
 import math
 
+import numpy as np
+
 from gpuconform.numerics.allowances import (
     Allowance,
     Evaluation,
     exact,
+    is_float,
     is_whole,
     on_magnitudes,
     rule,
     summed,
     ulps,
 )
+from gpuconform_cases.case import Array
 
 exact(
     *("Identity", "Shape", "Size", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand"),
@@ -34,14 +38,26 @@ def _running_product(run: Evaluation) -> Allowance:
 
 @rule("ScatterElements", "ScatterND")
 def _scatter(run: Evaluation) -> Allowance:
-    indices = run.wide(1).shape
-    # The most that can meet in one element.
-    updates = math.prod(indices[:-1]) if run.node.name == "ScatterND" else indices[run.attribute("axis", 0)]
-    match run.attribute("reduction", "none"):
-        case "add":
-            return summed(run, updates, on_magnitudes(run), whole=is_whole(run.input(0), run.input(2)))
-        case "mean":
-            return summed(run, updates + 1, on_magnitudes(run), whole=False)
-        case "mul":
-            return ulps(run, updates)
-    return 0.0
+    reduction = run.attribute("reduction", "none")
+    if reduction not in ("add", "mean", "mul") or not is_float(run.result):
+        return 0.0
+    terms = _meeting(run)
+    if reduction == "mul":
+        return ulps(run, terms - 1)
+    whole = reduction == "add" and is_whole(run.input(0), run.input(2))
+    return np.where(terms > 1, summed(run, terms, on_magnitudes(run), whole=whole), 0.0)
+
+
+def _meeting(run: Evaluation) -> Array:
+    """How many values meet in each element, its own among them."""
+    counts, indices = np.ones(run.result.shape, np.float32), run.given(1)
+    if run.node.name == "ScatterND":
+        picks = indices.reshape(math.prod(indices.shape[:-1]), indices.shape[-1])
+        if not picks.shape[1]:
+            return counts + len(picks)
+        np.add.at(counts, tuple(picks.T), 1)
+    else:
+        places = list(np.indices(indices.shape, sparse=True))
+        places[run.attribute("axis", 0)] = indices
+        np.add.at(counts, tuple(places), 1)
+    return counts

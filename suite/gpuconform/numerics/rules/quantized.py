@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from gpuconform.core.distance import distance
 from gpuconform.numerics.allowances import (
     OPEN,
     Allowance,
     Evaluation,
     exact,
+    farthest,
     is_whole,
     rule,
     sensitivity,
@@ -26,13 +26,14 @@ _DIVISION_ULPS = 4
 # MatMulNBits may narrow its activations: to f16 at accuracy level 2, to bf16 at 3, and to int8 at 4.
 _ACTIVATION_EPS = {2: 2.0**-10, 3: 2.0**-7}
 _INT8_LEVEL = 4
+# How far rounding QMoE's hidden layer moves a result, against rounding its input: see benchmarks/bounds.py.
 _HIDDEN_GAIN = 6
 
 
 @rule("DequantizeLinear")
 def _dequantize(run: Evaluation) -> Allowance:
     """ONNX multiplies in the output's type, which need not hold a large int32 at all."""
-    return np.where(np.abs(run.wide(0)) <= run.precision.max, ulps(run, 2), OPEN)
+    return np.where(np.abs(run.given(0).astype(np.float32)) <= run.precision.max, ulps(run, 2), OPEN)
 
 
 @rule("com.microsoft.GatherBlockQuantized")
@@ -42,14 +43,9 @@ def _gather_and_dequantize(run: Evaluation) -> Allowance:
 
 def _flips(run: Evaluation, scale_input: int, roundings: int) -> Array:
     """Where the integer result changes if the quotient before its rounding is slightly off."""
-    scale = run.inputs[scale_input]
-    assert scale is not None
-    flips = np.zeros(run.result.shape)
-    for sign in (1, -1):
-        inputs = list(run.inputs)
-        inputs[scale_input] = shifted(scale, sign * roundings * run.eps * run.wide(scale_input))
-        flips = np.maximum(flips, distance(np.asarray(run.node(inputs)[0]), run.result))
-    return flips
+    before, (scale, *after) = run.inputs[:scale_input], run.inputs[scale_input:]
+    error = roundings * run.eps * run.wide(scale_input)
+    return farthest(run, ([*before, shifted(np.asarray(scale), by), *after] for by in (error, -error)))[0]
 
 
 def _are_powers_of_two(run: Evaluation, *places: int) -> bool:
@@ -98,13 +94,17 @@ def _matmul_with_packed_weights(run: Evaluation) -> Allowance:
 
 @rule("com.microsoft.QMoE")
 def _quantized_experts(run: Evaluation) -> Allowance:
-    """The schema lets its products round their activations to int8, at any accuracy level."""
-    x, rng = run.inputs[0], np.random.default_rng(0)
-    assert x is not None
-    moved = np.zeros(run.result.shape)
-    for _ in range(4):
-        rounded = shifted(x, rng.choice([-1.0, 1.0], x.shape) * _int8_rounding(run.wide(0)))
-        moved = np.maximum(moved, distance(np.asarray(run.node([rounded, *run.inputs[1:]])[0]), run.result))
+    """A target may declare that products of some depths round their activations to int8."""
+    x, rng, step = run.given(0), np.random.default_rng(0), run.promised.int8_expert_depth
+    inner = (
+        run.shape(5)[-1]
+        * 8
+        // run.attribute("fc2_expert_weight_bits", run.attribute("expert_weight_bits", 4))
+    )
+    if not step or (x.shape[-1] % step and inner % step):
+        return sensitivity(run)[0]
+    rounded = (shifted(x, rng.choice([-1.0, 1.0], x.shape) * _int8_rounding(x)) for _ in range(4))
+    moved = farthest(run, ([sample, *run.inputs[1:]] for sample in rounded))[0]
     # The hidden layer is rounded too, and more coarsely: its peak stands far above its typical value.
     # A gated layer is a product of two, whose peak stands about twice as far out.
     gain = _HIDDEN_GAIN * (2 if run.attribute("activation_type") == "swiglu" else 1)

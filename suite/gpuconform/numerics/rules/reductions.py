@@ -1,4 +1,4 @@
-"""Reductions, pooling and Softmax. Most norms take the default rule."""
+"""Reductions, pooling and Softmax."""
 
 import math
 from dataclasses import replace
@@ -17,6 +17,7 @@ from gpuconform.numerics.allowances import (
     summed,
     ulps,
 )
+from gpuconform.numerics.blocks import blockwise
 from gpuconform_cases.case import Array
 
 exact("ReduceMax", "ReduceMin", "ArgMax", "ArgMin", "Hardmax", reach="everywhere")
@@ -25,7 +26,7 @@ exact("MaxPool", "GlobalMaxPool", "MaxUnpool", reach="everywhere")
 
 def _terms(run: Evaluation) -> int:
     window = run.attribute("kernel_shape")
-    return math.prod(window) if window else run.wide(0).size // run.result.size
+    return math.prod(window) if window else run.given(0).size // run.result.size
 
 
 def _drift(run: Evaluation, terms: int) -> float:
@@ -51,7 +52,7 @@ def _sum(run: Evaluation) -> Allowance:
 @rule("ReduceMean", "GlobalAveragePool", "AveragePool")
 def _mean(run: Evaluation) -> Allowance:
     terms = max(_terms(run), 1)
-    return summed(run, terms, on_magnitudes(run) * terms, whole=is_whole(run.input(0))) / terms + ulps(run, 4)
+    return summed(run, terms, on_magnitudes(run), whole=is_whole(run.input(0)), over=terms) + ulps(run, 4)
 
 
 @rule("ReduceProd")
@@ -61,7 +62,7 @@ def _product(run: Evaluation) -> Allowance:
 
 @rule("ReduceL2")
 def _root_of_squares(run: Evaluation) -> Allowance:
-    root = _in_floats(run, run.wide(0))
+    root = _in_floats(run, run.given(0))
     error = root * (_drift(run, _terms(run)) / 2 + 4 * run.eps)
     # An integer root is truncated from a float, which may fall on either side of a whole number.
     return error if is_float(run.result) else np.floor(root + error) - np.floor(root - error)
@@ -69,7 +70,7 @@ def _root_of_squares(run: Evaluation) -> Allowance:
 
 @rule("ReduceLogSum")
 def _log_of_sum(run: Evaluation) -> Allowance:
-    cancellation: Array = np.exp(_in_floats(run, np.abs(run.wide(0))) - run.result)
+    cancellation: Array = np.exp(_in_floats(run, np.abs(run.given(0))) - run.result)
     return _drift(run, _terms(run)) * cancellation + _log_error(run)
 
 
@@ -81,7 +82,7 @@ def _log_sum_exp(run: Evaluation) -> Allowance:
 
 def _row_length(shares: Array) -> int:
     """Whatever the opset makes of `axis`, each row's shares add up to one."""
-    return round(shares.size / max(float(np.nansum(shares)), 1.0))
+    return round(shares.size / max(float(np.nansum(shares, dtype=np.float64)), 1.0))
 
 
 def _exp_error(run: Evaluation, depth: Array, terms: int) -> Array:
@@ -93,16 +94,22 @@ def _exp_error(run: Evaluation, depth: Array, terms: int) -> Array:
     return np.asarray((3 * (depth + math.log(terms)) + 10) * run.eps)
 
 
-@rule("Softmax", reach="element")
+@rule("Softmax", reach="place")
 def _softmax(run: Evaluation) -> Allowance:
-    shares, terms = run.magnitude, _row_length(run.magnitude)
-    depth = -np.log(np.maximum(shares, float(run.precision.tiny)))
-    # The oracle's own exp stops at about the smallest normal number.
-    floor = 2 * float(run.precision.tiny)
-    return shares * (_drift(run, terms) + _exp_error(run, depth, terms)) + floor
+    terms, tiny = _row_length(run.result), float(run.precision.tiny)
+    drift = _drift(run, terms)
+
+    def allowance(y: Array) -> Array:
+        shares = y.astype(np.float64)
+        # The oracle's own exp stops at about the smallest normal number.
+        return np.asarray(
+            shares * (drift + _exp_error(run, -np.log(np.maximum(shares, tiny)), terms)) + 2 * tiny
+        )
+
+    return blockwise(allowance, run.result)
 
 
-@rule("LogSoftmax", reach="element")
+@rule("LogSoftmax", reach="place")
 def _log_softmax(run: Evaluation) -> Allowance:
     terms = _row_length(np.exp(-run.magnitude))
     return _drift(run, terms) + _exp_error(run, run.magnitude, terms) + _log_error(run)
@@ -111,15 +118,6 @@ def _log_softmax(run: Evaluation) -> Allowance:
 @rule("SoftmaxCrossEntropyLoss")
 def _cross_entropy(run: Evaluation) -> list[Allowance]:
     """The logarithm of a sum near 1 has an absolute error, however small the loss is."""
-    losses = run.wide(1).size if run.attribute("reduction", "mean") == "sum" else 1
+    losses = run.given(1).size if run.attribute("reduction", "mean") == "sum" else 1
     weight = 1.0 if run.input(2) is None else np.abs(run.wide(2)).max()
     return [allowance + losses * max(weight, 1.0) * np.max(_log_error(run)) for allowance in sensitivity(run)]
-
-
-@rule("InstanceNormalization")
-def _scale_and_shift(run: Evaluation) -> Allowance:
-    """Runtimes fold the statistics into x * gain + shift, whose terms round even where they cancel."""
-    x = run.wide(0)
-    variance = x.var(tuple(range(2, x.ndim)), keepdims=True) + run.attribute("epsilon", 1e-5)
-    gain: Array = run.wide(1).reshape(variance.shape[1:]) / np.sqrt(variance)
-    return np.asarray(sensitivity(run)[0] + 3 * run.eps * np.abs(x * gain))

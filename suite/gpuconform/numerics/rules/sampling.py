@@ -18,12 +18,12 @@ def _interpolated(run: Evaluation, mode: str, displacement: Allowance) -> Allowa
     """The roundings of the weights, and what a position that is off by `displacement` pixels does."""
     if mode == "nearest":
         return 0.0
-    x = run.wide(0)
+    low, high = float(run.given(0).min()), float(run.given(0).max())
     roundings = _CUBIC if "cubic" in mode else _LINEAR
-    span = np.ptp(np.append(x, 0)) if run.node.name == "GridSample" else np.ptp(x)
+    span = max(high, 0) - min(low, 0) if run.node.name == "GridSample" else high - low
     # ONNX does not say how an interpolated integer is rounded.
     last = run.eps * run.magnitude if is_float(run.result) else 1.0
-    return np.asarray(roundings * run.eps * np.abs(x).max() + displacement * span + last)
+    return np.asarray(roundings * run.eps * max(high, -low) + displacement * span + last)
 
 
 @rule("Resize", "Upsample")
@@ -31,8 +31,8 @@ def _resize(run: Evaluation) -> Allowance:
     """Positions come from f32 scales or from integers, so f16 is no excuse for losing them."""
     mode, sizes = run.attribute("mode", "nearest"), run.input(3)
     if mode == "nearest" and sizes is not None and sizes.size:
-        return np.where(_on_inexact_ties(run), OPEN, 0.0)
-    return _interpolated(run, mode, 4 * EPS32 * max(run.wide(0).shape))
+        return np.where(_on_inexact_ties(run), np.float32(OPEN), 0)
+    return _interpolated(run, mode, 4 * EPS32 * max(run.shape(0)))
 
 
 def _on_inexact_ties(run: Evaluation) -> Array:
@@ -44,7 +44,7 @@ def _on_inexact_ties(run: Evaluation) -> Array:
     # Doubled, so that everything is an integer.
     before, after = transform != "asymmetric", transform not in ("asymmetric", "tf_half_pixel_for_nn")
     tie = run.attribute("nearest_mode", "round").startswith("round")
-    for axis, extent in enumerate(run.wide(0).shape):
+    for axis, extent in enumerate(run.shape(0)):
         length: int = doubtful.shape[axis]
         if float(np.float32(length / extent)) != length / extent:
             doubled = (2 * np.arange(length) + before) * extent - after * length
@@ -56,12 +56,12 @@ def _on_inexact_ties(run: Evaluation) -> Array:
 def _grid_sample(run: Evaluation) -> Allowance:
     """A position may be off by as much as one rounding of the grid moves it."""
     reach = (1 + np.abs(run.wide(1)).max(axis=-1)[:, None]) / 2
-    return _interpolated(run, run.attribute("mode", "linear"), run.eps * reach * sum(run.wide(0).shape[2:]))
+    return _interpolated(run, run.attribute("mode", "linear"), run.eps * reach * sum(run.shape(0)[2:]))
 
 
 @rule("RoiAlign")
 def _roi_align(run: Evaluation) -> Allowance:
-    return _interpolated(run, "linear", 4 * run.eps * max(run.wide(0).shape[2:]))
+    return _interpolated(run, "linear", 4 * run.eps * max(run.shape(0)[2:]))
 
 
 def _transformed(run: Evaluation, signal: Array, axis: int, length: int) -> Array:
@@ -78,9 +78,7 @@ def _dft(run: Evaluation) -> Allowance:
     axis = (
         run.attribute("axis", 1) if run.node.opset < 20 else -2 if given_axis is None else given_axis.item()
     )
-    length = (
-        max(run.wide(0).shape[axis], run.result.shape[axis]) if given_length is None else given_length.item()
-    )
+    length = max(run.shape(0)[axis], run.result.shape[axis]) if given_length is None else given_length.item()
     gain = (1 + run.attribute("onesided", 0)) / length if run.attribute("inverse") else 1
     return np.asarray(gain * _transformed(run, run.wide(0), axis, length) + run.eps * run.magnitude)
 

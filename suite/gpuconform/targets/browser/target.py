@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import onnx
 
-from gpuconform.core.configuration import Options, Toggle
+from gpuconform.core.configuration import Options, Precision, Toggle
 from gpuconform.core.errors import BadInput, one_of
 from gpuconform.core.evidence import Evidence
 from gpuconform.core.settings import FEATURE_LISTS
@@ -22,6 +22,7 @@ from gpuconform.targets.browser.options import (
     NATIVE_CHOICES,
 )
 from gpuconform.targets.ort.options import INT64, LAYOUT, OPTIMIZATION
+from gpuconform.targets.ort.precision import declared
 from gpuconform.targets.ort.repro import issue_form, jsonc, op_tester
 from gpuconform.targets.target import Target
 from gpuconform_cases.case import Case
@@ -98,6 +99,9 @@ class Web(Jsep):
     spellings = ("web@VERSION", "web@PATH")
     provider = release.NATIVE
     choices = CHOICES | NATIVE_CHOICES
+
+    def precision(self, options: Options) -> Precision:
+        return declared(options)
 
     def toggles(self) -> list[Toggle]:
         no_subgroups = Toggle(

@@ -4,13 +4,14 @@ import functools
 from collections.abc import Mapping
 from typing import ClassVar
 
-from gpuconform.core.configuration import Options, Toggle
+from gpuconform.core.configuration import Options, Precision, Toggle
 from gpuconform.core.errors import one_of
 from gpuconform.core.evidence import Evidence
 from gpuconform.core.settings import FEATURE_LISTS
 from gpuconform.targets import toggles
 from gpuconform.targets.ort import build
 from gpuconform.targets.ort.options import INT64, LAYOUT, OPTIMIZATION, OPTIMIZATION_LEVELS
+from gpuconform.targets.ort.precision import F32_ACCUMULATION, declared
 from gpuconform.targets.ort.repro import issue_form, jsonc, op_tester, script
 from gpuconform.targets.target import Target
 from gpuconform_webgpu import driver
@@ -34,7 +35,7 @@ _COMBINABLE = [
     _option(toggles.NO_OPTIMIZATION, OPTIMIZATION, "none"),
     _option("nchw", LAYOUT, "NCHW").only(toggles.HAS_A_LAYOUT),
     _option("int64", INT64, "1").only(toggles.uses("int64")),
-    _option("f32-accumulation", "enableMatmulFp32Accumulation", "1").only(toggles.MULTIPLIES_MATRICES),
+    _option("f32-accumulation", F32_ACCUMULATION, "1").only(toggles.MULTIPLIES_MATRICES),
     _option("few-bindings", "maxStorageBuffersPerShaderStage", "8").only(
         toggles.ops_like("Concat|Split|Max$|Min$|Attention|LSTM|GRU|MoE|Einsum")
     ),
@@ -74,6 +75,9 @@ class Ort(Target):
         if OPTIMIZATION in options:
             options[OPTIMIZATION] = one_of("optimisation level", options[OPTIMIZATION], OPTIMIZATION_LEVELS)
         return Toggle.of_options(options, needs=options)
+
+    def precision(self, options: Options) -> Precision:
+        return declared(options)
 
     def reproduction(self, evidence: Evidence, title: str) -> Mapping[str, bytes]:
         own = script.files(evidence, self.explaining_options, is_release=self._is_release)

@@ -60,7 +60,7 @@ class Reference(Target):
         return [Path(__file__).with_name("known.toml")]
 
     def precision(self, options: Options) -> Precision:
-        return Precision(f32_sums=True)
+        return Precision(f32_sums=("*",), sines_beyond_pi=True)
 
     def prepare(self) -> tuple[object, ...]:
         driver.select()

@@ -1,0 +1,1 @@
+"""Numpy definitions of the standard ops that `onnx.reference` gets wrong, or computes too slowly."""
