@@ -57,6 +57,8 @@ CPU_IS_WRONG = (
         )
         for scatter in ("ScatterND", "ScatterElements")
     ),
+    Settlement("LRN", lambda call: True, "the CPU's sliding sum of squares cancels after a large value"),
+    Settlement("MeanVarianceNormalization", lambda call: True, "the CPU's one-pass variance cancels"),
     Settlement(
         "DFT",
         lambda call: call.attribute("inverse") and call.attribute("onesided") and call.input(1) is not None,

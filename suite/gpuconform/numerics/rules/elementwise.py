@@ -17,7 +17,7 @@ from gpuconform.numerics.allowances import (
 )
 from gpuconform_cases.case import Array
 
-exact("Constant", "ConstantOfShape", "EyeLike", "OneHot", "Trilu", "Where", "Dropout", "BitCast")
+exact("Constant", "ConstantOfShape", "EyeLike", "OneHot", "Trilu", "Where", "BitCast")
 # WGSL leaves arithmetic on NaN and infinity open, but these two exist to find them, and can read the bits.
 exact("IsNaN", "IsInf")
 exact("ai.onnx.ml.ArrayFeatureExtractor")
@@ -57,6 +57,12 @@ def _cast(run: Evaluation) -> Allowance:
         # ONNX does not say what a float outside the integer's range becomes.
         return np.where((x > limits.min - 1) & (x < limits.max + 1), 0.0, OPEN)
     return 0.0
+
+
+@rule("Dropout", reach="nowhere")
+def _dropout(run: Evaluation) -> list[Allowance]:
+    """Only from opset 12 on does ONNX say what the mask holds outside training."""
+    return [0.0, 0.0 if run.node.opset >= 12 else OPEN]
 
 
 @rule("Div", "Reciprocal", reach="element")
