@@ -1,9 +1,11 @@
 """Cases from folders in ONNX's backend-test layout."""
 
+import collections
 import functools
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import onnx
 from google.protobuf.message import DecodeError
@@ -14,24 +16,76 @@ from gpuconform_cases.case import Array, Case, Feeds
 from gpuconform_cases.errors import BadCase
 
 MAX_FOLDERS = 20_000
-_NAMED_OPS = 3
+_NAMED_OPS = _NAMED_SKIPS = 3
+_DATA_SET = r"test_data_set_(\d+)"
+_MODEL_NAMES = "model.onnx, no model named after the folder, and not just one other"
 
 
-def load_all(root: Path) -> list["FolderCase"]:
+class Found(NamedTuple):
+    cases: list["FolderCase"]
+    skipped: list[str]
+    """What looks like a case or may hold some, but is not run, each with the reason."""
+
+
+def load_all(root: Path) -> Found:
     """Every case at or below `root`. Each is checked now, so that a bad one stops the run at once."""
     if not root.is_dir():
         raise BadCase(f"{root} is not a folder")
-    folders = sorted(
-        {path.parent for path in root.rglob("*.[oO][nN][nN][xX]") if path.stem.lower() == "model"}
-    )
+    folders: list[Path] = []
+    skipped: list[str] = []
+    for folder in _walk(root, skipped):
+        models, chosen = _models_in(folder), _model_of(folder)
+        has_data = bool(_numbered(folder, _DATA_SET))
+        if chosen and (has_data or chosen.stem.lower() == "model"):
+            folders.append(folder)
+            skipped += [f"{path}: its folder's case is {chosen.name}" for path in models if path != chosen]
+        elif not has_data:
+            skipped += [f"{path}: there is no test_data_set_N folder beside it" for path in models]
+        else:
+            skipped.append(f"{folder}: it holds no {_MODEL_NAMES}")
+        if len(folders) > MAX_FOLDERS:
+            raise BadCase(f"{root} holds more than the limit of {MAX_FOLDERS} cases")
     if not folders:
-        raise BadCase(f"{root} holds no model.onnx, at any depth")
-    if len(folders) > MAX_FOLDERS:
-        raise BadCase(f"{root} holds {len(folders)} cases, and the limit is {MAX_FOLDERS}")
-    return [
-        FolderCase(folder, root.name if folder == root else folder.relative_to(root).as_posix())
-        for folder in folders
-    ]
+        raise BadCase("; skipped ".join([f"{root} holds no case, at any depth", *skipped[:_NAMED_SKIPS]]))
+    ids = (
+        root.absolute().name if folder == root else folder.relative_to(root).as_posix()
+        for folder in sorted(folders)
+    )
+    return Found(list(map(FolderCase, sorted(folders), ids)), skipped)
+
+
+def _walk(root: Path, skipped: list[str]) -> Iterator[Path]:
+    """Each folder once. Links wait until the real folders are done, so that those keep their own names."""
+    seen: dict[Path, Path] = {}
+    waiting = collections.deque([root])
+    while waiting:
+        folder = waiting.popleft()
+        if (first := seen.setdefault(folder.resolve(), folder)) != folder:
+            skipped.append(f"{folder}: it is the same folder as {first}")
+            continue
+        try:
+            entries = sorted(folder.iterdir())
+        except OSError as error:
+            skipped.append(f"{folder}: {error.strerror}")
+            continue
+        yield folder
+        for path in entries:
+            if not path.exists():
+                skipped.append(f"{path}: the link leads nowhere")
+            elif path.is_dir() and not re.fullmatch(_DATA_SET, path.name, re.IGNORECASE):
+                waiting.insert(len(waiting) if path.is_symlink() else 0, path)
+
+
+def _models_in(folder: Path) -> list[Path]:
+    # macOS leaves a `._NAME` of attributes beside each file in an archive, and the Model Zoo's have them.
+    files = (path for path in sorted(folder.iterdir()) if path.is_file() and not path.name.startswith("._"))
+    return [path for path in files if path.suffix.lower() == ".onnx"]
+
+
+def _model_of(folder: Path) -> Path | None:
+    by_stem = {path.stem.lower(): path for path in _models_in(folder)}
+    stems = ["model", folder.resolve().name.lower(), *(by_stem if len(by_stem) == 1 else [])]
+    return next((by_stem[stem] for stem in stems if stem in by_stem), None)
 
 
 def read_model(path: Path) -> onnx.ModelProto:
@@ -163,14 +217,13 @@ class FileCase(Case):
 
 class FolderCase(FileCase):
     def __init__(self, folder: Path, case_id: str) -> None:
-        file = next((path for path in sorted(folder.iterdir()) if path.name.lower() == "model.onnx"), None)
-        if file is None:
-            raise BadCase(f"{folder} holds no model.onnx")
+        if (file := _model_of(folder)) is None:
+            raise BadCase(f"{folder} holds no {_MODEL_NAMES}")
         super().__init__(file, case_id)
         model = self.model()
         self._inputs = [value.name for value in free_inputs(model)]
         self._outputs = len(model.graph.output)
-        self._data_sets = list(_numbered(folder, r"test_data_set_(\d+)").values())
+        self._data_sets = list(_numbered(folder, _DATA_SET).values())
         if not self._data_sets:
             raise BadCase(f"{folder} holds no test_data_set_N folder")
         self.draws = self.cold_draws = len(self._data_sets)

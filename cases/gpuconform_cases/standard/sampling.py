@@ -44,10 +44,10 @@ def sampled(
         return [(np.clip(pixel, 0, extent - 1).astype(int), weight) for pixel, weight in found]
 
     image = np.arange(len(x)).reshape(-1, *[1] * (at[0].ndim - 1))
-    y = np.zeros((*at[0].shape, x.shape[1]))
+    channels_last, y = np.moveaxis(x, 1, -1), np.zeros((*at[0].shape, x.shape[1]))
     for corner in itertools.product(*map(taps, at, x.shape[2:])):
         pixels, weights = zip(*corner, strict=True)
-        y += x[image, :, *pixels] * np.prod(weights, 0)[..., None]
+        y += channels_last[image, *pixels] * np.prod(weights, 0)[..., None]
     return np.moveaxis(y, -1, 1)
 
 

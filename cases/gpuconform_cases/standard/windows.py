@@ -159,6 +159,10 @@ def _deformed_conv(
     return _filtered(np.moveaxis(taps, range(2, x.ndim), geometry.axes), w, b, group)
 
 
+def _region(starts: Array, spans: Array, steps: Array) -> tuple[slice, ...]:
+    return slice(None), slice(None), *map(slice, starts, starts + spans, steps)
+
+
 @defines("ConvTranspose")
 def _transposed_conv(
     x: Array,
@@ -187,12 +191,8 @@ def _transposed_conv(
     for tap in np.ndindex(w.shape[2:]):
         weights = w[..., *tap].reshape(group, len(w) // group, w.shape[1]).swapaxes(1, 2)
         start = geometry.dilations * tap
-        y[..., *map(slice, start, start + span, geometry.strides)] += (weights @ columns).reshape(
-            len(x), filters, *image
-        )
-    return np.asarray(
-        y[..., *map(slice, geometry.before, geometry.before + extents)] + _per_channel(b, x.ndim)
-    )
+        y[_region(start, span, geometry.strides)] += (weights @ columns).reshape(len(x), filters, *image)
+    return np.asarray(y[_region(geometry.before, extents, np.ones_like(span))] + _per_channel(b, x.ndim))
 
 
 @defines("AveragePool")

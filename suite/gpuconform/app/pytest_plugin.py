@@ -87,6 +87,8 @@ class Controller:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        for skipped in terminalreporter.config.stash[_PLAN].source.skipped:
+            terminalreporter.write_line(f"skipped {one_line(skipped)}")
         terminalreporter.section("gpuconform")
         for line in self.closing.lines:
             terminalreporter.line(line)

@@ -22,7 +22,7 @@ def are_tensors(outputs: Sequence[object]) -> bool:
 def held_to(actual: Sequence[Array], truth: Truth, second_opinion: Truth | None = None) -> Verdict:
     if truth.outputs is None:
         return Verdict(Status.ORACLE_SUSPECT, f"the oracle has no answer: {truth.problem}")
-    bounds = truth.bounds or [0.0] * len(truth.outputs)
+    bounds: Bounds = truth.bounds or [0.0] * len(truth.outputs)
     verdict = compare(actual, truth.outputs, bounds)
     # Without an error the outputs differ in shape or type, which no bound excuses.
     if truth.bounds is None and verdict.error:

@@ -44,7 +44,10 @@ CPU_IS_WRONG = (
     *(
         Settlement(
             pool,
-            lambda call: call.attribute("auto_pad", "").startswith("SAME") and max(call.attribute("dilations", [1])) > 1,
+            lambda call: (
+                call.attribute("auto_pad", "").startswith("SAME")
+                and max(call.attribute("dilations", [1])) > 1
+            ),
             "SAME padding covers the dilated kernel, but the CPU pads for the plain one",
         )
         for pool in ("AveragePool", "MaxPool", "LpPool")

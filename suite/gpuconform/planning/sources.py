@@ -2,7 +2,7 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from gpuconform.core.errors import one_of
 from gpuconform.core.settings import Settings
@@ -16,6 +16,8 @@ class Source(ABC):
     name: str
     """Empty for the catalogue."""
     profile: profiles.Profile
+    skipped: Sequence[str] = ()
+    """What the user may have meant as a case, but is not run, each with the reason."""
 
     @abstractmethod
     def ops(self) -> list[str]: ...
@@ -55,8 +57,8 @@ class Catalogue(Source):
 class GivenCases(Source):
     """A user's folders or model. No profile samples them."""
 
-    def __init__(self, name: str, cases: Iterable[Case]) -> None:
-        self.name, self.profile = name, profiles.EVERYTHING
+    def __init__(self, name: str, cases: Iterable[Case], skipped: Sequence[str] = ()) -> None:
+        self.name, self.profile, self.skipped = name, profiles.EVERYTHING, skipped
         self._cases = {case.id: case for case in cases}
 
     def ops(self) -> list[str]:
@@ -73,4 +75,4 @@ def named_in(settings: Settings) -> Source:
     if settings.cases_folder is None:
         own = [family for path in settings.families for family in own_families.load(path)]
         return Catalogue(settings.profile, settings.seed, own)
-    return GivenCases(str(settings.cases_folder), folders.load_all(settings.cases_folder))
+    return GivenCases(str(settings.cases_folder), *folders.load_all(settings.cases_folder))

@@ -57,7 +57,7 @@ def _meeting(run: Evaluation) -> Array:
             return counts + len(picks)
         np.add.at(counts, tuple(picks.T), 1)
     else:
-        places = list(np.indices(indices.shape, sparse=True))
+        places: list[Array] = list(np.indices(indices.shape, sparse=True))
         places[run.attribute("axis", 0)] = indices
         np.add.at(counts, tuple(places), 1)
     return counts

@@ -39,8 +39,12 @@ def _layer_norm(run: Evaluation, rows: Array, gain: Array, epsilon: float) -> li
     return allowances
 
 
-def _floats(run: Evaluation, place: int) -> Array | float:
-    return 0.0 if run.input(place) is None else run.given(place).astype(np.float32, copy=False)
+def _floats(run: Evaluation, place: int) -> Array:
+    return (
+        np.zeros((), np.float32)
+        if run.input(place) is None
+        else run.given(place).astype(np.float32, copy=False)
+    )
 
 
 @rule("LayerNormalization")
@@ -51,9 +55,7 @@ def _over_last_axes(run: Evaluation) -> list[Allowance]:
 
 @rule("com.microsoft.SkipLayerNormalization")
 def _over_a_sum(run: Evaluation) -> list[Allowance]:
-    return _layer_norm(
-        run, np.asarray(_floats(run, 0) + _floats(run, 1) + _floats(run, 4)), run.given(2), 1e-12
-    )
+    return _layer_norm(run, _floats(run, 0) + _floats(run, 1) + _floats(run, 4), run.given(2), 1e-12)
 
 
 def _grouped(run: Evaluation, planes: Array, groups: int) -> Array:
@@ -63,14 +65,14 @@ def _grouped(run: Evaluation, planes: Array, groups: int) -> Array:
 
 @rule("GroupNormalization")
 def _over_groups(run: Evaluation) -> Allowance:
-    return sensitivity(run)[0] + _grouped(run, np.asarray(_floats(run, 0)), run.attribute("num_groups"))
+    return sensitivity(run)[0] + _grouped(run, _floats(run, 0), run.attribute("num_groups"))
 
 
 @rule("com.microsoft.GroupNorm", "com.microsoft.SkipGroupNorm")
 def _over_groups_of_a_sum(run: Evaluation) -> list[Allowance]:
     allowances, axis = sensitivity(run), 3 if run.attribute("channels_last", 1) else 1
     planes = np.moveaxis(_floats(run, 0), axis, 1)
-    for addend in (np.asarray(_floats(run, place)) for place in (3, 4)):
+    for addend in (_floats(run, place) for place in (3, 4)):
         planes = planes + (np.moveaxis(addend, axis, 1) if addend.ndim == 4 else addend[..., None, None])
     allowances[0] += _STEEPEST_SILU * np.moveaxis(_grouped(run, planes, run.attribute("groups")), 1, axis)
     return allowances
@@ -79,7 +81,7 @@ def _over_groups_of_a_sum(run: Evaluation) -> list[Allowance]:
 @rule("InstanceNormalization")
 def _scale_and_shift(run: Evaluation) -> Allowance:
     """Runtimes fold the statistics into x * gain + shift, whose terms round even where they cancel."""
-    allowance, x = sensitivity(run)[0], np.asarray(_floats(run, 0))
+    allowance, x = sensitivity(run)[0], _floats(run, 0)
     variance = x.var(tuple(range(2, x.ndim)), keepdims=True) + run.attribute("epsilon", 1e-5)
     gain = run.given(1).reshape(variance.shape[1:]) / np.sqrt(variance)
     allowance += _grouped(run, x, x.shape[1])
