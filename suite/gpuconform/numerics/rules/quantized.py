@@ -86,10 +86,21 @@ def _matmul_with_packed_weights(run: Evaluation) -> Allowance:
     weights = np.abs(np.asarray(definition(np.eye(a.shape[-1]), *run.inputs[1:5], **run.node.attributes)))
     total = np.abs(a) @ weights + (0.0 if bias is None else np.abs(bias))
     allowance = summed(run, a.shape[-1] + 2, total, whole=is_whole(a, weights, bias))
+    if run.promised.sums_in_f32(run.node.name):
+        allowance = allowance + _rounded_weights(run, a, weights)
     level = run.attribute("accuracy_level", 0)
     if level == _INT8_LEVEL:
         return np.asarray(allowance + _int8_rounding(a) * weights.sum(0) + _DIVISION_ULPS * run.eps * total)
     return np.asarray(allowance + _ACTIVATION_EPS.get(level, 0.0) * total)
+
+
+def _rounded_weights(run: Evaluation, a: Array, weights: Array) -> Array:
+    """However wide the sum, a weight may be dequantised in its scale's type.
+
+    Those roundings are independent, and each has a deviation below 0.3 ε, so this is over six deviations.
+    """
+    inexact = np.where(weights.astype(run.precision.dtype) == weights, 0.0, weights)
+    return np.asarray(2 * run.eps * np.sqrt(a**2 @ inexact**2))
 
 
 @rule("com.microsoft.QMoE")
