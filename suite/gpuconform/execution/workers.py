@@ -15,8 +15,8 @@ _INTERPRETER = "gpuconform.targets.interpreter:Interpreter"
 
 
 class Workers:
-    def __init__(self, step_timeout: float) -> None:
-        self.step_timeout = step_timeout
+    def __init__(self, step_timeout: float, *, in_turns: bool = True) -> None:
+        self.step_timeout, self._in_turns = step_timeout, in_turns
         self._rotas: dict[tuple[object, ...], deque[Worker]] = {}
 
     def start(self, target: Target) -> None:
@@ -38,7 +38,8 @@ class Workers:
         key = (target.name, *sorted(toggle.environment.items()))
         if key not in self._rotas:
             # A toggle with a process of its own has one trial for each op, so it never waits for itself.
-            count, arguments = 1 if toggle.environment else target.workers_in_turn, target.prepare()
+            count = target.workers_in_turn if self._in_turns and not toggle.environment else 1
+            arguments = target.prepare()
             self._rotas[key] = deque(
                 Worker(_INTERPRETER, target.runtime, *arguments, environment=toggle.environment)
                 for _ in range(count)

@@ -22,11 +22,18 @@ _REFERENCE = "reference"
 
 def run_batch(job: Job, batch: Batch) -> Tally:
     job.turn_to(batch.op)
+    assessed = assess_and_store(job, batch, planned_results(job, batch))
+    return confirm_and_conclude(job, batch, suspects_among(job, (a.result for a in assessed)), assessed)
+
+
+def planned_results(job: Job, batch: Batch) -> Iterator[list[Result]]:
     trials = job.plan.trials(batch, sorted(job.witnesses(batch).values(), key=lambda trial: trial.id))
-    assessed = assess_and_store(job, batch, _execute_and_judge(job, batch, trials))
-    cold = (a.result for a in assessed if a.result.trial.mode is Mode.COLD)
-    suspects = hunt.suspects(hunt.sightings_in(cold)) if job.plan.hunts else {}
-    return confirm_and_conclude(job, batch, suspects, assessed)
+    return _execute_and_judge(job, batch, trials)
+
+
+def suspects_among(job: Job, results: Iterable[Result]) -> hunt.Suspects:
+    cold = (result for result in results if result.trial.mode is Mode.COLD)
+    return hunt.suspects(hunt.sightings_in(cold)) if job.plan.hunts else {}
 
 
 def confirm_and_conclude(
