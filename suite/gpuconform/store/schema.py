@@ -107,12 +107,17 @@ SCHEMAS = {
     "mutants": pa.schema(
         {
             "run_id": _TEXT,
+            "target": _TEXT,
             "started_at": _TIME,
             "mutant": _TEXT,
             "fault_class": _TEXT,
+            "op": _TEXT,
+            "outcome": _TEXT,
             "caught": pa.bool_(),
             "caught_by": _TEXT,
+            "profile": _TEXT,
             "case_id": _TEXT,
+            "status": _TEXT,
             "caught_by_node_tests": pa.bool_(),
             "explanation": _TEXT,
             "seconds": pa.float64(),

@@ -2,12 +2,13 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
 from gpuconform.core.configuration import Options, Precision, Toggle
 from gpuconform.core.evidence import Evidence
+from gpuconform.targets.mutant import Mutant
 from gpuconform_cases.case import Case
 
 
@@ -19,6 +20,8 @@ class Target(ABC):
     """`module:name` of its Runtime."""
     shows_keys: ClassVar[bool] = True
     """Whether its Runtime reports the cache key of each shader, which the hunt needs."""
+    least_percent_caught: ClassVar[int] = 100
+    """Of each class of its mutants."""
     workers_in_turn: ClassVar[int] = 1
     """More than one where dropping a cache is mostly an idle wait, which then overlaps the others' trials."""
     explaining_options: ClassVar[Options] = {}
@@ -53,6 +56,9 @@ class Target(ABC):
 
     def precision(self, options: Options) -> Precision:
         return Precision()
+
+    def mutants(self) -> Sequence[Mutant]:
+        return []
 
     def is_heavy(self, case: Case) -> bool:
         """Whether it takes so long here that it should run only cold, and with more time."""

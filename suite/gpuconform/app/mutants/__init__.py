@@ -1,1 +1,1 @@
-"""Injects each fault into the reference, and measures how many of them the suite catches."""
+"""Puts faults into a target, one at a time, and measures how many of them a run catches."""

@@ -1,5 +1,6 @@
 """Runs a set of mutants, and stores their fates."""
 
+import contextlib
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,63 +9,69 @@ from fnmatch import fnmatchcase
 
 from tqdm import tqdm
 
-from gpuconform.app.mutants.search import Surveys
-from gpuconform.app.mutants.trying import Fate, Trier
+from gpuconform.app.mutants.fate import Fate
+from gpuconform.app.mutants.trying import Trier
 from gpuconform.core.errors import BadInput
+from gpuconform.core.settings import Settings
+from gpuconform.execution import canary
+from gpuconform.execution.workers import Workers
+from gpuconform.pipeline.job import Identity, Job
 from gpuconform.pipeline.ledger import new_run_id
-from gpuconform.store.files import Row, Store
-from gpuconform_ref.faults import all_faults
-from gpuconform_ref.faults.base import Fault, Kind
+from gpuconform.planning.plan import Plan
+from gpuconform.store.files import Store
+from gpuconform.targets.mutant import Mutant
+from gpuconform.targets.target import Target
+
+_DEFAULT_JOBS = 2
 
 
-def select(patterns: Sequence[str]) -> list[Fault]:
-    """The faults whose names match any pattern, in any letter case; or all."""
-    chosen: dict[str, Fault] = {}
+def select(target: Target, patterns: Sequence[str]) -> list[Mutant]:
+    """The mutants whose names match any pattern, in any letter case; or all."""
+    if not (every := target.mutants()):
+        raise BadInput(f"{target.name} has no mutants; try --target reference or --target ort")
+    chosen: dict[str, Mutant] = {}
     for pattern in patterns or ["*"]:
-        folded = pattern.strip().casefold()
-        matched = {
-            name: fault for name, fault in all_faults().items() if fnmatchcase(name.casefold(), folded)
-        }
+        matched = {m.name: m for m in every if fnmatchcase(m.name.casefold(), pattern.strip().casefold())}
         if not matched:
-            classes = ", ".join(f"'{kind}-*'" for kind in Kind)
+            classes = ", ".join(dict.fromkeys(f"'{mutant.fault_class}-*'" for mutant in every))
             raise BadInput(f"no mutant matches {pattern!r}; try {classes}, or see --list")
         chosen |= matched
     return list(chosen.values())
 
 
-def run(faults: Sequence[Fault], store: Store, jobs: int) -> list[Fate]:
+def run(target: Target, mutants: Sequence[Mutant], settings: Settings) -> list[Fate]:
     """An interrupted run stores the mutants that it finished."""
-    started_at = datetime.now(UTC)
-    run_id = new_run_id()
+    run_id, store, fates = new_run_id(), Store(settings.store), []
+    origin = {"run_id": run_id, "target": target.name, "started_at": datetime.now(UTC)}
     store.create()
-    surveys, fates = Surveys(), []
     triers: dict[int, Trier] = {}
+    stopped = threading.Event()
 
-    def fate_of(fault: Fault) -> Fate:
-        return triers.setdefault(threading.get_ident(), Trier(surveys)).fate_of(fault)
+    def fate_of(mutant: Mutant) -> Fate:
+        if (thread := threading.get_ident()) not in triers:
+            triers[thread] = _trier(target, settings, stopped)
+        return triers[thread].fate_of(mutant)
 
     # Threads are enough: the work is in each trier's own processes.
-    threads = ThreadPoolExecutor(jobs)
+    threads = ThreadPoolExecutor(settings.jobs or _DEFAULT_JOBS)
     try:
-        for fate in tqdm(threads.map(fate_of, faults), total=len(faults), unit="mutant", disable=None):
+        for fate in tqdm(threads.map(fate_of, mutants), total=len(mutants), unit="mutant", disable=None):
             fates.append(fate)
     finally:
-        origin = {"run_id": run_id, "started_at": started_at}
-        store.write("mutants", run_id, "mutants", [origin | _row(fate) for fate in fates])
+        stopped.set()
         threads.shutdown(cancel_futures=True)
         for trier in triers.values():
             trier.close()
+        store.write("mutants", run_id, "mutants", [origin | fate.row for fate in fates])
     return fates
 
 
-def _row(fate: Fate) -> Row:
-    return {
-        "mutant": fate.fault.name,
-        "fault_class": fate.fault.kind.value,
-        "caught": bool(fate.caught_by) if fate.is_scored else None,
-        "caught_by": fate.caught_by,
-        "case_id": fate.case_id,
-        "caught_by_node_tests": fate.caught_by_node_tests if fate.is_scored else None,
-        "explanation": fate.explanation,
-        "seconds": fate.seconds,
-    }
+def _trier(target: Target, settings: Settings, stopped: threading.Event) -> Trier:
+    with contextlib.ExitStack() as on_failure:
+        # A mutant is mostly caught in a few trials, which would not repay the start of more workers.
+        workers = on_failure.enter_context(contextlib.closing(Workers(settings.step_timeout, in_turns=False)))
+        identity = Identity(settings, "", {target.name: workers.ask(target, "describe")})
+        sound = Job(Plan(settings), identity, workers)
+        canary.check(sound.examiner(target.name).executor)
+        on_failure.pop_all()
+    return Trier(sound, workers, stopped)

@@ -3,57 +3,61 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from gpuconform.app.mutants.trying import Fate
+from gpuconform.app.mutants.fate import Fate, Outcome
+from gpuconform.core.status import Status
 
-LEAST_PERCENT = 95
+_COLUMNS = ("class", "mutants", "not run", "equivalent", "caught", "by quick", "by node tests")
+_WRONG_OUTPUT = (Status.MISMATCH, Status.STATE_DEPENDENT, Status.FLAKY)
 
 
-def weak_classes(fates: Sequence[Fate]) -> list[str]:
+def weak_classes(fates: Sequence[Fate], least_percent: int) -> list[str]:
+    counts = {name: _outcomes(members) for name, members in _by_class(fates).items()}
     return [
         name
-        for name, members in _by_class(fates).items()
-        if 100 * _caught(members) < LEAST_PERCENT * sum(fate.is_scored for fate in members)
+        for name, count in counts.items()
+        if 100 * count[Outcome.CAUGHT] < least_percent * (count[Outcome.CAUGHT] + count[Outcome.SURVIVED])
     ]
 
 
 def lines(fates: Sequence[Fate]) -> Iterator[str]:
-    for fate in fates:
-        if fate.caught_by:
-            also = "; node tests too" if fate.caught_by_node_tests else ""
-            yield f"caught    {fate.fault.name}: {fate.caught_by}, by {fate.steps}{also}"
-    for fate in sorted(fates, key=lambda fate: fate.is_scored):
-        if not fate.caught_by:
-            yield f"{'SURVIVED' if fate.is_scored else 'harmless'}  {fate.fault.name}: {fate.explanation}"
+    for fate in sorted(fates, key=lambda fate: list(Outcome).index(fate.outcome)):
+        yield f"{fate.outcome:<10}  {fate.mutant.name}: {_how(fate)}"
     yield ""
-    yield _table_row("class", "mutants", "harmless", "suite", "node tests", "first caught by")
+    yield _table_row(*_COLUMNS)
     for name, members in {**_by_class(fates), "all": fates}.items():
-        scored = [fate for fate in members if fate.is_scored]
-        modes = Counter(fate.caught_by for fate in scored if fate.caught_by).most_common()
+        scored, outcomes = [fate for fate in members if fate.outcome.is_scored], _outcomes(members)
         yield _table_row(
             name,
             len(members),
-            len(members) - len(scored),
-            _share(_caught(scored), len(scored)),
-            _share(sum(fate.caught_by_node_tests for fate in scored), len(scored)),
-            ", ".join(f"{mode} {count}" for mode, count in modes if name != "all"),
+            outcomes[Outcome.NOT_RUN],
+            outcomes[Outcome.EQUIVALENT],
+            _share([fate.catch is not None for fate in scored]),
+            _share([fate.catch is not None and fate.catch.profile == "quick" for fate in scored]),
+            _share([fate.caught_by_node_tests for fate in scored]),
         )
-    yield "\nOnly a wrong output is a catch. An error, a crash or a timeout is not."
-    if weak := weak_classes(fates):
-        yield f"Under {LEAST_PERCENT}%: {', '.join(weak)}"
+    catches = [fate.catch for fate in fates if fate.catch]
+    wrong = sum(catch.status in _WRONG_OUTPUT for catch in catches)
+    yield f"\nOf all {len(fates)}, {len(catches)} were caught, {wrong} of them first by a wrong output."
+
+
+def _how(fate: Fate) -> str:
+    if not (catch := fate.catch):
+        return fate.explanation
+    return f"{catch.status} in {catch.case_id} ({catch.profile}, {catch.mode})"
 
 
 def _by_class(fates: Sequence[Fate]) -> dict[str, Sequence[Fate]]:
-    kinds = dict.fromkeys(fate.fault.kind for fate in fates)
-    return {kind: [fate for fate in fates if fate.fault.kind is kind] for kind in kinds}
+    names = dict.fromkeys(fate.mutant.fault_class for fate in fates)
+    return {name: [fate for fate in fates if fate.mutant.fault_class == name] for name in names}
 
 
-def _caught(fates: Sequence[Fate]) -> int:
-    return sum(bool(fate.caught_by) for fate in fates)
+def _outcomes(fates: Sequence[Fate]) -> Counter[Outcome]:
+    return Counter(fate.outcome for fate in fates)
 
 
-def _share(count: int, total: int) -> str:
-    return f"{count}/{total} {100 * count // total:3}%" if total else "-"
+def _share(caught: Sequence[bool]) -> str:
+    return f"{sum(caught)}/{len(caught)} {100 * sum(caught) // len(caught):3}%" if caught else "-"
 
 
 def _table_row(*cells: object) -> str:
-    return "{:<10} {:>7} {:>8} {:>13} {:>13}  {}".format(*cells).rstrip()
+    return "{:<10} {:>7} {:>8} {:>11} {:>13} {:>13} {:>14}".format(*cells)

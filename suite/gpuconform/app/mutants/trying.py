@@ -1,111 +1,131 @@
-"""Runs one mutant against the suite's trials and against ONNX's node tests."""
+"""Gives a mutant the run of its op that `gpuconform run --op` would, up to the first unexpected result."""
 
-import itertools
+import contextlib
+import threading
 import time
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import replace
 
-from onnx.backend.test.runner import Runner
-
-from gpuconform.app.mutants.search import TARGET, Search, Surveys
-from gpuconform.app.mutants.survivors import is_harmless, reason_for
-from gpuconform.core.configuration import DEFAULT, Toggle
-from gpuconform.core.status import Status
-from gpuconform.core.trial import Step
-from gpuconform.core.verdict import Result
-from gpuconform.execution.examiner import Examiner
-from gpuconform.execution.executor import Executor
+from gpuconform.analysis import hunt
+from gpuconform.app.mutants import node_tests
+from gpuconform.app.mutants.fate import Catch, Fate, Outcome
+from gpuconform.core.configuration import DEFAULT
+from gpuconform.core.finding import Assessment
+from gpuconform.core.settings import PROFILES
+from gpuconform.core.status import Mode
+from gpuconform.core.trial import Trial
+from gpuconform.core.verdict import Result, Truth
+from gpuconform.execution import judge
 from gpuconform.execution.workers import Workers
-from gpuconform.oracle.client import Oracle
-from gpuconform.targets import registry
-from gpuconform_cases.case import Case
-from gpuconform_ref.faults.base import Fault
-
-MOST_TRIALS = 60
-# Enough to notice if the claim that a mutant is harmless has gone stale.
-_TRIALS_IF_HARMLESS = 4
-_STEP_SECONDS = 60
-# The defaults of ONNX's runner.
-_RTOL, _ATOL = 1e-3, 1e-7
-
-
-@dataclass
-class Fate:
-    fault: Fault
-    caught_by: str = ""
-    """The mode, and any toggle, under which an output was wrong."""
-    steps: str = ""
-    case_id: str = ""
-    caught_by_node_tests: bool = False
-    tried: int = 0
-    failures: Counter[Status] = field(default_factory=Counter)
-    """Steps that failed without an output, which is no catch."""
-    seconds: float = 0.0
-
-    @property
-    def is_scored(self) -> bool:
-        return bool(self.caught_by) or not is_harmless(self.fault)
-
-    @property
-    def explanation(self) -> str:
-        if self.caught_by:
-            return ""
-        seen = "".join(f", {count} × {status}" for status, count in self.failures.items())
-        found = f"no wrong output in {self.tried} trials{seen}" if self.tried else "no trial can show it"
-        return f"{reason_for(self.fault)} ({found})"
+from gpuconform.pipeline import stages
+from gpuconform.pipeline.job import Identity, Job
+from gpuconform.planning.plan import Batch, Plan
+from gpuconform.targets.mutant import CannotRun, Mutant, Planted
 
 
 class Trier:
-    """A worker and an oracle, for one thread."""
+    """For one thread. Its `sound` job, of the target as it is, tells what is a mutant's doing."""
 
-    def __init__(self, surveys: Surveys) -> None:
-        self._surveys = surveys
-        self._workers, self._oracle = Workers(_STEP_SECONDS), Oracle(_STEP_SECONDS)
+    def __init__(self, sound: Job, workers: Workers, stopped: threading.Event) -> None:
+        self._sound, self._workers, self._stopped = sound, workers, stopped
+        [self._target] = sound.plan.targets
 
     def close(self) -> None:
-        self._workers.close()
-        self._oracle.close()
+        self._sound.close()
 
-    def fate_of(self, fault: Fault) -> Fate:
-        started, fate, search = time.perf_counter(), Fate(fault), Search(self._surveys, fault)
-        sound = self._examiner(search.toggle)
-        mutant = self._examiner(search.toggle.plus(Toggle(options={"fault": fault.name})))
-        most = _TRIALS_IF_HARMLESS if is_harmless(fault) else MOST_TRIALS
-        for trial in itertools.islice(search.trials(), most):
-            fate.tried += 1
-            failed = [result for result in mutant.results(trial) if result.status.fails]
-            fate.failures.update(
-                result.observation.failure for result in failed if result.observation.failure
-            )
-            wrong = next(filter(_has_output, failed), None)
-            if wrong and not any(result.status.fails for result in sound.results(trial)):
-                under = "" if search.toggle.name == DEFAULT else f" under {search.toggle.name}"
-                fate.caught_by, fate.case_id = f"{trial.mode}{under}", wrong.case.id
-                fate.steps = " ; ".join(map(str, trial.steps))
+    def fate_of(self, mutant: Mutant) -> Fate:
+        started = time.perf_counter()
+        try:
+            with mutant.planted() as planted, self._workers_for(planted) as workers:
+                fate = self._tried(mutant, planted, workers)
+        except CannotRun as reason:
+            fate = Fate(mutant, Outcome.NOT_RUN, explanation=str(reason))
+        return replace(fate, seconds=time.perf_counter() - started)
+
+    def _workers_for(self, planted: Planted) -> contextlib.AbstractContextManager[Workers]:
+        if planted.target == self._target:
+            return contextlib.nullcontext(self._workers)
+        return contextlib.closing(Workers(self._workers.step_timeout, in_turns=False))
+
+    def _tried(self, mutant: Mutant, planted: Planted, workers: Workers) -> Fate:
+        """The smaller profiles go first, so that the fate tells which is the least that will do."""
+        self._sound.turn_to(planted.op)
+        for profile in PROFILES[: PROFILES.index(self._sound.plan.settings.profile) + 1]:
+            job, accepted = self._job(planted, profile, workers), list[Assessment]()
+            if catch := self._first_catch(job, accepted):
                 break
-        fate.caught_by_node_tests = any(
-            _is_wrong(mutant.executor, test) and _is_wrong(sound.executor, test) is False
-            for test in itertools.islice(search.node_tests(), most)
+        executors = job.examiner(planted.target).executor, self._sound.examiner(self._target).executor
+        fate = Fate(mutant, Outcome.CAUGHT, planted.op, catch, "", node_tests.catch(planted.op, *executors))
+        return fate if catch else self._uncaught(fate, accepted)
+
+    def _job(self, planted: Planted, profile: str, workers: Workers) -> Job:
+        settings = replace(
+            self._sound.plan.settings,
+            targets=(planted.target,),
+            ops=(planted.op,),
+            options=tuple(planted.options.items()),
+            profile=profile,
         )
-        self._oracle.forget()
-        fate.seconds = time.perf_counter() - started
-        return fate
+        found = {planted.target: self._sound.identity.found[self._target]}
+        return Job(Plan(settings), Identity(settings, "", found), workers, self._sound.oracle)
 
-    def _examiner(self, toggle: Toggle) -> Examiner:
-        return Examiner(Executor(self._workers, registry.resolve(TARGET), toggle), self._oracle)
-
-
-def _has_output(result: Result) -> bool:
-    return result.observation.outputs is not None
-
-
-def _is_wrong(executor: Executor, test: Case) -> bool | None:
-    """As ONNX's own runner judges it. None if there is no output."""
-    [seen] = executor.run([Step.of(test)])
-    if seen.outputs is None:
+    def _first_catch(self, job: Job, accepted: list[Assessment]) -> Catch | None:
+        """It adds to `accepted` the cold results that were no catch."""
+        for batch, assessed in self._assessed_trials(job):
+            trial = assessed[0].result.trial
+            if (red := next((a.result for a in assessed if not a.expected), None)) and self._is_green(
+                batch, trial
+            ):
+                under = "" if batch.toggle == DEFAULT else f" under {batch.toggle}"
+                return Catch(job.plan.settings.profile, f"{trial.mode}{under}", red.case.id, red.status.value)
+            if batch.toggle == DEFAULT and trial.mode is Mode.COLD:
+                accepted += assessed
         return None
-    try:
-        Runner.assert_similar_outputs(test.expected(0) or [], seen.outputs, _RTOL, _ATOL)
-    except AssertionError:
-        return True
-    return False
+
+    def _assessed_trials(self, job: Job) -> Iterator[tuple[Batch, list[Assessment]]]:
+        for batch in job.plan.batches():
+            job.turn_to(batch.op)
+            assessor = job.assessor(batch)
+            for results in filter(None, _results_of(job, batch)):
+                if self._stopped.is_set():
+                    raise KeyboardInterrupt
+                yield batch, assessor.assess(results)
+
+    def _is_green(self, batch: Batch, trial: Trial) -> bool:
+        """Whether the same trial has nothing unexpected without the fault."""
+        results = self._sound.examiner(self._target, batch.toggle).results(trial)
+        assessor = self._sound.assessor(replace(batch, target=self._target))
+        return all(assessment.expected for assessment in assessor.assess(results))
+
+    def _uncaught(self, fate: Fate, accepted: list[Assessment]) -> Fate:
+        excuses = Counter(_excuse(a) for a in accepted if self._is_changed(a.result))
+        if not excuses and fate.mutant.why_equivalent and not fate.caught_by_node_tests:
+            return replace(fate, outcome=Outcome.EQUIVALENT, explanation=fate.mutant.why_equivalent)
+        how = "".join(f"; {count} {excuse}" for excuse, count in excuses.most_common())
+        explanation = f"it changes {excuses.total()} of the {len(accepted)} cold results of {fate.op}{how}"
+        return replace(fate, outcome=Outcome.SURVIVED, explanation=explanation)
+
+    def _is_changed(self, result: Result) -> bool:
+        sound = self._sound.examiner(self._target).executor.cold(result.step)
+        return bool(judge.difference(result.observation, sound, Truth()))
+
+
+def _results_of(job: Job, batch: Batch) -> Iterator[list[Result]]:
+    """Trial by trial: those of the plan, and then the hunt's."""
+    seen = []
+    for results in stages.planned_results(job, batch):
+        seen += results
+        yield results
+    tried, _ = hunt.confirm(
+        stages.suspects_among(job, seen), job.examiner(batch.target, batch.toggle).results
+    )
+    yield from tried.values()
+
+
+def _excuse(assessment: Assessment) -> str:
+    if not assessment.expected:
+        return "unexpected without it too"
+    if assessment.cause:
+        return f"taken for the known fault {assessment.cause.finding_id}"
+    return f"with the status {assessment.result.status}"

@@ -1,7 +1,7 @@
 """The targets `ort`, `ort@VERSION` and `ort@PATH`."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from gpuconform.core.configuration import Options, Precision, Toggle
@@ -9,7 +9,8 @@ from gpuconform.core.errors import one_of
 from gpuconform.core.evidence import Evidence
 from gpuconform.core.settings import FEATURE_LISTS
 from gpuconform.targets import toggles
-from gpuconform.targets.ort import build
+from gpuconform.targets.mutant import Mutant
+from gpuconform.targets.ort import build, mutants
 from gpuconform.targets.ort.options import INT64, LAYOUT, OPTIMIZATION, OPTIMIZATION_LEVELS
 from gpuconform.targets.ort.precision import F32_ACCUMULATION, declared
 from gpuconform.targets.ort.repro import issue_form, jsonc, op_tester, script
@@ -64,6 +65,9 @@ class Ort(Target):
         found = self.build
         driver.select()
         return (found,)
+
+    def mutants(self) -> Sequence[Mutant]:
+        return mutants.of(self.build.library)
 
     def toggles(self) -> list[Toggle]:
         offered = (toggle for toggle in _COMBINABLE if toggle.needs <= self.build.options)

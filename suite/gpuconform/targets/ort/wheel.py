@@ -3,8 +3,10 @@
 import functools
 import pkgutil
 import sys
+from collections.abc import Sequence
 
 from gpuconform.core.errors import BadInput
+from gpuconform.targets.mutant import Mutant
 from gpuconform.targets.ort import build
 from gpuconform.targets.ort.target import Ort
 from gpuconform.targets.runtime import Runtime
@@ -28,6 +30,10 @@ class OrtWheel(Ort):
         if library is None:
             raise BadInput(f"{binaries.parents[1]} is incomplete; delete it, and it is fetched again")
         return build.of_library(library, self.release)
+
+    def mutants(self) -> Sequence[Mutant]:
+        """An edited copy loads only as a plugin."""
+        return []
 
     @classmethod
     def releases(cls) -> list[str]:

@@ -1,12 +1,14 @@
 """The reference as a target."""
 
 import importlib.util
+from collections.abc import Sequence
 from pathlib import Path
 
 from gpuconform.core.configuration import Options, Precision, Toggle, every_case
 from gpuconform.core.errors import BadInput, one_of
 from gpuconform.core.settings import FEATURE_LISTS
 from gpuconform.targets import toggles
+from gpuconform.targets.mutant import Mutant
 from gpuconform.targets.target import Target
 from gpuconform_cases.case import Case
 from gpuconform_ref import features
@@ -45,6 +47,7 @@ class Reference(Target):
     kind = "reference"
     spellings = ("reference",)
     runtime = "gpuconform.targets.reference.runtime:ReferenceRuntime"
+    least_percent_caught = 95
 
     @classmethod
     def diagnosis(cls) -> list[str]:
@@ -65,6 +68,11 @@ class Reference(Target):
     def prepare(self) -> tuple[object, ...]:
         driver.select()
         return ("wgpu",)
+
+    def mutants(self) -> Sequence[Mutant]:
+        from gpuconform.targets.reference import mutants
+
+        return mutants.of(self.name, "dawn" if isinstance(self, ReferenceOnDawn) else "wgpu")
 
     def toggles(self) -> list[Toggle]:
         combinable = [

@@ -1,0 +1,35 @@
+"""A mutant: a target with one fault put in on purpose, to see whether the suite catches it."""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+
+from gpuconform.core.configuration import Options
+
+
+class CannotRun(Exception):
+    """Why a mutant's fault would have no effect on this build or adapter."""
+
+
+@dataclass(frozen=True)
+class Planted:
+    """What `run` is given as `--target`, `--op` and `--option`."""
+
+    target: str
+    op: str
+    options: Options = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Mutant(ABC):
+    name: str
+    fault_class: str
+
+    @abstractmethod
+    def planted(self) -> AbstractContextManager[Planted]:
+        """It may raise CannotRun."""
+
+    @property
+    def why_equivalent(self) -> str:
+        """An argument that it changes no output, if there is one. It counts only once a run agrees."""
+        return ""
