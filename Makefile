@@ -1,10 +1,17 @@
-PYTHON ?= python3
 VENV ?= .venv
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+BIN := $(VENV)/Scripts
+else
+PYTHON ?= python3
 BIN := $(VENV)/bin
+endif
 TOOLS := $(abspath $(VENV))/tools
 
 export ORT_DISABLE_TELEMETRY := 1
+ifneq ($(OS),Windows_NT)
 export PATH := $(PATH):$(TOOLS)/bin
+endif
 
 .PHONY: suite nightly test lint lint-workflows install tools
 
@@ -39,6 +46,6 @@ install: $(VENV)/.installed
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	$(BIN)/python -m compileall -q suite reference_impl cases dashboard
 	touch $@

@@ -33,7 +33,7 @@ jobs:
           echo "night=$night" >> "$GITHUB_OUTPUT"
 
   cell:
-    name: ${{ matrix.name }}
+    name: ${{ matrix.name }}${{ matrix.platform != 'linux' && ' (untried)' || '' }}
     needs: plan
     strategy:
       fail-fast: false
@@ -55,7 +55,7 @@ jobs:
       - timeout-minutes: 180
         run: gpuconform nightly --cell "$CELL" --run-id "$RUN_ID" --seed "$SEED" --store cell/store --reports cell
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: cell-${{ matrix.name }}
           path: cell
@@ -78,14 +78,14 @@ jobs:
           persist-credentials: false
       - uses: ./.github/actions/install
       - if: env.IN_CACHE == 'true'
-        uses: actions/cache/restore@v4
+        uses: actions/cache/restore@v5
         with:
           path: conformance-store
           key: ${{ env.CACHE_KEY }}
           restore-keys: history-
       # What does not arrive is reported as lost.
       - continue-on-error: true
-        uses: actions/download-artifact@v5
+        uses: actions/download-artifact@v7
         with:
           pattern: cell-*
           path: cells
@@ -99,15 +99,51 @@ jobs:
       - if: ${{ !cancelled() && steps.join.outcome != 'skipped' }}
         run: cat nightly-reports/summary.md >> "$GITHUB_STEP_SUMMARY"
       - if: ${{ !cancelled() && steps.join.outcome != 'skipped' && env.IN_CACHE == 'true' }}
-        uses: actions/cache/save@v4
+        uses: actions/cache/save@v5
         with:
           path: conformance-store
           key: ${{ env.CACHE_KEY }}
       # A cache cannot be downloaded, and this can, for the dashboard.
       - if: ${{ !cancelled() && steps.join.outcome != 'skipped' && env.IN_CACHE == 'true' }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: conformance-store
           path: conformance-store
           overwrite: true
           retention-days: 14
+
+  lowest-versions:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: |
+          python -m pip install --quiet uv
+          uv venv --seed
+          uv pip install --resolution lowest-direct --requirements pyproject.toml --extra ort
+          uv pip install --no-deps .
+      - run: .venv/bin/gpuconform run --target reference --target ort
+      - run: .venv/bin/gpuconform coverage
+
+  mutants:
+    runs-on: ubuntu-latest
+    timeout-minutes: 120
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [reference, ort@0.5.0]
+    env:
+      TARGET: ${{ matrix.target }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/install
+      - run: gpuconform mutants --target "$TARGET" -j 4 | tee mutants.txt
+      - if: ${{ !cancelled() }}
+        run: sed 's/^/    /' mutants.txt >> "$GITHUB_STEP_SUMMARY"

@@ -1,11 +1,13 @@
 """Finds the adapters of wgpu-native or of Dawn."""
 
 import functools
-import importlib
+import importlib.util
+import os
 import re
 import sys
 import warnings
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Literal
 
 from gpuconform_webgpu import driver
@@ -31,8 +33,17 @@ def enumerate_adapters(api: Api) -> list[Adapter]:
     else:
         package = importlib.import_module("wgpu")
         extras = importlib.import_module("wgpu.backends.wgpu_native.extras")
-        extras.set_instance_extras(backends=_BACKENDS)
+        extras.set_instance_extras(backends=_BACKENDS, **_shader_compiler())
     return list(package.gpu.enumerate_adapters_sync())
+
+
+def _shader_compiler() -> dict[str, str]:
+    """On Direct3D wgpu's default, FXC, has no f16 or subgroups. The provider's wheel brings DXC."""
+    plugin = importlib.util.find_spec("onnxruntime_ep_webgpu")
+    beside_plugin = (plugin and plugin.submodule_search_locations) or []
+    places = (Path(folder, "dxcompiler.dll") for folder in (*beside_plugin, *os.get_exec_path()))
+    dxc = next(filter(Path.is_file, places), None) if sys.platform == "win32" else None
+    return {"dx12_compiler": "dxc", "dxc_path": str(dxc)} if dxc else {}
 
 
 @functools.cache

@@ -72,7 +72,7 @@ def test_the_shipped_matrix_lists_what_the_workflow_reads(capsys):
     night = json.loads(capsys.readouterr().out)
     workflow = (ROOT / ".github/workflows/nightly.yml").read_text()
     assert set(re.findall(r"outputs\.night\)\.(\w+)", workflow)) == set(night)
-    assert set(re.findall(r"matrix\.(\w+)", workflow)) == set(night["cells"][0])
+    assert set(re.findall(r"matrix\.(\w+)", workflow.partition("\n  join:")[0])) == set(night["cells"][0])
     assert night["run_id"].startswith(str(night["seed"]))
     assert all(cell["optional"] == (cell["platform"] != "linux") for cell in night["cells"])
 

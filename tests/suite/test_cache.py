@@ -1,7 +1,6 @@
 """A damaged or unwritable cache folder is healed, or gives one line."""
 
 import os
-import subprocess
 import sys
 
 import pytest
@@ -38,9 +37,11 @@ def test_a_damaged_release_is_fetched_again(damage):
     assert cache.fetched("some", "1.0", lambda _: pytest.fail("it is whole")).exists()
 
 
-def test_a_download_that_hangs_is_given_up(home):
+def test_a_download_that_hangs_is_given_up(home, monkeypatch):
+    monkeypatch.setattr(cache, "_DOWNLOAD_SECONDS", 0.1)
+
     def hang(folder):
-        subprocess.run([sys.executable, "-c", "import time; time.sleep(60)"], timeout=0.1)
+        cache.run_download("fetch some 1.0", [sys.executable, "-c", "import time; time.sleep(60)"])
 
     with pytest.raises(BadInput, match=r"could not fetch some 1\.0 in \S+ s"):
         cache.fetched("some", "1.0", hang)

@@ -19,8 +19,7 @@ from gpuconform.core.errors import BadInput
 from gpuconform_webgpu import inventory
 from gpuconform_webgpu.driver import cache_folder
 
-DOWNLOAD_SECONDS = 600
-
+_DOWNLOAD_SECONDS = 600
 _MEMO_BYTES = 2 << 30
 
 
@@ -35,9 +34,17 @@ def fetched(package: str, version: str, download: Callable[[Path], None]) -> Pat
                     _fetch(f"{package} {version}", folder, download)
     except OSError as error:
         raise BadInput(f"cannot keep {package} {version} in the cache folder: {error}") from None
-    except subprocess.TimeoutExpired as error:
-        raise BadInput(f"could not fetch {package} {version} in {error.timeout:.3g} s") from None
     return folder
+
+
+def run_download(
+    purpose: str, command: list[str], cwd: Path | None = None
+) -> subprocess.CompletedProcess[str]:
+    """A package manager's command, which a stalled network may not hold up for ever."""
+    try:
+        return subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=_DOWNLOAD_SECONDS)
+    except subprocess.TimeoutExpired:
+        raise BadInput(f"could not {purpose} in {_DOWNLOAD_SECONDS:g} s") from None
 
 
 def _is_whole(folder: Path) -> bool:

@@ -135,7 +135,7 @@ def _describe_exit(code: int) -> str:
 
 def _last_words(log: IO[bytes]) -> str:
     log.seek(max(0, log.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
-    words = one_line(_ROUTINE_LOG.split(log.read().decode(errors="replace"))[-1], _LAST_WORDS_BYTES // 8)
+    words = one_line(_ROUTINE_LOG.split(_as_text(log.read()))[-1], _LAST_WORDS_BYTES // 8)
     return f"; last output: {words}" if words else ""
 
 
@@ -179,7 +179,12 @@ def _empty_log() -> None:
     os.ftruncate(2, os.lseek(2, 0, os.SEEK_SET))
 
 
-def read_log() -> bytes:
+def read_log() -> str:
     """In a worker: what it has written to standard error since its last reply."""
     os.lseek(2, 0, os.SEEK_SET)
-    return os.read(2, os.fstat(2).st_size)
+    return _as_text(os.read(2, os.fstat(2).st_size))
+
+
+def _as_text(log: bytes) -> str:
+    """On Windows onnxruntime logs in UTF-16, between others' narrow text. Without zeros, both are ASCII."""
+    return log.replace(b"\0", b"").decode(errors="replace").replace("\r\n", "\n")

@@ -4,7 +4,6 @@ import functools
 import json
 import re
 import shutil
-import subprocess
 import tarfile
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from packaging.version import Version
 
 from gpuconform.core.errors import BadInput, one_line
 from gpuconform.system import cache
+from gpuconform_webgpu.driver import cache_folder
 
 PACKAGE = "onnxruntime-web"
 
@@ -96,7 +96,8 @@ def _download(version: str, folder: Path) -> None:
 
 
 def _npm(purpose: str, *arguments: str, cwd: Path | None = None) -> str:
-    done = subprocess.run([npm(), *arguments, "--loglevel=error"], cwd=cwd, capture_output=True, text=True)
+    command = [npm(), *arguments, "--loglevel=error", f"--cache={cache_folder() / 'npm'}"]
+    done = cache.run_download(purpose, command, cwd)
     if done.returncode:
         raise BadInput(f"could not {purpose}: {one_line(done.stderr, 300)}")
     return done.stdout

@@ -3,7 +3,6 @@
 import functools
 import importlib.util
 import re
-import subprocess
 import sys
 from importlib import metadata
 from pathlib import Path
@@ -79,7 +78,8 @@ def _download(kind: str, distribution: str, version: str, folder: Path) -> None:
 
 
 def _pip(purpose: str, *arguments: str) -> str:
-    pip = subprocess.run([sys.executable, "-m", "pip", *arguments], capture_output=True, text=True)
+    command = [sys.executable, "-m", "pip", "--no-cache-dir", *arguments]
+    pip = cache.run_download(purpose, command)
     if pip.returncode:
         reasons = [line for line in pip.stderr.splitlines() if not line.startswith("WARNING")]
         raise BadInput(f"could not {purpose}: {one_line(' '.join(reasons), 400)}")

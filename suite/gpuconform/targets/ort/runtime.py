@@ -168,7 +168,7 @@ class OrtRuntime(Runtime):
             gc.collect(0)
 
     def take_shaders(self) -> list[Shader]:
-        log = worker.read_log().decode(errors="replace")
+        log = worker.read_log()
         compiled = self._compiled_in(log)
         self._compiled |= compiled
         return [

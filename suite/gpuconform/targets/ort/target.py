@@ -17,8 +17,11 @@ from gpuconform.targets.ort.repro import issue_form, jsonc, op_tester, script
 from gpuconform.targets.target import Target
 from gpuconform_webgpu import driver
 
-# These would keep the cache warm, or need a device or buffers bound by the caller.
 _UNUSABLE = {
+    # The provider does not say which adapter it took, so these would have a run recorded under another.
+    "adapterIndex",
+    "powerPreference",
+    # These would keep the cache warm, or need a device or buffers bound by the caller.
     "preserveDevice",
     "enableGraphCapture",
     "webgpuInstance",

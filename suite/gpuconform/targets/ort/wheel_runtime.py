@@ -45,7 +45,7 @@ class WheelRuntime(OrtRuntime):
         listed = super()._placement(session)
         if not self._watched:
             return listed if listed.on_cpu else Placement()
-        log = worker.read_log().decode(errors="replace").rpartition("Node placements")[2]
+        log = worker.read_log().rpartition("Node placements")[2]
         placed = placements.in_log(log.splitlines())
         if list(placed) == [PROVIDER]:
             return Placement()
