@@ -2,13 +2,10 @@
 
 import functools
 import inspect
-import math
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, get_args
-
-import onnx
 
 from gpuconform_ref.faults.base import Fault, Kind
 from gpuconform_ref.ops import all_ops
@@ -31,16 +28,6 @@ class IgnoredAttribute(Fault):
             return function(*inputs, **attributes)
 
         return Parts(ops={(self.domain, self.op): ignoring})
-
-    def reaches_node(self, node: onnx.NodeProto) -> bool:
-        given = (attribute for attribute in node.attribute if attribute.name == self.attribute.name)
-        return (node.domain, node.op_type) == (self.domain, self.op) and not all(map(self._is_default, given))
-
-    def _is_default(self, attribute: onnx.AttributeProto) -> bool:
-        value, default = onnx.helper.get_attribute_value(attribute), self.attribute.default
-        if isinstance(value, float) and isinstance(default, float):
-            return math.isclose(value, default, rel_tol=1e-6)
-        return bool(default == (value.decode() if isinstance(value, bytes) else value))
 
 
 def faults() -> Iterator[Fault]:

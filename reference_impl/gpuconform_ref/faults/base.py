@@ -1,12 +1,10 @@
 """What every fault provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
-
-import onnx
 
 from gpuconform_ref.ops import all_ops
 from gpuconform_ref.runtime.parts import Parts
@@ -48,17 +46,6 @@ class Fault(ABC):
     def reaches(self, launch: Launch) -> bool:
         """Whether it can change this launch of the sound reference."""
         return False
-
-    def reaches_node(self, node: onnx.NodeProto) -> bool:
-        return False
-
-
-class Remembering(Fault):
-    """A fault that hands one launch what was made for an earlier one."""
-
-    @abstractmethod
-    def entry(self, launch: Launch) -> tuple[Hashable, Hashable]:
-        """Where it looks for a launch that it reaches, and what it should find there."""
 
 
 def subclasses(base: type[Any]) -> Iterator[Any]:

@@ -10,7 +10,7 @@ from inspect import get_annotations
 from typing import Any
 
 from gpuconform_ref.dtypes import DType
-from gpuconform_ref.faults.base import Fault, Kind, Launch, Remembering, kernel_types, subclasses
+from gpuconform_ref.faults.base import Fault, Kind, Launch, kernel_types, subclasses
 from gpuconform_ref.runtime.map import Map
 from gpuconform_ref.runtime.parts import Parts
 from gpuconform_ref.runtime.pool import Buffer, BufferPool
@@ -32,7 +32,7 @@ _GIVEN_AWAY_BY = {
 
 
 @dataclass(frozen=True, eq=False)
-class ForgetfulKey(Remembering):
+class ForgetfulKey(Fault):
     """The key omits the field `site` from the specs that have it."""
 
     def parts(self) -> Parts:
@@ -40,9 +40,6 @@ class ForgetfulKey(Remembering):
 
     def reaches(self, launch: Launch) -> bool:
         return self.site in _labels_in(launch.spec)
-
-    def entry(self, launch: Launch) -> tuple[Hashable, Hashable]:
-        return self._key(launch.spec), launch.spec
 
     def _key(self, spec: ShaderSpec) -> Hashable:
         if self.site not in _labels_in(spec):
@@ -52,7 +49,7 @@ class ForgetfulKey(Remembering):
 
 
 @dataclass(frozen=True, eq=False)
-class FrozenUniform(Remembering):
+class FrozenUniform(Fault):
     """Each of a kernel's shaders keeps the value that one uniform had at its first launch."""
 
     kernel: type[Kernel]
@@ -70,9 +67,6 @@ class FrozenUniform(Remembering):
 
     def reaches(self, launch: Launch) -> bool:
         return isinstance(launch.spec.kernel, self.kernel) and self.uniform in _uniforms_read(launch.spec)
-
-    def entry(self, launch: Launch) -> tuple[Hashable, Hashable]:
-        return launch.spec, launch.uniforms[self.uniform]
 
 
 class HastyPool(Fault):
