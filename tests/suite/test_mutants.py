@@ -62,7 +62,7 @@ def test_only_mutants_that_ran_and_may_matter_are_scored():
 
 
 def test_the_reference_has_a_catch_and_an_equivalent_that_ran(tmp_path, capsys):
-    status, rows = scored(tmp_path, " Attribute-Elu.* ", "attribute-Conv.kernel_shape")
+    status, rows = scored(tmp_path, " Attribute-Elu.* ", "attribute-Range.stash_type")
     elu = rows.loc["attribute-Elu.alpha"]
     assert status == 0
     assert (elu.caught, elu.caught_by, elu.status, elu.caught_by_node_tests) == (
@@ -72,7 +72,7 @@ def test_the_reference_has_a_catch_and_an_equivalent_that_ran(tmp_path, capsys):
         True,
     )
     assert elu.case_id in capsys.readouterr().out
-    assert rows.loc["attribute-Conv.kernel_shape"].outcome == "equivalent"
+    assert rows.loc["attribute-Range.stash_type"].outcome == "equivalent"
 
 
 def test_a_regression_in_the_provider_is_caught_and_a_harmless_edit_is_not(tmp_path, monkeypatch):

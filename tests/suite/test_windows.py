@@ -5,9 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gpuconform.core.observation import Shader
 from gpuconform.system import worker
-from gpuconform.targets.ort.runtime import OrtRuntime
 from gpuconform_webgpu import adapters
 
 LOG = """[I:onnxruntime] Starting program "Add:1" (1, 1, 1)
@@ -28,8 +26,7 @@ def test_the_providers_log_is_read_in_either_width(log, monkeypatch):
         SEEK_SET=0, lseek=lambda *_: 0, fstat=lambda _: SimpleNamespace(st_size=len(log)), read=lambda *_: log
     )
     monkeypatch.setattr(worker, "os", stream)
-    shaders = OrtRuntime.take_shaders(SimpleNamespace(_compiled={}))
-    assert set(shaders) == {Shader("Add", "Add:1", "fn main() {\n}")}
+    assert worker.read_log().removeprefix("odd\n") == LOG
 
 
 @pytest.mark.parametrize("platform", ["win32", "linux"])
