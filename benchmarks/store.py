@@ -20,21 +20,24 @@ import pyarrow.compute as pc
 
 from gpuconform.core.selection import Selection
 from gpuconform.core.status import Mode, Status
-from gpuconform.store.files import Row, Store
+from gpuconform.store.files import Row, Store, origin_name
 from gpuconform.store.schema import RULES, SCHEMAS
 
-SECONDS, MEGABYTES = 2.0, 1000
+SECONDS, MEGABYTES = 1.0, 1000
 TARGETS = ("reference", "ort@0.4.0", "ort@0.5.0", "web@1.31.1")
 ENVIRONMENT = "llvmpipe | Mesa 26 | subgroup 8"
 OPS, FINDINGS, STEPS_PER_CASE = 200, 40, 8
+ROWS_A_FILE = 8000
 COLUMNS = ("Server start-up, s", "First visit, s", "Its CPU time, s", "Second visit, s", "Peak MB")
 VIEWS = (
     {"page": "overview"},
     {"page": "overview", "days": "365"},
+    {"page": "faults"},
     {"page": "runs"},
     {"page": "matrix"},
     {"page": "matrix", "by": "target"},
-    {"page": "cases", "op": "Op7"},
+    {"page": "cases"},
+    {"page": "cases", "case": "Op7/family:dtype=f16,shape=7"},
     {"page": "compare"},
     {"page": "finding", "id": "ort-3"},
     {"page": "coverage"},
@@ -74,14 +77,18 @@ def passing_verdicts(count: int) -> pa.Table:
 
 def write_night(store: Store, night: int, started_at: datetime, passing: pa.Table) -> None:
     """Each night fixes a finding of each target and brings a new one. Finding N is in case N."""
-    run_id, faults, tables = f"night-{night:03}", range(night, night + FINDINGS), []
+    run_id, faults = f"night-{night:03}", range(night, night + FINDINGS)
     fails = pa.array(np.isin(np.arange(passing.num_rows) // STEPS_PER_CASE, faults))
     failures = pc.sum(fails).as_py()
     for target in TARGETS:
         origin = {"run_id": run_id, "target": target, "environment": ENVIRONMENT, "shard": "1/1"}
         columns = {name: pa.repeat(value, passing.num_rows) for name, value in origin.items()}
         columns |= {"status": pc.if_else(fails, "mismatch", "pass"), "expected": pc.invert(fails)}
-        tables.append(pa.table(dict(zip(passing.column_names, passing.columns, strict=True)) | columns))
+        results = pa.table(dict(zip(passing.column_names, passing.columns, strict=True)) | columns)
+        for first in range(0, results.num_rows, ROWS_A_FILE):
+            store.write(
+                "results", run_id, f"{origin_name(origin)}/{first}", results.slice(first, ROWS_A_FILE)
+            )
         run = dict.fromkeys(map(str, Status), 0) | {
             "started_at": started_at,
             "seconds": 1800.0,
@@ -98,13 +105,13 @@ def write_night(store: Store, night: int, started_at: datetime, passing: pa.Tabl
         }
         store.write("runs", run_id, target, [origin | run])
         store.write("findings", run_id, target, [origin | finding(target, number) for number in faults])
-    store.write("results", run_id, "compacted", pa.concat_tables(tables))
 
 
 def finding(target: str, number: int) -> Row:
     return {
         "finding_id": f"{target.partition('@')[0]}-{number}",
         "kind": "mismatch",
+        "blame": "provider",
         "op": f"Op{number % OPS}",
         "summary": f"{case_id(number)} is wrong",
         "case_ids": [case_id(number)],

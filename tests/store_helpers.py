@@ -11,6 +11,7 @@ from gpuconform.core.program import Load, Program, Put, Read, Run
 from gpuconform.core.selection import Selection
 from gpuconform.core.status import Status
 from gpuconform.store.evidence import pack
+from gpuconform.store.files import origin_name
 from gpuconform.store.schema import RULES
 
 FIRST_NIGHT = datetime(2025, 3, 1, 2, tzinfo=UTC)
@@ -38,6 +39,7 @@ def finding(finding_id, *case_ids, **more):
     return {
         "finding_id": finding_id,
         "kind": "mismatch",
+        "blame": "provider",
         "op": case_ids[0].partition("/")[0],
         "summary": f"{case_ids[0]} is wrong",
         "case_ids": case_ids,
@@ -105,9 +107,10 @@ def add_run(store, run_id, verdicts, findings=(), *, night, target="ort@0.5.0", 
         "unexpected": sum(not row["expected"] for row in verdicts),
     }
     store.create()
-    piece = "-".join(origin.values()).replace("/", "of")
+    name = origin_name(origin)
     run |= {status.value: counts[status] for status in Status} | more
     for dataset, rows in {"results": verdicts, "findings": findings, "runs": [run]}.items():
+        piece = f"{name}/0" if dataset == "results" else name
         store.write(dataset, run_id, piece, [origin | row for row in rows])
 
 

@@ -5,9 +5,12 @@ from urllib.parse import quote, urlencode
 from gpuconform.store.parts import Part
 
 
+def origin(part: Part) -> dict[str, str]:
+    return {"run": part.run_id, "target": part.target, "environment": part.environment}
+
+
 def url(page: str, part: Part | None = None, **more: str | None) -> str:
-    origin = {"run": part.run_id, "target": part.target, "environment": part.environment} if part else {}
-    given = {name: value for name, value in (origin | more).items() if value}
+    given = {name: value for name, value in ((origin(part) if part else {}) | more).items() if value}
     return "?" + urlencode({"page": page} | given, safe="@:", quote_via=quote)
 
 

@@ -1,18 +1,30 @@
-"""Widgets whose values live in the URL."""
+"""Widgets whose values live in the URL.
 
-from collections.abc import Callable, Sequence
+Drawing a page only reads the URL. An action writes it once, which makes one step of the browser's history.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
 
 import streamlit as st
 
 from gpuconform.store.parts import Part
 from gpuconform.store.reader import Reader
-from gpuconform_dashboard import markup
+from gpuconform_dashboard import labels, markup
+from gpuconform_dashboard.address import origin
+
+Changes = Callable[[str], Mapping[str, str]]
+"""From a widget's new value to the other parameters that change with it."""
+
+_PINNED = "pinned"
+_PAGING = "_page"
+_PAGER_PIXELS = 350
 
 
 class NothingYet(Exception):
     """The store lacks what a page shows."""
 
-    def __init__(self, what: str, command: str) -> None:
+    def __init__(self, what: str, *command: str) -> None:
         self.what, self.command = what, command
 
 
@@ -21,62 +33,113 @@ def require_runs(reader: Reader) -> None:
         raise NothingYet("This store has no runs yet.", "run")
 
 
-def choose(
+def begin_view() -> None:
+    st.session_state[_PINNED] = {}
+
+
+def pin(values: Mapping[str, str]) -> None:
+    """Defaults that the next action writes into the URL, since tomorrow's would be others."""
+    st.session_state[_PINNED] |= values
+
+
+def _write(name: str, changes: Changes | None = None) -> None:
+    value = str(st.session_state[name]).strip()
+    current = st.query_params.to_dict()
+    if not name.endswith(_PAGING):
+        current = {key: text for key, text in current.items() if not key.endswith(_PAGING)}
+    view = current | st.session_state[_PINNED] | {name: value} | dict(changes(value) if changes else {})
+    st.query_params.from_dict({key: text for key, text in view.items() if text})
+
+
+def select(
     label: str,
     name: str,
     options: Sequence[str],
-    default: str | None = None,
+    value: str,
     shown: Callable[[str], str] = str,
+    changes: Changes | None = None,
 ) -> str:
-    """The URL gets even a default, since tomorrow's would be another."""
-    default = options[0] if default is None else default
-    if name not in st.session_state:
-        asked = st.query_params.get(name, default)
-        if asked not in options:
-            markup.warning(f"{label} {asked} is not here.")
-        st.session_state[name] = asked
-    if st.session_state[name] not in options:
-        st.session_state[name] = default
-    return _kept(name, st.selectbox(label, options, key=name, format_func=shown))
-
-
-def narrow(label: str, name: str, options: Sequence[str]) -> str | None:
-    """None for all of them."""
-    return choose(label, name, ["", *options], shown=lambda option: option or "all") or None
-
-
-def search(label: str, name: str) -> str:
-    st.session_state.setdefault(name, st.query_params.get(name, ""))
-    return _kept(name, st.text_input(label, key=name).strip())
-
-
-def _kept(name: str, value: str) -> str:
-    # Each write adds an entry to the browser's history.
-    if not value:
-        st.query_params.pop(name, None)
-    elif st.query_params.get(name) != value:
-        st.query_params[name] = value
+    st.session_state[name] = value
+    st.selectbox(label, options, key=name, format_func=shown, on_change=_write, args=(name, changes))
     return value
 
 
-def choose_run(reader: Reader, label: str, name: str, default: str | None = None) -> list[Part]:
-    def shown(run_id: str) -> str:
-        return f"{run_id} · {', '.join(dict.fromkeys(part.target for part in reader.runs[run_id]))}"
+def asked_for(label: str, name: str, options: Sequence[str], default: str) -> str:
+    asked = st.query_params.get(name, default)
+    if asked not in options:
+        markup.warning(f"{label} {asked} is not here.")
+    return asked if asked in options else default
 
+
+def choose(label: str, name: str, options: Sequence[str], shown: Callable[[str], str] = str) -> str:
+    return select(label, name, options, asked_for(label, name, options, options[0]), shown)
+
+
+def narrow(label: str, name: str, options: Sequence[str]) -> str | None:
+    """None for all of them. A filter stays when the run changes, even if that run has nothing for it."""
+    asked = st.query_params.get(name, "")
+    every = list(dict.fromkeys(["", *map(str, options), asked]))
+    return select(label, name, every, asked, lambda option: option or "all") or None
+
+
+def search(label: str, name: str) -> str:
+    st.session_state[name] = st.query_params.get(name, "")
+    return str(st.text_input(label, key=name, on_change=_write, args=(name,))).strip()
+
+
+def page_of(total: int, size: int, name: str) -> slice:
+    """Which of `total` rows to show. It draws the total, and the pages if there are several."""
+    key, pages = f"{name}{_PAGING}", max(1, math.ceil(total / size))
+    asked = st.query_params.get(key, "")
+    number = min(max(int(asked), 1), pages) if asked.isdecimal() else 1
+    shown = slice((number - 1) * size, min(number * size, total))
+    with st.container(horizontal=True, vertical_alignment="center"):
+        if pages == 1:
+            markup.text(markup.faint(f"{total:,} in all"))
+        else:
+            markup.text(markup.faint(f"{shown.start + 1:,} to {shown.stop:,} of {total:,}"))
+            st.session_state[key] = number
+            st.pagination(pages, width=_PAGER_PIXELS, key=key, on_change=_write, args=(key,))
+    return shown
+
+
+def matching(parts: Sequence[Part], asked: Mapping[str, str]) -> list[Part]:
+    """Those with the run, target and environment that are asked for, if any are."""
+    return [p for p in parts if all(asked.get(name, value) == value for name, value in origin(p).items())]
+
+
+def closest(parts: Sequence[Part], asked: Mapping[str, str]) -> Part:
+    """The latest with the target, then the run, then the environment that is asked for."""
+    names = ("target", "run", "environment")
+    return max(reversed(parts), key=lambda part: [origin(part)[name] == asked.get(name) for name in names])
+
+
+def choose_part(reader: Reader, parts: Sequence[Part] | None = None) -> Part:
     require_runs(reader)
-    return reader.runs[choose(label, name, list(reader.runs)[::-1], default, shown)]
+    parts, asked = parts or reader.parts, st.query_params.to_dict()
+    part = closest(parts, asked)
+    here = origin(part)
+    pin(here)
+    of_target = {other.run_id: other for other in reversed(parts) if other.target == part.target}
+    places = sorted(p.environment for p in reader.runs[part.run_id] if p.target == part.target)
 
+    def moving(name: str) -> Changes:
+        return lambda value: origin(closest(parts, here | {name: value}))
 
-def choose_part(reader: Reader) -> Part:
-    require_runs(reader)
-    run, target, environment = st.columns([3, 2, 3])
-    with run:
-        parts = choose_run(reader, "Run", "run")
+    def run_name(run_id: str) -> str:
+        return f"{run_id} · {labels.scope(of_target[run_id])}"
+
+    target, run, environment = st.columns([2, 4, 3])
     with target:
-        name = choose("Target", "target", sorted({part.target for part in parts}))
+        select("Target", "target", sorted({p.target for p in parts}), part.target, str, moving("target"))
+    with run:
+        select("Run", "run", list(of_target), part.run_id, run_name, moving("run"))
     with environment:
-        places = {part.environment: part for part in parts if part.target == name}
-        part = places[choose("Environment", "environment", sorted(places))]
-    if part.gaps:
-        markup.warning(f"This run is not whole: {part.gaps}.")
+        select("Environment", "environment", places, part.environment)
+    # A run that comes along from another page need not be among `parts`.
+    for name, value in () if matching(reader.parts, asked) else here.items():
+        if asked.get(name, value) != value:
+            markup.warning(f"{name.capitalize()} {asked[name]} is not here, so this is {value}.")
+    if gaps := reader.gaps(part):
+        markup.warning(f"This run is not whole: {gaps}.")
     return part

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import streamlit as st
 
-from gpuconform.core.errors import BadInput, one_of
+from gpuconform.core.errors import BadInput, one_line, one_of
 from gpuconform.store import urls
 from gpuconform.store.files import Store
 from gpuconform.store.reader import Reader
 from gpuconform.store.scan import Kept
-from gpuconform_dashboard import markup
+from gpuconform_dashboard import controls, markup
 from gpuconform_dashboard.address import url
 from gpuconform_dashboard.controls import NothingYet
 from gpuconform_dashboard.markup import link, tag
@@ -18,8 +18,10 @@ from gpuconform_dashboard.views import (
     cases,
     compare,
     coverage,
+    faults,
     finding,
     matrix,
+    models,
     mutants,
     overview,
     runs,
@@ -28,10 +30,12 @@ from gpuconform_dashboard.views import (
 
 _TABS = {
     "overview": overview.show,
+    "faults": faults.show,
     "runs": runs.show,
     "matrix": matrix.show,
     "cases": cases.show,
     "compare": compare.show,
+    "models": models.show,
     "coverage": coverage.show,
     "mutants": mutants.show,
     "timings": timings.show,
@@ -52,32 +56,52 @@ def _open(location: str) -> Reader:
 
 
 def preload(store: Store) -> None:
-    """Read every run's counts and the ids of its findings, so that no page has to wait for them."""
-    Reader(store, _kept).first_seen  # noqa: B018
+    """Read the small files of every run, so that no page has to wait for them."""
+    reader = Reader(store, _kept)
+    reader.require_store()
+    reader.parts, reader.finding_index, reader.coverage  # noqa: B018
+
+
+def _navigation(page: str, reader: Reader) -> None:
+    """Each tab leads to the same run, and to the same mode and toggle."""
+    asked = st.query_params.to_dict()
+    if page == "compare" and "b" in asked:
+        asked = {"run": asked["b"], "target": asked.get("b_target", "")}
+    part = controls.closest(reader.parts, asked) if reader.parts else None
+    filters = {name: asked.get(name) for name in ("mode", "toggle")}
+    tabs = [
+        link(
+            name.capitalize(), url(name, part, **filters), **{"aria-current": "page" if name == page else ""}
+        )
+        for name in _TABS
+    ]
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.html(tag("nav", link(tag("b", "gpuconform"), url("overview")), *tabs))
+        st.button("Reload the store", on_click=_open.clear, type="tertiary")
 
 
 def show(location: str) -> None:
     page = st.query_params.get("page", "overview")
-    st.set_page_config(f"{page.capitalize()} · gpuconform", layout="wide")
+    st.set_page_config(f"{one_line(page, 40).capitalize()} · gpuconform", layout="wide")
     st.html(_STYLE)
-    tabs = [
-        link(name.capitalize(), url(name), **{"aria-current": "page" if name == page else "false"})
-        for name in _TABS
-    ]
-    with st.container(horizontal=True, vertical_alignment="center"):
-        st.html(tag("nav", tag("b", "gpuconform"), *tabs))
-        st.button("Reload the store", on_click=_open.clear, type="tertiary")
-    notices, reader = st.container(), None
+    controls.begin_view()
     try:
         reader = _open(location)
+        reader.require_store()
+        _navigation(page, reader)
+    except BadInput as error:
+        markup.warning(error)
+        return
+    notices = st.container()
+    try:
         PAGES[one_of("page", page, PAGES)](reader)
     except NothingYet as nothing:
         markup.text(nothing.what, " This adds some:")
-        st.code(shlex.join(["gpuconform", nothing.command, "--store", urls.public_name(location)]), "bash")
+        st.code(shlex.join(["gpuconform", *nothing.command, "--store", urls.public_name(location)]), "bash")
     except BadInput as error:
         markup.warning(error)
     with notices:
-        damaged = list(reader.damaged.items()) if reader else []
+        damaged = list(reader.damaged.items())
         for path, reason in damaged[:_DAMAGED_FILES_SHOWN]:
             markup.warning(tag("code", path), f" is unreadable, and left out: {reason}")
         if len(damaged) > _DAMAGED_FILES_SHOWN:

@@ -1,54 +1,17 @@
 """Where in a finding's outputs the wrong elements lie."""
 
-import io
-import itertools
 import math
-import zipfile
-from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import altair as alt
 import numpy as np
-import onnx
 import pandas as pd
 from numpy.typing import NDArray
-from onnx import numpy_helper
-
-from gpuconform.core.distance import distance
-from gpuconform.store.evidence import MAX_BYTES
-from gpuconform.store.files import Row
 
 Array = NDArray[Any]
 
-_MAX_ROWS, _MAX_COLUMNS = 24, 48
+_MAX_ROWS, _MAX_COLUMNS = 24, 24
 _CELL_PIXELS = 18
-
-
-@dataclass(frozen=True)
-class Output:
-    expected: Array
-    actual: Array
-    bound: Array
-
-    @property
-    def wrong(self) -> Array:
-        """For outputs of the right shape. Where WGSL leaves a result open its bound is infinite."""
-        return np.asarray(distance(self.actual, self.expected) > self.bound)
-
-
-def outputs_in(finding: Row) -> Iterator[Output]:
-    """Of the victim, from the finding's evidence."""
-    folder = f"step_{len(finding['trigger']) - 1}/test_data_set_0"
-    with zipfile.ZipFile(io.BytesIO(finding["evidence"])) as archive:
-        readable = {entry.filename for entry in archive.infolist() if entry.file_size <= MAX_BYTES}
-        for number in itertools.count():
-            names = [f"{folder}/{role}_{number}.pb" for role in ("output", "actual", "bound")]
-            if not readable.issuperset(names):
-                return
-            tensors = (onnx.load_tensor_from_string(archive.read(name)) for name in names)
-            expected, actual, bound = map(numpy_helper.to_array, tensors)
-            yield Output(expected, actual, bound if bound.shape in ((), expected.shape) else np.zeros(()))
 
 
 def blocks(wrong: Array) -> pd.DataFrame:

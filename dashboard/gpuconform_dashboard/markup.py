@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 import streamlit as st
 from markupsafe import Markup, escape
 
 # Each tone has a sign, so that colour is never the only signal.
 SIGNS = {"bad": "✖", "known": "▲", "good": "✔", "neutral": "○"}
-
-_SHORT_CELL = 50
 
 
 def tag(name: str, *children: object, **attributes: str) -> Markup:
@@ -20,6 +19,10 @@ def tag(name: str, *children: object, **attributes: str) -> Markup:
 
 def joined(children: Iterable[object], separator: str = ", ") -> Markup:
     return Markup(separator.join(escape(child) for child in children if child is not None))
+
+
+def lines(children: Iterable[object]) -> Markup:
+    return joined((tag("div", child) for child in children), "")
 
 
 def link(label: object, address: str, **attributes: str) -> Markup:
@@ -50,29 +53,36 @@ def warning(*children: object) -> None:
     st.html(tag("p", "⚠ ", *children, class_="warning", role="alert"))
 
 
-def tiles(*figures: tuple[str, object, str]) -> None:
-    """Each is a tone, a figure and what it counts. A figure of zero calls for no colour."""
-    shown = (
-        tag("div", tag("b", figure), f"{SIGNS[tone]} {label}", class_=f"tile {tone if figure else 'neutral'}")
-        for tone, figure, label in figures
-    )
-    st.html(tag("div", *shown, class_="tiles"))
+class Tile(NamedTuple):
+    tone: str
+    figure: object
+    label: str
+    address: str = ""
 
 
-def table(
-    header: Sequence[object], rows: Iterable[Iterable[object]], *, total: int = 0, style: str = ""
-) -> None:
-    """`total` is how many rows there would be without a limit."""
-    body = [tag("tr", *map(_cell, row)) for row in rows]
-    head = tag("thead", tag("tr", *(tag("th", name, scope="col") for name in header)))
-    note = faint(f"The first {len(body):,} of {total:,}.") if total > len(body) else None
-    st.html(tag("div", tag("table", head, tag("tbody", *body), class_=style), note, class_="listing"))
+def tiles(*shown: Tile) -> None:
+    st.html(tag("div", *map(_tile, shown), class_="tiles"))
 
 
-def _cell(value: object) -> Markup:
-    content = joined([f"{value:,}" if isinstance(value, int) else value])
-    # Case ids and messages have to break anywhere, but a column of short words must not.
-    return tag("td", content, class_="long" if len(content.striptags()) > _SHORT_CELL else "")
+def _tile(tile: Tile) -> Markup:
+    """A figure of zero calls for no colour."""
+    tone = tile.tone if tile.figure else "neutral"
+    content = tag("b", tile.figure) + f"{SIGNS[tone]} {tile.label}"
+    if tile.address:
+        return link(content, tile.address, class_=f"tile {tone}")
+    return tag("div", content, class_=f"tile {tone}")
+
+
+def table(header: Sequence[object], rows: Iterable[Iterable[object]], *, style: str = "") -> None:
+    """For cells with prose or several links. On a narrow screen each row becomes a card."""
+    names = [joined([name]).striptags() for name in header]
+    body = (tag("tr", *map(_cell, names, row)) for row in rows)
+    head = tag("thead", tag("tr", *(tag("th", tag("span", name), scope="col") for name in header)))
+    st.html(tag("table", head, tag("tbody", *body), class_=f"listing {style}"))
+
+
+def _cell(name: str, value: object) -> Markup:
+    return tag("td", value and tag("div", value), **{"data-name": name})
 
 
 def facts(pairs: Iterable[tuple[str, object]]) -> None:

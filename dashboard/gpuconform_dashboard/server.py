@@ -19,6 +19,8 @@ _OPTIONS = {
     "client.showErrorLinks": False,
     "client.toolbarMode": "minimal",
     "global.developmentMode": False,
+    # The URL sets each widget, on purpose.
+    "global.disableWidgetStateDuplicationWarning": True,
     # Streamlit's own greeting may ask a web service for this machine's public address.
     "logger.hideWelcomeMessage": True,
     "runner.magicEnabled": False,

@@ -5,7 +5,7 @@ import pytest
 from gpuconform.core.selection import Selection
 from gpuconform.report.diff.changes import Comparison
 from gpuconform.report.diff.checks import Change
-from gpuconform.report.diff.versions import versions_of
+from gpuconform.report.diff.versions import history_of
 from gpuconform.store.reader import Reader
 from store_helpers import SMALL, WIDE, add_fixed_collision, add_run, collision, finding, verdict
 
@@ -31,6 +31,9 @@ def test_each_kind_of_change(store):
         "Add/offered": ("unsupported", "pass", Change.SUPPORTED),
         "Add/never-offered": ("unsupported", "unsupported", None),
         "Add/doubtful": ("mismatch", "oracle_suspect", Change.NOT_RECHECKED),
+        "Add/now-doubtful": ("pass", "oracle_suspect", Change.UNJUDGED),
+        "Add/now-all-nan": ("pass", "unjudged", Change.UNJUDGED),
+        "Add/never-judged": ("unjudged", "mismatch", Change.FIRST_FAILURE),
         "Add/skipped": ("mismatch", None, Change.NOT_RECHECKED),
         "Add/gone": ("pass", None, Change.GONE),
         "Add/added": (None, "pass", Change.ADDED),
@@ -44,7 +47,7 @@ def test_each_kind_of_change(store):
     comparison = compared(store)
     found = {case.cells[0]: change for change, cases in comparison.cases.items() for case in cases}
     assert found == {case: c for case, (*_, c) in pairs.items() if c} | {"Mul/drifts": Change.DRIFTING}
-    assert comparison.broken_cases == 3
+    assert comparison.broken_cases == 7
 
 
 def test_a_collision_that_the_hunt_no_longer_suspects_is_fixed_and_the_reverse_is_new(store):
@@ -92,15 +95,13 @@ def test_one_op_alone_rechecks_a_collision_unless_another_op_poisons_it(store, p
     assert fates(compared(store)) == {"DequantizeLinear-1": fate}
 
 
-@pytest.mark.parametrize(
-    ("victims", "fate"), [([WIDE, "Add/broken"], Change.FIXED), (["Add/broken"], Change.NOT_RECHECKED)]
-)
-def test_a_victim_that_also_fails_cold_neither_shows_nor_hides_a_fix(store, victims, fate):
+@pytest.mark.parametrize("victims", [[WIDE, "Add/broken"], ["Add/broken"]])
+def test_a_victim_that_now_fails_only_as_it_does_cold_hides_no_fix(store, victims):
     cold, own = [verdict(WIDE), verdict("Add/broken", "error")], finding("Add-1", "Add/broken")
     hunted = [verdict(case, "state_dependent", "paired") for case in victims]
     add_run(store, "a", cold + hunted, [collision(case_ids=victims), own], night=0)
     add_run(store, "b", cold, [own], night=1)
-    assert fates(compared(store)) == {"DequantizeLinear-1": fate, "Add-1": Change.STILL_FAILING}
+    assert fates(compared(store)) == {"DequantizeLinear-1": Change.FIXED, "Add-1": Change.STILL_FAILING}
 
 
 def test_losing_the_shard_that_mixes_ops_fixes_nothing(store):
@@ -143,11 +144,95 @@ def test_versions_around_a_finding(store):
         add_run(
             store, version, rows, [finding("Add-1", "Add/a")] * is_bad, night=night, target=f"web@{version}"
         )
-    found = versions_of(Reader(store), "Add-1")
-    assert (found.last_good.version, found.bad, found.fixed_in.version) == ("1.8", ["1.9", "1.10"], "1.11")
+    found = history_of(Reader(store), "Add-1", "web")
+    assert [release.version for release in found.bad] == ["1.9", "1.10"]
+    assert (found.last_good.version, found.last_good.against.version) == ("1.8", "1.9")
+    assert (found.fixed_in.version, found.fixed_in.against.version) == ("1.11", "1.10")
 
 
 def test_a_version_that_never_ran_the_cases_is_not_good(store):
     add_run(store, "a", [verdict("Mul/a")], night=0, target="ort@0.4.0", selection=Selection(op=("Mul",)))
     add_run(store, "b", [verdict("Add/a", "mismatch")], [finding("Add-1", "Add/a")], night=1)
-    assert versions_of(Reader(store), "Add-1").last_good is None
+    assert history_of(Reader(store), "Add-1", "ort").last_good is None
+
+
+def test_a_known_mismatch_with_another_signature_broke(store):
+    add_run(store, "a", [verdict("Add/a", "mismatch", expected=True, signature="value")], night=0)
+    add_run(store, "b", [verdict("Add/a", "mismatch", signature="shape")], night=1)
+    add_run(store, "c", [verdict("Add/a", "mismatch", signature="value")], night=2)
+    reader = Reader(store)
+    known, *later = reader.parts
+    assert [Comparison(reader, known, part).broken_cases for part in later] == [1, 0]
+
+
+def test_one_set_of_inputs_that_is_no_longer_judged_broke(store):
+    add_run(store, "a", [verdict("Add/a"), verdict("Add/a", trial_id="#1")], night=0)
+    add_run(store, "b", [verdict("Add/a"), verdict("Add/a", "unjudged", trial_id="#1")], night=1)
+    assert compared(store).broken_cases == 1
+
+
+def test_a_collision_inside_one_graph_is_fixed_although_the_hunt_no_longer_pairs_its_case(store):
+    failing = [verdict("Add/graph", "mismatch"), verdict("Add/graph", "mismatch", "paired")]
+    add_run(store, "a", failing, [finding("Add-1", "Add/graph")], night=0)
+    add_run(store, "b", [verdict("Add/graph")], night=1)
+    assert fates(compared(store)) == {"Add-1": Change.FIXED}
+    assert list(compared(store).cases) == [Change.FIXED]
+
+
+@pytest.mark.parametrize(("fixed_case", "fate"), [("Add/a", Change.FIXED), ("Add/b", Change.NOT_RECHECKED)])
+def test_a_case_that_another_seed_does_not_draw_hides_no_fix(store, fixed_case, fate):
+    failing = [verdict("Add/a", "mismatch"), verdict("Add/drawn", "mismatch")]
+    add_run(store, "a", failing, [finding("Add-1", "Add/a", "Add/drawn")], night=0, seed=1)
+    add_run(store, "b", [verdict(fixed_case)], night=1, seed=2)
+    assert fates(compared(store)) == {"Add-1": fate}
+
+
+def test_a_fault_of_two_ops_is_not_fixed_by_a_run_of_one(store):
+    failing = [verdict("Add/a", "mismatch"), verdict("Sub/a", "mismatch")]
+    add_run(store, "a", failing, [finding("low-word", "Add/a", "Sub/a")], night=0)
+    add_run(store, "b", [verdict("Add/a")], night=1, selection=Selection(op=("Add",)))
+    assert fates(compared(store)) == {"low-word": Change.NOT_RECHECKED}
+
+
+def test_other_rules_invent_no_change(store):
+    refusal = {"error_ratio": None}
+    pairs = {
+        "Add/same": ("pass", "pass", None),
+        "Add/varies": ("flaky", "mismatch", Change.STILL_FAILING),
+        "Add/declined": ("unsupported", "error", Change.INCOMPARABLE),
+        "Add/invalid": ("unsupported", "pass", Change.INCOMPARABLE),
+        "Add/invalid-and-broken": ("pass", "error", Change.INCOMPARABLE),
+        "Add/all-nan": ("pass", "unjudged", Change.INCOMPARABLE),
+        "Add/tighter": ("pass", "mismatch", Change.INCOMPARABLE),
+        "Add/looser": ("mismatch", "pass", Change.INCOMPARABLE),
+        "Add/settled": ("oracle_suspect", "mismatch", Change.INCOMPARABLE),
+        "Add/old-witness": ("mismatch", None, Change.INCOMPARABLE),
+        "Add/new-witness": (None, "crash", Change.INCOMPARABLE),
+    }
+    findings = (
+        [finding("Add-1", "Add/varies", statuses=["flaky"]), finding("Add-2", "Add/looser")],
+        [finding("varies", "Add/varies"), finding("declines", "Add/declined", statuses=["error"])],
+    )
+    for side in (0, 1):
+        rows = [
+            verdict(case, both[side], **(refusal if "invalid" in case else {"error_ratio": 0.9 * side}))
+            for case, both in pairs.items()
+            if both[side]
+        ]
+        add_run(store, f"r{side}", rows, findings[side], night=side, rules=side + 1)
+    comparison = compared(store)
+    found = {case.cells[0]: change for change, cases in comparison.cases.items() for case in cases}
+    assert found == {case: change for case, (*_, change) in pairs.items() if change}
+    assert comparison.broken_cases == 0
+    assert fates(comparison) == {
+        "varies": Change.STILL_FAILING,
+        "declines": Change.INCOMPARABLE,
+        "Add-2": Change.INCOMPARABLE,
+    }
+
+
+@pytest.mark.parametrize(("mode", "broken"), [("cold", 1), ("reordered", 0)])
+def test_right_numbers_that_become_a_crash_broke_under_any_rules(store, mode, broken):
+    add_run(store, "a", [verdict("Add/a", mode=mode)], night=0, rules=1)
+    add_run(store, "b", [verdict("Add/a", "crash", mode)], night=1)
+    assert compared(store).broken_cases == broken

@@ -22,7 +22,7 @@ def diff(store, capsys):
 
 def test_a_fix_exits_0_and_its_reverse_1(store, diff):
     add_fixed_collision(store)
-    status, text = diff("previous", "latest")
+    status, text = diff("previous:ort", "latest")
     assert status == 0
     assert "| **fixed** (cases that pass: 1 of 1) | `DequantizeLinear` | `DequantizeLinear-1` |" in text
     assert diff("o", " LATEST:ort ") == (status, text)
@@ -69,6 +69,61 @@ def test_previous_passes_over_runs_that_are_not_comparable(store, diff):
     assert "Run `n0` against `n2`" in diff("previous", "latest")[1]
 
 
+def truncate(store, run_id):
+    Path(store.pieces("results", run_id)[0]).write_bytes(b"PAR1")
+
+
+def test_previous_is_the_last_whole_run(store, diff):
+    add_run(store, "whole", [verdict("Add/a")], night=0)
+    add_run(store, "interrupted", [verdict("Mul/a")], night=1, finished=False)
+    add_run(store, "sharded", [verdict("Mul/a")], night=2, shard="1/2")
+    add_run(store, "truncated", [verdict("Mul/a")], night=3)
+    add_run(store, "unsupported", [verdict("Add/a", "unsupported")], night=4)
+    add_run(store, "older-release", [verdict("Add/a", "crash")], night=5, target="ort@0.4.0")
+    add_run(store, "tonight", [verdict("Add/a", "crash")], night=6)
+    add_run(store, "tomorrow", [verdict("Add/a", "crash")], night=7)
+    truncate(store, "truncated")
+    status, text = diff("previous", "tonight")
+    assert (status, "Run `whole` against `tonight`" in text) == (1, True)
+
+
+@pytest.mark.parametrize("other", ["reference", "ort@0.4.0"])
+def test_previous_never_falls_back_to_another_target(store, diff, other):
+    add_run(store, "a", [verdict("Add/a")], night=0, target=other)
+    add_run(store, "b", [verdict("Add/a")], night=1)
+    status, text = diff("previous", "latest")
+    assert (status, "no whole run of ort@0.5.0" in text, f"latest:{other}" in text) == (2, True, True)
+    assert diff(f"latest:{other}", "latest")[0] == 0
+
+
+def test_each_target_has_its_own_previous_run(store, diff):
+    add_run(store, "a", [verdict("Add/a")], night=0, target="reference")
+    add_run(store, "b", [verdict("Add/a")], night=1)
+    for target in ("reference", "ort@0.5.0"):
+        add_run(store, "c", [verdict("Add/a")], night=2, target=target)
+    assert re.findall(r"Run `(\w)` against", diff("previous", "latest")[1]) == ["b", "a"]
+
+
+@pytest.mark.parametrize(
+    ("later", "why"),
+    [({"finished": False}, "unfinished"), ({"shard": "1/2"}, "lost shard 2/2"), ({}, "cannot be read")],
+)
+def test_a_later_run_that_is_not_whole_exits_2(store, diff, later, why):
+    add_run(store, "a", [verdict("Add/a")], night=0)
+    add_run(store, "b", [verdict("Add/a")], night=1, **later)
+    if not later:
+        truncate(store, "b")
+    status, text = diff("previous", "latest")
+    assert (status, why in text, "Nothing broke" in text) == (2, True, False)
+
+
+@pytest.mark.parametrize("before", ["latest", "a", "a:ort"])
+def test_one_run_on_both_sides_exits_2(store, diff, before):
+    add_run(store, "a", [verdict("Add/a")], night=0)
+    status, text = diff(before, "latest")
+    assert (status, "both sides" in text) == (2, True)
+
+
 @pytest.mark.parametrize(
     ("before", "message"),
     [
@@ -88,17 +143,18 @@ def test_bad_input_exits_2(store, diff, before, message):
 
 
 def test_a_store_that_is_not_there_is_not_created(store, diff):
-    assert diff("previous", "latest")[0] == 2
+    status, text = diff("previous", "latest")
+    assert (status, "does not exist" in text) == (2, True)
     assert not Path(store.root).exists()
 
 
 def test_damage_and_lost_shards_are_named(store, diff):
-    add_run(store, "a", [verdict("Add/a")], night=0)
-    add_run(store, "b", [verdict("Add/a")], night=1, shard="2/2")
-    Path(store.path("results", "b", "half.parquet")).write_bytes(b"PAR1")
+    add_run(store, "a", [verdict("Add/a")], night=0, shard="2/2")
+    add_run(store, "b", [verdict("Add/a")], night=1)
+    Path(store.path("results", "a", "half.parquet")).write_bytes(b"PAR1")
     _, text = diff("a", "b")
     assert "Nothing broke among what could be compared" in text
-    assert "results/b/half.parquet is unreadable" in text
+    assert "results/a/half.parquet is unreadable" in text
     assert "lost shard 1/2" in text
 
 

@@ -1,14 +1,20 @@
+import contextlib
+import re
 import shutil
 import subprocess
 import sys
 import time
 import zipfile
+from datetime import UTC, datetime
+from urllib.parse import urlsplit
 
+import pandas as pd
 import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from store_helpers import WIDE, add_fixed_collision
+from gpuconform.store.files import Store
+from store_helpers import add_run, finding, verdict
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 QUIET = [
@@ -19,17 +25,17 @@ QUIET = [
     "--disable-component-update",
     "--disable-sync",
 ]
+NOTHING_OVERFLOWS = """() => [...document.querySelectorAll("table.listing, dl, [data-testid=stMain]")].every(
+    (box) => box.getBoundingClientRect().right <= innerWidth && box.scrollWidth <= box.clientWidth + 1
+)"""
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no Chromium on this machine")
 
 
-@pytest.fixture
-def address(store, tmp_path):
-    add_fixed_collision(store)
-    command = [sys.executable, "-m", "gpuconform", "dashboard", "--store", store.name, "--port", "0"]
-    with psutil.Popen(
-        command, cwd=tmp_path, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True
-    ) as server:
+@contextlib.contextmanager
+def serving(location, port=0):
+    command = [sys.executable, "-m", "gpuconform", "dashboard", "--store", str(location), "--port", str(port)]
+    with psutil.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True) as server:
         try:
             announced = server.stdout.readline().split()[-1]
             while not (listening := [c.laddr for c in server.net_connections() if c.status == "LISTEN"]):
@@ -54,27 +60,88 @@ def page():
         yield page
 
 
-def test_from_the_overview_to_a_reproduction_and_through_the_matrix(address, page):
-    requested = []
+@pytest.fixture(scope="module")
+def location(real_store, tmp_path_factory):
+    """A real run, and a made-up one with more toggles and ops than fit on a screen."""
+    store = Store(shutil.copytree(real_store, tmp_path_factory.mktemp("browser") / "store"))
+    case = f"GroupQueryAttention{{}}/logits:{'parameter=value,' * 8}"
+    rows = [
+        verdict(case.format(op), "crash", toggle=f"no-buffer-cache-{n}")
+        for op in range(30)
+        for n in range(18)
+    ]
+    found = finding("Attention-1", case.format(0), statuses=["crash"], expected=True)
+    add_run(store, "wide", rows, [found], night=0, target="web@1.0", started_at=datetime.now(UTC))
+    return store.root
+
+
+@pytest.fixture(scope="module")
+def address(location):
+    with serving(location) as announced:
+        yield announced
+
+
+def settled(page):
+    page.locator("nav").wait_for()
+    page.locator("[data-test-script-state=notRunning]").wait_for()
+
+
+def assert_fits_every_width(page):
+    settled(page)
+    for width in (390, 768, 1280):
+        page.set_viewport_size({"width": width, "height": 720})
+        page.wait_for_function(NOTHING_OVERFLOWS, timeout=20_000)
+
+
+def test_from_the_overview_to_a_reproduction_even_after_a_restart(location, page):
+    requested, received = [], []
+    page.on("websocket", lambda socket: socket.on("framereceived", lambda frame: received.append(frame)))
     page.on("request", lambda request: requested.append(request.url))
-    page.goto(address)
-    fixed = page.get_by_role("row").filter(has_text="✔ fixed")
-    fixed.get_by_role("link", name="DequantizeLinear-1").click()
-    expect(page.locator("del")).to_contain_text("vec4<f32>")
-    expect(page.locator("[data-testid=stVegaLiteChart] .mark-text.role-mark text")).to_have_count(6)
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Download the reproduction").click()
-    assert "DequantizeLinear-1/repro.py" in zipfile.ZipFile(download.value.path()).namelist()
-
-    page.get_by_role("link", name="✔ 0.5.0").click()
-    expect(page.get_by_role("heading", name="Nothing broke")).to_be_visible()
-
-    page.get_by_role("link", name="Matrix").click()
-    page.get_by_role("combobox", name="Columns").click()
-    page.get_by_role("option", name="version").click()
-    page.get_by_role("link", name="✖ 1 of 4").click()
-    expect(page.get_by_role("row").filter(has_text="state_dependent")).to_contain_text(WIDE)
-    page.go_back()
-    expect(page.get_by_role("link", name="✖ 1 of 4")).to_be_visible()
-
+    with serving(location) as address:
+        page.goto(address)
+        assert_fits_every_width(page)
+        page.get_by_role("link", name="Cache-key collision in And").click()
+        expect(page.locator("del mark, ins mark").first).to_be_visible()
+        expect(page.locator("[data-testid=stGraphVizChart] svg")).to_contain_text("And")
+        expect(page.locator("[data-testid=stVegaLiteChart] .mark-text.role-mark text").first).to_have_text(
+            "✖"
+        )
+        assert_fits_every_width(page)
+        assert re.fullmatch(r"\S+ · ort · gpuconform", page.title())
+    with serving(location, urlsplit(address).port):
+        received.clear()
+        deadline = time.monotonic() + 60
+        while not any(b"Download the reproduction" in frame for frame in received):
+            assert time.monotonic() < deadline
+            page.wait_for_timeout(200)
+        settled(page)
+        with page.expect_download() as download:
+            page.get_by_role("button", name="Download the reproduction").click()
+        assert any(name.endswith("/repro.py") for name in zipfile.ZipFile(download.value.path()).namelist())
     assert [url for url in requested if not url.startswith((address, "blob:", "data:"))] == []
+
+
+def test_one_action_is_one_step_of_history(address, page):
+    page.goto(f"{address}/?page=matrix&by=toggle")
+    assert_fits_every_width(page)
+    page.get_by_role("row").last.scroll_into_view_if_needed()
+    expect(page.get_by_role("columnheader", name="no-buffer-cache-17")).to_be_in_viewport()
+
+    steps = page.evaluate("history.length")
+    page.get_by_role("combobox", name="Target").click()
+    page.get_by_role("option", name="ort").click()
+    expect(page.get_by_role("row")).to_have_count(2)
+    unexpected = page.get_by_role("link", name=re.compile(r"✖ \d+$"))
+    count = int(unexpected.inner_text().split()[1])
+    unexpected.click()
+    with page.expect_download() as download:
+        page.get_by_role("button", name=f"Download all {count} as CSV").click()
+    assert pd.read_csv(download.value.path())["outcome"].tolist() == ["unexpected"] * count
+    page.get_by_test_id("stDataFrame").hover()
+    expect(page.locator("button[aria-label='Download as CSV']")).to_have_css("display", "none")
+    assert page.evaluate("history.length") == steps + 2
+
+    page.go_back()
+    expect(page.get_by_role("row")).to_have_count(2)
+    page.go_back()
+    expect(page.get_by_role("row")).to_have_count(31)

@@ -1,83 +1,115 @@
-import html
+import csv
+import io
 import re
 import socket
-import sys
 from pathlib import Path
-from urllib.parse import parse_qsl
 
-import numpy as np
+import pandas as pd
 import pytest
-from streamlit.testing.v1 import AppTest
 
 from gpuconform import cli
-from gpuconform_dashboard import heat_map
+from gpuconform.core.selection import Selection
+from gpuconform_dashboard import tables
 from gpuconform_dashboard.frame import PAGES
-from gpuconform_dashboard.server import APP
-from store_helpers import FIRST_NIGHT, SMALL, WIDE, add_fixed_collision, add_run, collision, verdict
+from page_helpers import links, source, tab, text
+from store_helpers import FIRST_NIGHT, add_fixed_collision, add_run, collision, finding, verdict
 
 
-@pytest.fixture
-def visit(store, monkeypatch):
-    monkeypatch.setattr(sys, "argv", [str(APP), store.name])
-
-    def open_page(address):
-        app = AppTest.from_file(APP, default_timeout=60)
-        app.query_params.update(parse_qsl(address.removeprefix("?")))
-        assert not app.run().exception
-        return app
-
-    return open_page
-
-
-def source(app):
-    return "".join(element.proto.body for element in app.get("html"))
-
-
-def text(app):
-    return " ".join(html.unescape(re.sub("<[^>]*>", " ", source(app))).split())
-
-
-def links(app, page):
-    return [html.unescape(href) for href in re.findall(rf'href="(\?page={page}&[^"]*)"', source(app))]
+def listed(app):
+    return app.dataframe[0].value
 
 
 @pytest.mark.parametrize("page", sorted(PAGES.keys() - {"finding"}))
 def test_an_empty_store_shows_the_command_that_fills_it(store, visit, page):
-    command = page if page in ("coverage", "mutants") else "run"
+    store.create()
+    command = {"coverage": "coverage", "mutants": "mutants", "models": "check MODEL.onnx"}.get(page, "run")
     assert visit(f"page={page}").code[0].value == f"gpuconform {command} --store {store.name}"
 
 
-def test_the_overview_leads_to_a_fixed_finding(store, visit):
-    add_fixed_collision(store)
-    overview = visit("")
-    assert "✔ fixed cases that pass: 1 of 1 DequantizeLinear-1" in text(overview)
-    shown = text(visit(links(overview, "finding")[0]))
-    assert f"Poisoned by {SMALL} Victim {WIDE}" in shown
-    assert "First bad version 0.4.0" in shown
-    assert "Fixed in ✔ 0.5.0" in shown
-    assert "6 of 8 in output 0" in shown
-    assert "2 − let x: vec4<f32> = load(); 2 + let x: f32 = load();" in shown
-    assert "✔ fixed cases that pass: 1 of 1 DequantizeLinear-1" in text(visit(links(overview, "compare")[0]))
+def test_a_mistyped_store_is_not_an_empty_one(store, visit, tmp_path, capsys):
+    assert f"{store.name} does not exist" in text(visit(""))
+    for location, problem in ((store.name, "does not exist"), (tmp_path, "is not a store")):
+        assert cli.main(["dashboard", "--store", str(location), "--port", "0"]) == 2
+        assert problem in capsys.readouterr().err
 
 
-def test_a_cell_leads_to_its_cases(store, visit):
-    add_fixed_collision(store)
-    matrix = visit("page=matrix&run=old")
-    assert "Op cold paired DequantizeLinear ✔ 2 of 2 ✖ 1 of 2" in text(matrix)
-    shown = text(visit(links(matrix, "cases")[1]))
-    assert f"✖ state_dependent unexpected {WIDE} paired" in shown
-    assert "cold" not in shown
-
-
-def test_the_url_follows_the_view(store, visit):
-    add_fixed_collision(store)
+def test_each_figure_of_a_cell_leads_to_as_many_verdicts(store, visit):
+    rows = [verdict("Add/a", "crash"), verdict("Add/a:n=1"), verdict("Add/b", "unsupported")]
+    rows += [verdict(f"Add/known:n={n}", "mismatch", expected=True) for n in range(2)]
+    add_run(store, "r", [*rows, verdict("Add/a", mode="novel"), verdict("Addition/a")], night=0)
     matrix = visit("page=matrix")
-    matrix.selectbox("by").select("version").run()
-    assert "DequantizeLinear ✖ 1 of 4 ✔ 2 of 2" in text(matrix)
-    assert (matrix.query_params["run"], matrix.query_params["by"]) == ("new", "version")
-    matrix.selectbox("run").select("old").run()
-    assert matrix.query_params["target"] == "ort@0.4.0"
-    assert "⚠" not in text(matrix)
+    assert "Op cold novel Add ✖ 1 ▲ 2 of 5 ✔ 1 of 1" in text(matrix)
+    for label, address in links(matrix, "cases").items():
+        assert len(listed(visit(address))) == int(label.split()[1])
+    assert len(listed(visit("page=cases&outcome=failing"))) == 3
+
+
+def test_versions_are_set_side_by_side_on_one_adapter_and_it_is_named(store, visit):
+    for night, (target, adapter) in enumerate(
+        [("0.3", "h200"), ("0.4", "cpu"), ("0.4", "h200"), ("0.5", "cpu")]
+    ):
+        add_run(
+            store,
+            f"r{night}",
+            [verdict("Add/a")],
+            night=night,
+            target=f"ort@{target}",
+            environment=adapter,
+            adapter=adapter,
+        )
+    assert re.findall(r"(0\.\d) (\w+) 2025", text(visit("page=matrix&by=version"))) == [
+        ("0.3", "h200"),
+        ("0.4", "cpu"),
+        ("0.5", "cpu"),
+    ]
+
+
+def test_a_case_has_an_exact_link_and_a_history(store, visit):
+    add_run(store, "a", [verdict("Add/a")], night=0, target="ort@0.4.0")
+    add_run(store, "b", [verdict("Mul/a")], night=1)
+    add_run(store, "c", [verdict("Add/a", "crash"), verdict("Add/a:n=1")], night=2)
+    case = visit(listed(visit("page=cases"))["Case"][0])
+    assert listed(case)["Status"].tolist() == ["crash"]
+    assert re.findall(r"cpu (✖ 1 crash|not run|✔ 1 pass)", text(case)) == ["✖ 1 crash", "not run", "✔ 1 pass"]
+
+
+def test_verdicts_come_in_pages_with_their_total(store, visit):
+    add_run(store, "r", [verdict(f"Add/{n:04}") for n in range(1200)], night=0)
+    last = visit("page=cases&verdicts_page=9")
+    assert "1,001 to 1,200 of 1,200" in text(last)
+    assert listed(last)["Case"].iloc[-1].endswith("1199")
+    assert last.get("download_button")[0].proto.label == "Download all 1,200 as CSV"
+    last.text_input("contains").input("/11").run()
+    assert "100 in all" in text(last)
+    assert "verdicts_page" not in last.query_params
+
+
+def test_exported_text_stays_text_in_a_spreadsheet():
+    risky = ["=1+1", "+1", "-x", "@SUM(A1)", "\t=1", " =1", "1e5", "3-4", "'a"]
+    frame = pd.DataFrame({"text": [*risky, 'Add/a,"é"\n=1', None], "number": -1.5, "none": None})
+    _, *rows = csv.reader(io.StringIO(tables.as_csv(frame).decode("utf-8-sig"), newline=""))
+    assert [row[0] for row in rows] == [*(f"'{cell}" for cell in risky), 'Add/a,"é"\n=1', ""]
+    assert {row[1] for row in rows} == {"-1.5"}
+
+
+def test_a_target_can_be_chosen_alone(store, visit):
+    add_fixed_collision(store)
+    cases = visit("page=cases&target=ort@0.4.0")
+    assert (cases.selectbox("run").value, len(listed(cases))) == ("old", 4)
+    assert "⚠" not in text(cases)
+
+
+def test_the_url_holds_the_view(store, visit):
+    add_fixed_collision(store)
+    matrix = visit("page=matrix&target=ort@0.4.0")
+    assert matrix.query_params.keys() == {"page", "target"}
+    matrix.selectbox("mode").select("paired").run()
+    assert (matrix.query_params["run"], matrix.query_params["mode"]) == ("old", "paired")
+    assert len(listed(visit(tab(matrix, "Cases")))) == 2
+    assert "run=old" in tab(visit(tab(matrix, "Overview")), "Timings")
+    matrix.selectbox("target").select("ort@0.5.0").run()
+    assert (matrix.query_params["run"], matrix.query_params["mode"]) == ("new", "paired")
+    assert text(matrix) == "No verdict matches."
 
 
 @pytest.mark.parametrize(
@@ -86,37 +118,88 @@ def test_the_url_follows_the_view(store, visit):
         ("page=x", "unknown page"),
         ("page=finding&id=x", "no finding"),
         ("page=matrix&run=x", "Run x is not here"),
+        ("page=compare&a=new&b=new", "both sides"),
+        ("page=compare&a=new&b=cut", "is not whole"),
+        ("page=compare&b=new", "Choose the earlier run"),
     ],
 )
 def test_a_wrong_url_says_so(store, visit, address, message):
     add_fixed_collision(store)
-    assert message in text(visit(address))
+    add_run(store, "cut", [verdict("Add/a")], night=2, finished=False)
+    shown = text(visit(address))
+    assert message in shown
+    assert "Nothing broke" not in shown
 
 
-def add_scores(store, name="Add"):
-    ops = [(name, ["f16", "f32"], ["f32"], 5), ("Mul", ["f32"], [], 0)]
+def add_coverage(store, run_id, exercised, name="Add"):
+    ops = [(name, ["f16", "f32"], ["f32"], 5), ("Mul", ["f32"], exercised, len(exercised))]
     rows = [dict(zip(("op", "types", "exercised_types", "cases"), op, strict=True)) for op in ops]
-    store.write("coverage", "c", "all", [{"run_id": "c", "target": "ort"} | row for row in rows])
-    shared = {"run_id": "m", "started_at": FIRST_NIGHT, "fault_class": "key", "caught_by_node_tests": False}
-    store.write("mutants", "m", "all", [shared | {"mutant": name, "caught": n > 0} for n in range(4)])
+    store.write("coverage", run_id, "all", [{"run_id": run_id, "target": "ort@0.5.0"} | row for row in rows])
 
 
-def test_coverage_and_mutation_score(store, visit):
-    add_scores(store)
-    assert "1 of 2 ○ ops exercised 1 of 3 ○ pairs" in text(visit("page=coverage"))
-    assert "3 of 4 (75%) ✔ caught by the suite 0 of 4 (0%)" in text(visit("page=mutants"))
+def add_mutants(store, name="Add"):
+    shared = {"run_id": "m", "started_at": FIRST_NIGHT, "fault_class": "key", "mutant": name}
+    store.write(
+        "mutants", "m", "all", [shared | {"caught": fate} for fate in (True, True, False, None, None)]
+    )
+
+
+def test_coverage_is_of_the_widest_run_and_a_narrow_one_says_so(store, visit):
+    add_run(store, "narrow", [verdict("Add/a")], night=1, selection=Selection(op=("Add",)))
+    add_coverage(store, "narrow", [])
+    shown = text(visit("page=coverage", f"{store.name}/"))
+    assert "narrow (full; op Add). ⚠ That run took only a part" in shown
+    assert "1 of 2 ○ ops exercised 1 of 3 ○ pairs" in shown
+    add_run(store, "whole", [verdict("Add/a")], night=0)
+    add_coverage(store, "whole", ["f32"])
+    assert "whole (full). 2 of 2 ○ ops exercised" in text(visit("page=coverage"))
+
+
+def test_a_mutant_that_is_not_scored_is_no_survivor(store, visit):
+    store.create()
+    add_mutants(store)
+    assert "2 of 3 (66%) ✔ caught by the suite 1 ✖ survived 2 ○ harmless" in text(visit("page=mutants"))
+
+
+def test_a_check_is_a_report_on_the_model(store, visit):
+    selection = Selection(cases="net.onnx", case="net.onnx")
+    rows = [verdict("net.onnx", "mismatch", cpu_nodes=["Shape /a b"]), verdict("net.onnx", mode="warm")]
+    found = finding("Conv-1", "net.onnx", bad_nodes=["/conv"], workaround='{"preferredLayout": "NCHW"}')
+    add_run(store, "check", rows, [found], night=0, selection=selection)
+    add_run(store, "suite", [verdict("Add/a")], night=1)
+    report = visit(tab(visit(""), "Models"))
+    assert text(report).startswith(
+        "net.onnx on ort@0.5.0: ✖ mismatch The whole model ✖ 1 mismatch cold ✔ 1 pass"
+    )
+    assert 'Bad nodes /conv Workaround preferredLayout="NCHW"' in text(report)
+    assert listed(report).to_numpy().tolist() == [["Shape", "/a b"]]
+    [address] = links(report, "finding").values()
+    assert "Model net.onnx Bad nodes /conv" in text(visit(address))
+
+
+def test_a_step_that_two_cases_share_is_timed_once(store, visit):
+    shared = {"mode": "paired", "trial_id": "Add/a & Add/b", "seconds": 2.0}
+    add_run(
+        store,
+        "r",
+        [verdict("Add/a", **shared), verdict("Add/b", **shared), verdict("Add/a", seconds=1.0)],
+        night=0,
+    )
+    assert listed(visit("page=timings")).loc[0, ["Op", "Steps", "Seconds"]].tolist() == ["Add", 2, 3.0]
 
 
 @pytest.mark.parametrize("page", PAGES)
 def test_text_from_a_store_stays_text(store, visit, page):
     odd = '<img src="x"> **[a](b)**'
-    columns = dict.fromkeys(("summary", "message", "reason", "shader_used", "parameter"), odd)
-    found = collision(**columns, case_ids=[odd], link="javascript:void(0)", expected=True)
-    add_run(store, "a", [verdict(odd)], night=0, environment=odd)
-    add_run(store, "b", [verdict(odd, "state_dependent", message=odd)], [found], night=1, environment=odd)
-    add_scores(store, odd)
+    columns = dict.fromkeys(("summary", "message", "reason", "shader_used", "parameter", "blame"), odd)
+    found = collision(**columns, case_ids=[odd], bad_nodes=[odd], link="javascript:void(0)", expected=True)
+    shared = {"environment": odd, "adapter": odd, "selection": Selection(cases=odd, case=odd)}
+    add_run(store, "a", [verdict(odd)], night=0, **shared)
+    add_run(store, "b", [verdict(odd, "state_dependent", message=odd)], [found], night=1, **shared)
+    add_coverage(store, "b", [], odd)
+    add_mutants(store, odd)
     app = visit(f"page={page}&id=DequantizeLinear-1")
-    assert odd in text(app)
+    assert odd in text(app) or any(table.value.eq(odd).any(axis=None) for table in app.dataframe)
     assert not re.search('<img|href="javascript', source(app))
     assert not app.markdown
 
@@ -125,15 +208,7 @@ def test_text_from_a_store_stays_text(store, visit, page):
 def test_a_damaged_file_is_named(store, visit, page):
     add_fixed_collision(store)
     Path(store.pieces("results", "new")[0]).write_bytes(b"PAR1")
-    assert re.search(r"results/new/\S+parquet is unreadable", text(visit(f"page={page}")))
-
-
-@pytest.mark.parametrize("shape", [(), (7,), (3, 1000), (5, 100, 3)])
-def test_a_heat_map_loses_no_element(shape):
-    wrong = np.asarray(np.random.default_rng(0).random(shape) < 0.3)
-    cells = heat_map.blocks(wrong)
-    assert (cells["wrong"].sum(), cells["elements"].sum()) == (wrong.sum(), wrong.size)
-    assert len(cells) <= 24 * 48
+    assert re.search(r"results/new/\S+parquet is unreadable", text(visit(f"page={page}&a=old")))
 
 
 def test_a_port_that_is_taken_exits_2(store, capsys):

@@ -31,7 +31,6 @@ def test_a_finding_is_its_newest_row_with_evidence(store):
     reader = Reader(store)
     assert reader.finding("DequantizeLinear-1")["evidence"] == b"a"
     assert reader.finding("DequantizeLinear-1", "z")["evidence"] == b"z"
-    assert reader.first_seen == {"DequantizeLinear-1": FIRST_NIGHT}
     with pytest.raises(BadInput, match="no finding"):
         reader.finding("' OR 1=1 --")
 
@@ -55,10 +54,11 @@ def test_a_damaged_file_is_named_and_the_rest_opens(store, dataset, spoil):
     for shard in ("1/3", "2/3", "3/3"):
         add_run(store, "r", [verdict("Add/a")], [finding("Add-1", "Add/a")], night=0, shard=shard)
     path = Path(store.pieces(dataset)[1])
+    sound = {"1/3", "2/3", "3/3"} - set(pq.read_table(path)["shard"].to_pylist())
     spoil(path)
     reader = Reader(store)
-    assert reader.scanner.read(dataset)["shard"].to_pylist() == ["1/3", "3/3"]
-    assert list(reader.damaged) == [f"{dataset}/r/{path.name}"]
+    assert sorted(reader.scanner.read(dataset)["shard"].to_pylist()) == sorted(sound)
+    assert list(reader.damaged) == [path.relative_to(store.root).as_posix()]
 
 
 def test_a_piece_that_is_compacted_after_the_listing_is_still_read(store, monkeypatch):
@@ -76,25 +76,27 @@ def test_a_piece_that_is_compacted_after_the_listing_is_still_read(store, monkey
 
 
 def test_it_reads_through_the_stores_filesystem_alone(store):
-    store.filesystem, store.root = fs.SubTreeFileSystem(store.root, store.filesystem), ""
-    for folder in ("runs/old", "results/old", "findings/old", "runs/new", "results/new", "findings/new"):
-        store.filesystem.create_dir(folder)
     add_fixed_collision(store)
+    store.filesystem, store.root = fs.SubTreeFileSystem(store.root, store.filesystem), ""
     reader = Reader(store)
     assert reader.finding("DequantizeLinear-1")["run_id"] == "old"
     assert reader.results("new").num_rows == 2
 
 
-def test_the_previous_part_is_comparable_and_whole(store):
-    add_run(store, "whole", [], night=0)
-    add_run(store, "other-version", [], night=1, target="ort@0.4.0")
-    add_run(store, "partial", [], night=2, shard="1/2")
-    add_run(store, "quick", [], night=3, profile="quick")
-    add_run(store, "other-kind", [], night=4, target="reference")
-    add_run(store, "tonight", [], night=5)
+def test_the_previous_part_is_comparable_whole_and_of_the_same_target(store):
+    runs = {
+        "whole": {},
+        "other-version": {"target": "ort@0.4.0"},
+        "partial": {"shard": "1/2"},
+        "quick": {"profile": "quick"},
+        "other-kind": {"target": "reference"},
+        "tonight": {},
+    }
+    for night, (run_id, more) in enumerate(runs.items()):
+        add_run(store, run_id, [verdict("Add/a")], night=night, **more)
     parts = Reader(store).parts
     found = {part.run_id: earlier.run_id for part in parts if (earlier := previous(part, parts))}
-    assert found == {"other-version": "whole", "partial": "whole", "tonight": "whole"}
+    assert found == {"partial": "whole", "tonight": "whole"}
 
 
 def test_missing_and_unfinished_nights(store):
@@ -120,13 +122,13 @@ def test_the_grid_and_the_verdicts_behind_a_cell(store):
     reader = Reader(store)
     part = reader.parts[0]
     cells = queries.grid(reader, part, "mode", {"op": "Add"})
-    assert {row["heading"]: (row["passes"], row["failures"]) for row in cells} == {
-        "cold": (1, 1),
-        "warm": (1, 0),
+    assert {(row["heading"], row["outcome"]): row["count"] for row in cells} == {
+        ("cold", "pass"): 1,
+        ("cold", "unexpected"): 1,
+        ("warm", "pass"): 1,
     }
-    [worst] = queries.verdicts(reader, part, {"op": "Add", "mode": "cold"}, text="", limit=1)
-    assert (worst["case_id"], worst["total"]) == (odd, 2)
-    assert len(queries.verdicts(reader, part, {}, text="'; drop", limit=9)) == 1
+    assert queries.verdicts(reader, part, {"op": "Add"}, limit=1)["case_id"].to_pylist() == [odd]
+    assert queries.count(reader, part, {"contains": "'; drop"}) == 1
     assert queries.filter_values(reader, part)["op"] == ["Add", "Mul"]
     assert [(row["op"], row["steps"]) for row in queries.time_by_op(reader, part)] == [("Add", 3), ("Mul", 1)]
 
@@ -136,7 +138,7 @@ def test_readers_that_share_what_they_keep_see_a_rewritten_file(store):
     for finished in (False, True):
         add_run(store, "r", [], [finding("Add-1", "Add/a")] * finished, night=0, finished=finished)
         reader = Reader(store, kept)
-        assert (reader.parts[0].finished, len(reader.first_seen)) == (finished, finished)
+        assert (reader.parts[0].finished, len(reader.sightings("Add-1"))) == (finished, finished)
 
 
 def test_each_reader_names_a_damaged_file_although_they_share(store):

@@ -12,6 +12,7 @@ from gpuconform.store.files import Store
 from gpuconform.store.reader import Reader
 from gpuconform_dashboard.server import APP
 from nightly_helpers import CASES, add_shard
+from page_helpers import text
 from suite_helpers import dataset
 
 MATRIX = "[[entry]]\ntarget = 'web@1.0.0'\nshards = 2\n"
@@ -49,6 +50,13 @@ def test_a_regression_is_red_even_if_it_is_a_known_fault(store):
     assert status == 1
     assert summary.startswith("# ❌ Nightly: 4 cases broke")
     assert CASES[0] in summary
+
+
+def test_an_upgrade_of_the_rules_is_not_red(store):
+    add_night(store, "before", night=0, status="pass", rules=1)
+    add_night(store, status="mismatch", unexpected=0, rules=2)
+    status, summary = joined()
+    assert (status, "- Not comparable: 4" in summary) == (0, True)
 
 
 def test_another_release_is_no_baseline(store):
@@ -121,4 +129,5 @@ def test_the_dashboard_shows_a_job_that_left_no_row(store, monkeypatch):
         app = AppTest.from_file(APP, default_timeout=120)
         app.query_params["page"] = page
         assert not app.run().exception
-        assert "lost shard 1/2, 2/2" in "".join(element.proto.body for element in app.get("html"))
+        tables = "".join(table.value.to_csv() for table in app.dataframe)
+        assert "lost shard 1/2, 2/2" in text(app) + tables

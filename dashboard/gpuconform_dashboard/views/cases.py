@@ -1,56 +1,83 @@
-"""The verdicts behind a cell of the matrix."""
+"""A run's verdicts, and the history of one case."""
 
-from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 import streamlit as st
-from markupsafe import Markup
 
 from gpuconform.core.errors import one_line
 from gpuconform.store import queries
 from gpuconform.store.files import Row
+from gpuconform.store.parts import Part
+from gpuconform.store.queries import Outcome
 from gpuconform.store.reader import Reader
-from gpuconform_dashboard import controls, labels, markup
-from gpuconform_dashboard.markup import badge, faint, joined, tag
+from gpuconform_dashboard import controls, labels, markup, tables
+from gpuconform_dashboard.address import url
+from gpuconform_dashboard.markup import SIGNS, faint, joined, link, tag, when
 
-_SHOWN = 300
+_VERDICTS_A_PAGE, _RUNS_A_PAGE = 500, 10
 
 
 def show(reader: Reader) -> None:
     part = controls.choose_part(reader)
     with st.container(horizontal=True):
-        values = queries.filter_values(reader, part)
-        filters = {name: controls.narrow(name.capitalize(), name, values[name]) for name in queries.FILTERS}
-        text = controls.search("Case contains", "contains")
-    verdicts = queries.verdicts(reader, part, filters, text=text, limit=_SHOWN)
-    if not verdicts:
+        values = {"outcome": [queries.FAILING, *Outcome]} | queries.filter_values(reader, part)
+        filters = {name: controls.narrow(name.capitalize(), name, values[name]) for name in values}
+        filters["contains"] = controls.search("Case contains", "contains") or None
+    for name in ("case", "finding"):
+        if exact := st.query_params.get(name):
+            st.set_page_config(f"{one_line(exact, 80)} · gpuconform")
+            markup.heading(exact, faint(link(f"Show every {name}", url("cases", part, **filters))))
+            filters[name] = exact
+    if total := queries.count(reader, part, filters):
+        _verdicts(reader, part, filters, total)
+    else:
         markup.text("No verdict matches.")
-        return
-    findings = defaultdict(list)
-    for finding_id, finding in reader.findings(part).items():
-        for case_id in finding["case_ids"]:
-            findings[case_id].append((finding_id, finding["statuses"]))
-    rows = (
-        (
-            _status(row),
-            tag("span", row["case_id"], title=f"step {row['step']} of trial {row['trial_id']}"),
-            tag("span", row["mode"], faint(row["toggle"])),
-            None if row["error_ratio"] is None else f"{row['error_ratio']:.3g}",
-            one_line(row["message"] or "", 300),
-            joined(
-                labels.finding_link(id_, part)
-                for id_, statuses in findings[row["case_id"]]
-                if row["status"] in statuses
-            ),
-        )
-        for row in verdicts
+    if case_id := filters.get("case"):
+        _history(reader, part, case_id)
+
+
+def _verdicts(reader: Reader, part: Part, filters: queries.Filters, total: int) -> None:
+    first = controls.page_of(total, _VERDICTS_A_PAGE, "verdicts").start
+    shown = queries.verdicts(reader, part, filters, first=first, limit=_VERDICTS_A_PAGE)
+    tables.show(_rows(shown.to_pylist(), part, reader.findings(part).values()), Case="case", Finding="id")
+    tables.download(
+        f"Download all {total:,} as CSV",
+        lambda: tables.as_csv(queries.verdicts(reader, part, filters).to_pandas()),
+        "verdicts.csv",
+        "text/csv",
     )
-    header = ("Status", "Case", "Mode, toggle", "Error ÷ bound", "Message", "Finding")
-    markup.table(header, rows, total=verdicts[0]["total"])
 
 
-def _status(row: Row) -> Markup:
-    if not row["expected"]:
-        return badge("bad", row["status"]) + faint("unexpected")
-    if row["fails"]:
-        return badge("known", row["status"]) + faint("known")
-    return badge("good" if row["status"] == "pass" else "neutral", row["status"])
+def _rows(verdicts: Iterable[Row], part: Part, findings: Iterable[Row]) -> Iterator[Row]:
+    # An earlier release did not store which finding a result belongs to.
+    listing = {
+        (c, status): f["finding_id"] for f in findings for c in f["case_ids"] for status in f["statuses"]
+    }
+    ids = set(listing.values())
+    for row in verdicts:
+        finding_id = row["finding_id"] or listing.get((row["case_id"], row["status"]))
+        yield {
+            "Outcome": f"{SIGNS[labels.OUTCOME_TONES[row['outcome']]]} {row['outcome']}",
+            "Case": tables.case_url(part, row["case_id"]),
+            "Status": row["status"],
+            "Mode": row["mode"],
+            "Toggle": row["toggle"],
+            "Finding": url("finding", part, id=finding_id) if finding_id in ids else None,
+            "Error ÷ bound": row["error_ratio"],
+            "Message": row["message"],
+            "Trial": f"{row['trial_id']}, step {row['step']}",
+        }
+
+
+def _history(reader: Reader, part: Part, case_id: str) -> None:
+    markup.heading("History of this case", faint(f"In every run of {part.kind}, the newest first."))
+    runs = [other for other in reversed(reader.parts) if other.kind == part.kind]
+    rows = [
+        (
+            link(when(other.started_at), tables.case_url(other, case_id)) + faint(labels.scope(other)),
+            tag("b", other.target) + faint(labels.place(other)),
+            joined(map(labels.status_count, queries.case_in(reader, other, case_id)), "") or "not run",
+        )
+        for other in runs[controls.page_of(len(runs), _RUNS_A_PAGE, "history")]
+    ]
+    markup.table(("Run", "Target", "Verdicts"), rows)

@@ -2,75 +2,100 @@
 
 import streamlit as st
 
-from gpuconform.core.errors import one_line
+from gpuconform.core.errors import BadInput
 from gpuconform.report.diff import pairing, wording
-from gpuconform.report.diff.changes import CaseChange, Comparison
+from gpuconform.report.diff.changes import CaseChange, Comparison, FindingChange
 from gpuconform.report.diff.checks import Change
 from gpuconform.report.diff.report import compare_runs
+from gpuconform.store.files import Row
 from gpuconform.store.parts import Part
 from gpuconform.store.reader import Reader
-from gpuconform_dashboard import controls, labels, markup
-from gpuconform_dashboard.address import url
-from gpuconform_dashboard.markup import badge, faint, link
+from gpuconform_dashboard import controls, labels, markup, tables
+from gpuconform_dashboard.markup import badge, faint
 
-_SHOWN = 100
-_FOLDED = (Change.STILL_FAILING, Change.ADDED, Change.GONE)
+_FINDINGS_A_PAGE = 25
+_FOLDED = (Change.STILL_FAILING, Change.ADDED, Change.GONE, Change.INCOMPARABLE)
+_PREVIOUS = ""
 
 
 def show(reader: Reader) -> None:
     controls.require_runs(reader)
-    earlier = pairing.resolve(reader, "previous" if len(reader.runs) > 1 else "latest")[0].run_id
+    runs = list(reader.runs)[::-1]
     left, right = st.columns(2, gap="large")
-    with left:
-        before = _side(reader, "Earlier run", "a", earlier)
     with right:
-        after = _side(reader, "Later run", "b", None)
-    report = compare_runs(reader, before, after)
-    markup.heading(badge("bad" if report.broken_cases else "good", report.headline), level=1)
+        after = _side(reader, "Later run", "b", runs, controls.closest(reader.parts, st.query_params).run_id)
+        controls.pin({"b": after[0].run_id})
+    with left:
+        before = _side(reader, "Earlier run", "a", [_PREVIOUS, *runs], _PREVIOUS)
+    report = compare_runs(reader, before or _previous(reader, after), after)
+    tone = "bad" if report.broken_cases else "good"
+    markup.heading(badge(tone, report.headline), level=1)
     for sentence in report.left_out:
         markup.warning(sentence)
-    for comparison in report.comparisons:
-        _comparison(comparison, is_alone=len(report.comparisons) == 1)
+    for number, comparison in enumerate(report.comparisons):
+        _comparison(comparison, number, is_alone=len(report.comparisons) == 1)
 
 
-def _side(reader: Reader, label: str, name: str, default: str | None) -> list[Part]:
+def _previous(reader: Reader, after: list[Part]) -> list[Part]:
+    try:
+        return pairing.previous(reader, after)
+    except BadInput:
+        raise BadInput(
+            f"No whole run of {after[0].target} with the same profile and selection comes before this one. "
+            "Choose the earlier run above."
+        ) from None
+
+
+def _side(reader: Reader, label: str, name: str, runs: list[str], default: str) -> list[Part]:
+    def shown(run_id: str) -> str:
+        targets = dict.fromkeys(part.target for part in reader.runs.get(run_id, []))
+        return f"{run_id} · {', '.join(targets)}" if run_id else "the previous comparable run"
+
     run, target = st.columns([2, 1])
+    run_id, narrowing = controls.asked_for(label, name, runs, default), f"{name}_target"
     with run:
-        parts = controls.choose_run(reader, label, name, default)
+        controls.select(label, name, runs, run_id, shown, lambda _: {narrowing: ""})
+    if not (parts := reader.runs.get(run_id, [])):
+        return []
     with target:
-        chosen = controls.narrow("Target", f"{name}_target", sorted({part.target for part in parts}))
-    return [part for part in parts if chosen in (None, part.target)]
+        targets = ["", *sorted({part.target for part in parts})]
+        chosen = controls.choose("Target", narrowing, targets, lambda option: option or "all")
+    return [part for part in parts if chosen in ("", part.target)]
 
 
-def _comparison(comparison: Comparison, *, is_alone: bool) -> None:
+def _comparison(comparison: Comparison, number: int, *, is_alone: bool) -> None:
     common = wording.counted(comparison.cases_in_common, "case")
-    markup.heading(wording.title(comparison), faint(f"{comparison.after.environment} · {common} in common"))
+    runs = f"{comparison.before.run_id} against {comparison.after.run_id}"
+    markup.heading(
+        wording.title(comparison), faint(f"{runs} · {comparison.after.environment} · {common} in common")
+    )
     for sentence in comparison.caveats():
         markup.warning(sentence)
     headings = wording.headings(comparison)
     markup.tiles(
         *(
-            (labels.tone(c), wording.counted(len(comparison.cases[c]), "case"), name.lower())
+            markup.Tile(labels.tone(c), wording.counted(len(comparison.cases[c]), "case"), name.lower())
             for c, name in headings.items()
         )
     )
     if not headings:
         markup.text("No case changed.")
-    findings = [
-        found for found in comparison.findings if found.change is not Change.STILL_FAILING or found.note
-    ]
-    if findings:
-        cells = map(labels.finding_cells, findings[:_SHOWN])
-        markup.table(("Change", "Finding", "Summary"), cells, total=len(findings))
+    if findings := [found for found in comparison.findings if found.change is not Change.STILL_FAILING]:
+        shown = findings[controls.page_of(len(findings), _FINDINGS_A_PAGE, f"findings{number}")]
+        markup.table(("Change", "Fault"), map(_finding_cells, shown))
     for change, name in headings.items():
         cases = comparison.cases[change]
         is_open = change is Change.BROKE or (is_alone and change not in _FOLDED)
         with st.expander(f"{name}: {wording.counted(len(cases), 'case')}", is_open):
-            rows = (_cells(comparison, case) for case in cases[:_SHOWN])
-            markup.table(wording.CASE_COLUMNS, rows, total=len(cases))
+            tables.show((_row(comparison, case) for case in cases), Case="case")
 
 
-def _cells(comparison: Comparison, case: CaseChange) -> list[object]:
+def _finding_cells(found: FindingChange) -> tuple[object, ...]:
+    change = badge(labels.tone(found.change), wording.OF_FINDING[found.change]) + faint(found.note)
+    return change, labels.finding_link(found.row, found.part)
+
+
+def _row(comparison: Comparison, case: CaseChange) -> Row:
     case_id, *others = case.cells
     part = comparison.after if case.checks[0].after else comparison.before
-    return [link(case_id, url("cases", part, contains=case_id)), *(one_line(cell, 200) for cell in others)]
+    return dict(zip(wording.CASE_COLUMNS, [tables.case_url(part, case_id), *others], strict=True))

@@ -1,147 +1,158 @@
-"""One finding: since when and where, its cause, and how to reproduce it."""
+"""One finding: since when and where, its cause, how to reproduce it, and how to accept it."""
 
 import functools
 import re
 
-import numpy as np
 import streamlit as st
+from markupsafe import Markup
 
 from gpuconform.core.errors import BadInput, one_line
-from gpuconform.report import repro
-from gpuconform.report.diff.versions import versions_of
+from gpuconform.report import expect, repro
+from gpuconform.report.diff.versions import Release, history_of
 from gpuconform.report.diff.wording import counted
 from gpuconform.store.files import Row
 from gpuconform.store.parts import Part
 from gpuconform.store.reader import Reader
-from gpuconform_dashboard import heat_map, labels, markup
+from gpuconform_dashboard import controls, graph_drawing, labels, markup, tables, wrong_elements
 from gpuconform_dashboard.address import comparison_url, url
-from gpuconform_dashboard.markup import badge, faint, joined, link, tag, when
+from gpuconform_dashboard.markup import badge, faint, joined, lines, link, tag, when
 from gpuconform_dashboard.shader_diff import side_by_side
-
-_DIFF_LINES, _CASES, _ELEMENTS = 400, 200, 6
+from gpuconform_dashboard.stored import stored_evidence
 
 
 def show(reader: Reader) -> None:
     finding_id = st.query_params.get("id", "").strip()
     seen = reader.sightings(finding_id)
-    asked = [st.query_params.get(name) for name in ("run", "target", "environment")]
-    matching = [p for p in seen if all(a in (None, v) for a, v in zip(asked, p.origin.values(), strict=True))]
-    if not matching:
-        raise BadInput(
-            f"There is no finding {one_line(finding_id, 100)!r} in {'that run' if seen else 'this store'}."
-        )
+    if not (matching := controls.matching(seen, st.query_params)):
+        place = "that run" if seen else "this store"
+        raise BadInput(f"There is no finding {one_line(finding_id, 100)!r} in {place}.")
     part = matching[-1]
     row = reader.finding_in(part, finding_id)
+    stored = stored_evidence(row)
 
-    markup.heading(
-        one_line(row["summary"], 240), faint(f"{finding_id} · {row['kind']} · {part.target}"), level=1
-    )
+    st.set_page_config(f"{one_line(finding_id, 80)} · {part.target} · gpuconform")
+    markup.heading(labels.in_words(row), faint(f"{finding_id} · {row['kind']} · {part.target}"), level=1)
     left, right = st.columns(2, gap="large")
     with left:
         markup.heading("Trigger")
-        markup.facts(_trigger(row))
+        of_model = [("Model", link(part.model, url("models", part))), *labels.model_facts(row)]
+        markup.facts([*(of_model if part.model else []), *_trigger(row)])
     with right:
         markup.heading("History")
-        markup.facts(_history(reader, row, part, seen))
-    markup.heading("Reproduce")
-    st.code(row["replay"], "bash", wrap_lines=True)
-    if row["evidence"]:
-        name = re.sub(r"[^\w-]", "_", finding_id)
-        st.download_button(
-            "Download the reproduction",
-            functools.partial(repro.archive, row),
-            f"{name}.zip",
-            "application/zip",
-            on_click="ignore",
-        )
-        _wrong_elements(row)
-    else:
-        markup.text("Its tensors were too large to store, so there is no reproduction to download.")
+        markup.facts([*_standing(row), *_sightings(finding_id, seen), *_releases(reader, finding_id, part)])
+    markup.heading("Result")
+    st.code(row["message"] or row["summary"], None, wrap_lines=True)
+    _reproduction(row)
+    if stored:
+        wrong_elements.show(stored)
     if row["shader_used"]:
         _shaders(row)
     markup.heading("Graph")
-    st.code(row["graph"] or "", None, wrap_lines=True)
-    markup.heading(f"Seen in {counted(len(row['case_ids']), 'case')}")
-    cases = ([link(case, url("cases", part, contains=case))] for case in row["case_ids"][:_CASES])
-    markup.table(["Case"], cases, total=len(row["case_ids"]))
+    graph_drawing.show(row, stored)
+    _cases(row, part)
+    # `check` heeds no expectations.
+    if not (row["expected"] or part.model):
+        _acceptance(reader, part, finding_id)
 
 
 def _trigger(row: Row) -> list[tuple[str, object]]:
     *history, victim = row["trigger"]
     return [
-        ("Poisoned by", joined((tag("div", step) for step in history), "")),
+        ("Run before it", lines(history)),
         ("Victim" if history else "Case", victim),
         ("They differ in", row["parameter"]),
         ("Mode, toggle", f"{row['mode']}, {row['toggle']}"),
-        ("Result", one_line(row["message"], 600)),
         ("On the reference", row["reference_status"]),
     ]
 
 
-def _history(reader: Reader, row: Row, part: Part, seen: list[Part]) -> list[tuple[str, object]]:
-    def sighting(other: Part) -> object:
-        address = url("finding", other, id=row["finding_id"])
-        return joined([link(when(other.started_at), address), f"on {other.target}"], " ")
-
-    def clean(other: Part | None) -> object:
-        return other and link(
-            badge("good", f"{other.version}, run {other.run_id}"), comparison_url(part, other)
-        )
-
-    versions, address = versions_of(reader, row["finding_id"]), row["link"] or ""
+def _standing(row: Row) -> list[tuple[str, object]]:
     return [
-        (
-            "Status",
-            badge("known", "known") + (row["reason"] or "")
-            if row["expected"]
-            else badge("bad", "unexpected"),
-        ),
-        ("Report", link(address, address) if address.startswith("https://") else address),
-        ("First seen", sighting(seen[0])),
-        (
-            "Last seen",
-            joined([sighting(seen[-1]), f"in {counted(len({p.run_id for p in seen}), 'run')} in all"]),
-        ),
-        ("Last good version", clean(versions.last_good)),
-        (
-            "First bad version",
-            versions.bad[0] + ("" if versions.last_good else " (no earlier one is known to be good)"),
-        ),
-        ("Last bad version", versions.bad[-1] if len(versions.bad) > 1 else ""),
-        ("Fixed in", clean(versions.fixed_in)),
-        ("Seen on", joined(map(functools.partial(tag, "div"), sorted({labels.series(p) for p in seen})), "")),
+        ("State", badge("known", "known") if row["expected"] else badge("bad", "new")),
+        ("Blame", labels.blame(row)),
+        ("Upstream", row["link"] and labels.upstream(row)),
     ]
 
 
-def _wrong_elements(row: Row) -> None:
-    for number, output in enumerate(heat_map.outputs_in(row)):
-        if output.actual.shape != output.expected.shape:
-            shapes = f"{list(output.actual.shape)}, not {list(output.expected.shape)}"
-            markup.text(f"Output {number} has the shape {shapes}.")
-        elif (wrong := output.wrong).any():
-            about = f"{np.count_nonzero(wrong):,} of {wrong.size:,} in output {number}, {output.actual.dtype}"
-            markup.heading("Wrong elements", faint(f"{about} {list(wrong.shape)}. ✖ marks where they lie."))
-            places = [np.unravel_index(flat, wrong.shape) for flat in np.flatnonzero(wrong)[:_ELEMENTS]]
-            bound = np.broadcast_to(output.bound, wrong.shape)
-            rows = (
-                [
-                    str(list(map(int, at))),
-                    str(output.expected[at]),
-                    str(output.actual[at]),
-                    f"{bound[at]:.3g}",
-                ]
-                for at in places
-            )
-            with st.container(horizontal=True, gap="large"):
-                st.altair_chart(heat_map.chart(wrong), width="content")
-                with st.container(width=440):
-                    markup.table(("Index", "Expected", "Actual", "Bound"), rows, total=int(wrong.sum()))
+def _sightings(finding_id: str, seen: list[Part]) -> list[tuple[str, object]]:
+    def sighting(part: Part) -> Markup:
+        return link(when(part.started_at), url("finding", part, id=finding_id)) + f" on {part.target}"
+
+    runs = counted(len({part.run_id for part in seen}), "run")
+    return [
+        ("First seen", sighting(seen[0])),
+        ("Last seen", sighting(seen[-1]) + f", in {runs} in all"),
+        ("Seen on", lines(sorted({labels.series(part) for part in seen}))),
+    ]
+
+
+def _releases(reader: Reader, finding_id: str, part: Part) -> list[tuple[str, object]]:
+    history = history_of(reader, finding_id, part.kind)
+    last_good, fixed_in, first_bad = history.last_good, history.fixed_in, history.bad[0]
+
+    def marks(release: Release) -> Markup:
+        """A clean release leads to the comparison, which always runs from the lower to the higher."""
+        found = []
+        if release.bad:
+            found.append(link(badge("bad", release.version), url("finding", release.bad, id=finding_id)))
+        if release.good:
+            is_lower = history.releases.index(release) < history.releases.index(first_bad)
+            sides = (release.good, release.against) if is_lower else (release.against, release.good)
+            found.append(link(badge("good", release.version), comparison_url(*sides)))
+        return joined(found, "") or badge("neutral", release.version)
+
+    key = faint("✖ has it · ✔ its cases pass · ○ not known")
+    return [
+        ("Releases", joined([*map(marks, history.releases), key], "")),
+        ("Last good version", marks(last_good) if last_good else "none that this store knows"),
+        ("First bad version", first_bad.version),
+        (
+            "Fixed in",
+            fixed_in and (f"a later run of {fixed_in.version}" if fixed_in.bad else marks(fixed_in)),
+        ),
+    ]
+
+
+def _reproduction(row: Row) -> None:
+    markup.heading("Reproduce")
+    st.code(row["replay"], "bash", wrap_lines=True)
+    if row["evidence"]:
+        name = re.sub(r"[^\w-]", "_", row["finding_id"])
+        archive = functools.partial(repro.archive, row)
+        tables.download("Download the reproduction", archive, f"{name}.zip", "application/zip")
+    else:
+        markup.text("Its tensors were too large to store, so there is no reproduction to download.")
 
 
 def _shaders(row: Row) -> None:
     markup.heading("One key, two shaders")
     if row["key"]:
         st.code(row["key"], None, wrap_lines=True)
-    lines = list(side_by_side(row["shader_due"], row["shader_used"]))
     header = ("", "What the victim compiles when cold", "", "What it got from the cache")
-    markup.table(header, lines[:_DIFF_LINES], total=len(lines), style="diff")
+    markup.table(header, side_by_side(row["shader_due"], row["shader_used"]), style="diff")
+    with st.expander("Both shaders in full"):
+        for column in ("shader_due", "shader_used"):
+            st.code(row[column], "wgsl", line_numbers=True)
+
+
+def _cases(row: Row, part: Part) -> None:
+    markup.heading(f"Seen in {counted(len(row['case_ids']), 'case')}")
+    cases = ({"Case": tables.case_url(part, case_id)} for case_id in row["case_ids"])
+    tables.show(cases, Case="case")
+
+
+def _acceptance(reader: Reader, part: Part, finding_id: str) -> None:
+    markup.heading("Accept it")
+    try:
+        entries = "\n".join(expect.entries(reader, part, finding_id))
+    except BadInput as error:
+        markup.text(f"There is no entry to paste: {error}.")
+        return
+    markup.text(
+        "To keep runs green until it is fixed, paste this into a file, and give that to ",
+        tag("code", "run --expectations"),
+        ". Write the cause as its ",
+        tag("code", "reason"),
+        ".",
+    )
+    st.code(entries, "toml", wrap_lines=True)

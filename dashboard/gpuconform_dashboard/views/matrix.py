@@ -1,24 +1,27 @@
 """Each op against modes, toggles, targets or versions."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import streamlit as st
 from markupsafe import Markup
 
+from gpuconform.core.configuration import DEFAULT
 from gpuconform.core.status import Mode
 from gpuconform.store import queries
-from gpuconform.store.files import Row
-from gpuconform.store.parts import Part, likeness
+from gpuconform.store.parts import Part, likeness, version_order
+from gpuconform.store.queries import Filters, Outcome
 from gpuconform.store.reader import Reader
-from gpuconform_dashboard import controls, markup
+from gpuconform_dashboard import controls, labels, markup
 from gpuconform_dashboard.address import url
-from gpuconform_dashboard.markup import SIGNS, badge, faint, link, tag, when
+from gpuconform_dashboard.markup import SIGNS, badge, faint, joined, link, when
 
-_MOST_PEERS = 8
-_FIRST_COLUMNS = ("default", *Mode)
+_MOST_PEERS, _OPS_A_PAGE = 8, 50
+_MOST_WIDE_COLUMNS = 6
+_FIRST_COLUMNS = (DEFAULT, *Mode)
+_FAILING = (Outcome.UNEXPECTED, Outcome.KNOWN)
 _KEY = (
     f"{SIGNS['bad']} unexpected results · {SIGNS['known']} known failures · {SIGNS['good']} passes · "
-    f"{SIGNS['neutral']} none judged; each out of the cell's verdicts. A cell leads to its cases."
+    f"{SIGNS['neutral']} not judged. Each figure leads to its verdicts."
 )
 
 
@@ -33,31 +36,40 @@ def show(reader: Reader) -> None:
         failing_only = controls.narrow("Ops", "only", ["failing"])
         text = controls.search("Op contains", "contains").lower()
 
-    cells: dict[str, dict[str, Markup]] = defaultdict(dict)
-    failing, peers = set(), _peers(reader, part, across)
+    peers = _peers(reader, part, across)
+    cells: dict[str, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
     for name, peer in peers.items():
         for row in queries.grid(reader, peer, across, filters):
-            inner = filters | ({across: row["heading"]} if row["heading"] else {})
-            address = url("cases", peer, op=row["op"], **inner)
-            cells[row["op"]][row["heading"] or name] = link(_summary(row), address)
-            failing |= {row["op"]} if row["failures"] or row["unexpected"] else set()
+            cells[row["op"]][row["heading"] or name][row["outcome"]] = row["count"]
 
-    ops = [op for op in cells if text in op.lower() and (op in failing or not failing_only)]
+    def soundness(op: str) -> list[bool]:
+        return [not any(cell[outcome] for cell in cells[op].values()) for outcome in _FAILING]
+
+    ops = [op for op in cells if text in op.lower() and not (failing_only and all(soundness(op)))]
     if not ops:
         markup.text("No verdict matches.")
         return
-    if across in ("mode", "toggle"):
+    ops.sort(key=lambda op: (soundness(op), op))
+    if across in filters:
         found = {column for op in ops for column in cells[op]}
-        columns = [*(c for c in _FIRST_COLUMNS if c in found), *sorted(found - set(_FIRST_COLUMNS))]
-        header = [tag("span", column) for column in columns]
+        names = [*(c for c in _FIRST_COLUMNS if c in found), *sorted(found - set(_FIRST_COLUMNS))]
+        columns = {name: (part, filters | {across: name}) for name in names}
+        header: list[object] = list(names)
     else:
-        columns = list(peers)
-        header = [
-            tag("span", name, faint(when(peer.started_at), f" {peer.gaps}")) for name, peer in peers.items()
-        ]
-    ops.sort(key=lambda op: (op not in failing, op))
+        columns = {name: (peer, filters) for name, peer in peers.items()}
+        header = [_peer_heading(name, peer) for name, peer in peers.items()]
     markup.text(faint(_KEY))
-    markup.table(["Op", *header], ([op, *map(cells[op].get, columns)] for op in ops), style="grid")
+    rows = [
+        [op, *(_cell(cells[op][name], peer, inner | {"op": op}) for name, (peer, inner) in columns.items())]
+        for op in ops[controls.page_of(len(ops), _OPS_A_PAGE, "ops")]
+    ]
+    markup.table(["Op", *header], rows, style="grid dense" if len(columns) > _MOST_WIDE_COLUMNS else "grid")
+
+
+def _peer_heading(name: str, peer: Part) -> Markup:
+    return joined(
+        [name, " ", faint(labels.place(peer)), " ", faint(when(peer.started_at), f" {peer.gaps}")], ""
+    )
 
 
 def _peers(reader: Reader, part: Part, across: str) -> dict[str, Part]:
@@ -68,15 +80,25 @@ def _peers(reader: Reader, part: Part, across: str) -> dict[str, Part]:
         p for p in reader.parts if p.scope == part.scope and (across == "target" or p.kind == part.kind)
     ]
     comparable.sort(
-        key=lambda p: (p.run_id == part.run_id, likeness(p, part)[2:], -abs(p.started_at - part.started_at))
+        key=lambda p: (likeness(p, part)[2:], p.run_id == part.run_id, -abs(p.started_at - part.started_at))
     )
     peers: dict[str, Part] = {}
     for peer in [part, *reversed(comparable)]:
         peers.setdefault(peer.target if across == "target" else peer.version, peer)
-    return dict(sorted(list(peers.items())[:_MOST_PEERS]))
+    return {name: peers[name] for name in sorted(list(peers)[:_MOST_PEERS], key=version_order)}
 
 
-def _summary(row: Row) -> Markup:
-    tones = {"bad": row["unexpected"], "known": row["failures"], "good": row["passes"]}
-    tone = next((tone for tone, count in tones.items() if count), "neutral")
-    return badge(tone, f"{tones.get(tone, 0):,} of {row['verdicts']:,}")
+def _cell(counts: Counter[str], part: Part, filters: Filters) -> Markup | None:
+    if not counts.total():
+        return None
+    shown = [outcome for outcome in _FAILING if counts[outcome]]
+    figures = [
+        link(
+            badge(labels.OUTCOME_TONES[outcome], f"{counts[outcome]:,}"),
+            url("cases", part, **filters, outcome=outcome),
+        )
+        for outcome in shown or [Outcome.PASS if counts[Outcome.PASS] else Outcome.NOT_JUDGED]
+    ]
+    return joined(
+        [*figures, link(f"of {counts.total():,}", url("cases", part, **filters), class_="total")], " "
+    )

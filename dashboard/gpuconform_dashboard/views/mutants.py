@@ -1,53 +1,77 @@
 """The share of injected faults that the suite catches."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+
+import streamlit as st
 
 from gpuconform.store import queries
 from gpuconform.store.files import Row
 from gpuconform.store.reader import Reader
-from gpuconform_dashboard import controls, markup
-from gpuconform_dashboard.markup import badge, faint, tag
+from gpuconform_dashboard import controls, markup, tables
+from gpuconform_dashboard.markup import SIGNS, Tile
+
+_TONES = {True: "good", False: "bad", None: "neutral"}
+# An earlier release stored only whether a mutant was caught.
+_OUTCOMES = {True: "caught", False: "survived", None: "harmless"}
 
 
 def show(reader: Reader) -> None:
     if not (every := queries.mutants(reader)):
         raise controls.NothingYet("This store has no mutation scores yet.", "mutants")
-    run_id = controls.choose("Run", "run", list(dict.fromkeys(row["run_id"] for row in every)))
+    names = {row["run_id"]: " · ".join(filter(None, [row["run_id"], row.get("target")])) for row in every}
+    runs = list(names)
+    # A run of the suite comes along from other pages.
+    is_of_suite = st.query_params.get("run") in reader.runs.keys() - runs
+    run_id = runs[0] if is_of_suite else controls.asked_for("Run", "run", runs, runs[0])
+    controls.select("Run", "run", runs, run_id, names.__getitem__)
     mutants = [row for row in every if row["run_id"] == run_id]
+    unscored = Counter(_outcome(row) for row in mutants if row["caught"] is None)
     markup.tiles(
-        ("good", _score(mutants, "caught"), "caught by the suite"),
-        ("neutral", _score(mutants, "caught_by_node_tests"), "caught by ONNX's node tests"),
-        ("bad", sum(not row["caught"] for row in mutants), "survived"),
+        Tile("good", _score(mutants, "caught"), "caught by the suite"),
+        Tile("bad", sum(row["caught"] is False for row in mutants), "survived"),
+        *(Tile("neutral", count, outcome) for outcome, count in sorted(unscored.items())),
+        Tile("neutral", _score(mutants, "caught_by_node_tests"), "caught by ONNX's node tests"),
     )
     classes = defaultdict(list)
     for row in mutants:
         classes[row["fault_class"]].append(row)
     markup.heading("By class of fault")
-    markup.table(
-        ("Class", "Suite", "ONNX's node tests"),
-        (
-            (name, _score(rows, "caught"), _score(rows, "caught_by_node_tests"))
-            for name, rows in classes.items()
-        ),
-        style="grid",
+    tables.show(
+        {
+            "Class": name,
+            "Mutants": len(rows),
+            **{
+                outcome.capitalize(): list(map(_outcome, rows)).count(outcome) for outcome in sorted(unscored)
+            },
+            "Caught by the suite": _score(rows, "caught"),
+            "By ONNX's node tests": _score(rows, "caught_by_node_tests"),
+        }
+        for name, rows in sorted(classes.items())
     )
     markup.heading("Mutants")
-    markup.table(
-        ("Suite", "Mutant", "Caught by", "Node tests", "Explanation", "Seconds"), map(_cells, mutants)
-    )
+    tables.show(map(_row, mutants))
+
+
+def _outcome(row: Row) -> str:
+    return row.get("outcome") or _OUTCOMES[row["caught"]]
 
 
 def _score(rows: list[Row], column: str) -> str:
+    """Rounded down, as the command rounds it."""
     caught = [row[column] for row in rows if row[column] is not None]
-    return f"{sum(caught)} of {len(caught)} ({sum(caught) / len(caught):.0%})" if caught else "not run"
-
-
-def _cells(row: Row) -> tuple[object, ...]:
     return (
-        badge("good", "caught") if row["caught"] else badge("bad", "survived"),
-        tag("span", row["mutant"], faint(row["fault_class"])),
-        tag("span", row["caught_by"], faint(row["case_id"])),
-        {True: "caught", False: "missed", None: "not run"}[row["caught_by_node_tests"]],
-        row["explanation"],
-        f"{row['seconds'] or 0:.1f}",
+        f"{sum(caught)} of {len(caught)} ({100 * sum(caught) // len(caught)}%)" if caught else "none scored"
     )
+
+
+def _row(row: Row) -> Row:
+    return {
+        "Outcome": f"{SIGNS[_TONES[row['caught']]]} {_outcome(row)}",
+        "Mutant": row["mutant"],
+        "Class": row["fault_class"],
+        "Caught by": ", ".join(filter(None, [row.get("profile"), row["caught_by"]])),
+        "Case": row["case_id"],
+        "Node tests": {True: "caught", False: "missed", None: ""}[row["caught_by_node_tests"]],
+        "Explanation": row["explanation"],
+        "Seconds": row["seconds"],
+    }

@@ -1,114 +1,101 @@
-"""What broke, what was fixed, and what did not run, in the latest run of each target."""
+"""Whether anything is wrong: the new, known and fixed faults of each target's latest run."""
 
-from collections import defaultdict
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 import streamlit as st
+from markupsafe import Markup
 
 from gpuconform.core.errors import one_line
 from gpuconform.core.status import Status
-from gpuconform.report.diff.changes import Comparison, FindingChange
-from gpuconform.report.diff.checks import Change
+from gpuconform.report.diff.wording import counted
+from gpuconform.report.triage import Standing, State
 from gpuconform.store import nights
-from gpuconform.store.parts import Part, previous
+from gpuconform.store.queries import Outcome
 from gpuconform.store.reader import Reader
-from gpuconform_dashboard import charts, controls, labels, markup
+from gpuconform_dashboard import charts, controls, fault_list, labels, markup
 from gpuconform_dashboard.address import comparison_url, url
-from gpuconform_dashboard.markup import badge, faint, joined, link, when
+from gpuconform_dashboard.markup import badge, faint, joined, link, tag, when
 
-_SERIES_SHOWN, _FINDINGS_SHOWN, _GAPS_SHOWN = 30, 200, 30
-
-Grouped = dict[tuple[Change, str], list[tuple[FindingChange, Part]]]
+_STATES = (State.NEW, State.KNOWN, State.FIXED)
+_GAPS_A_PAGE = 10
 
 
 def show(reader: Reader) -> None:
     controls.require_runs(reader)
-    series = nights.current_series(reader.parts)
-    baselines = {one[-1]: previous(one[-1], reader.parts) for one in series[:_SERIES_SHOWN]}
-    grouped = _findings(reader, baselines)
+    standings = fault_list.latest_standings(reader)
+    groups = fault_list.grouped(standings)
     gaps = nights.gaps(reader.parts, datetime.now(UTC).date())
-
-    def count(*changes: Change) -> int:
-        return len({finding_id for change, finding_id in grouped if change in changes})
-
     short_nights = {g.first + timedelta(n) for g in gaps for n in range((g.last - g.first).days + 1)}
     markup.tiles(
-        ("bad", count(Change.BROKE), "new findings"),
-        ("good", count(Change.FIXED), "fixed"),
-        ("known", count(Change.STILL_FAILING), "still failing"),
-        ("neutral", count(Change.FIRST_FAILURE, Change.NOT_RECHECKED), "first seen, or not rechecked"),
-        ("known", len(short_nights), "nights missing or partial"),
-    )
-    markup.heading("Changes since the previous comparable run")
-    changes = (Change.BROKE, Change.FIXED, Change.UNSUPPORTED, Change.NOT_RECHECKED)
-    _list(reader, grouped, changes, "No finding came or went.")
-    markup.heading("Latest runs")
-    header = ("Target", "Run", "State", "Passes", "Failures", "Previous comparable run")
-    markup.table(header, (_run_cells(*both) for both in baselines.items()), total=len(series))
-    if gaps:
-        markup.heading("Nights missing or unfinished")
-        markup.table(("Night", "Problem", "Target"), map(_gap_cells, gaps[:_GAPS_SHOWN]), total=len(gaps))
-    _trends(reader)
-    markup.heading("Other open findings")
-    _list(reader, grouped, (Change.FIRST_FAILURE, Change.STILL_FAILING), "None.")
-
-
-def _findings(reader: Reader, baselines: dict[Part, Part | None]) -> Grouped:
-    """Each with the latest parts in which it fared so."""
-    grouped: Grouped = defaultdict(list)
-    for part, baseline in baselines.items():
-        alone = (FindingChange(Change.FIRST_FAILURE, row, part) for row in reader.findings(part).values())
-        for found in Comparison(reader, baseline, part).findings if baseline else alone:
-            grouped[found.change, found.row["finding_id"]].append((found, part))
-    # The first run of an old version is no news if a comparison has that finding too.
-    compared = {finding_id for change, finding_id in grouped if change is not Change.FIRST_FAILURE}
-    return {
-        key: v for key, v in grouped.items() if key[0] is not Change.FIRST_FAILURE or key[1] not in compared
-    }
-
-
-def _list(reader: Reader, grouped: Grouped, changes: tuple[Change, ...], otherwise: str) -> None:
-    rows = []
-    for change, finding_id in sorted(
-        (k for k in grouped if k[0] in changes), key=lambda k: changes.index(k[0])
-    ):
-        founds, parts = zip(*grouped[change, finding_id], strict=True)
-        sizes = sorted({part.subgroup_size for part in parts if part.subgroup_size})
-        places = faint(
-            joined(sorted({p.adapter for p in parts})),
-            f", subgroup {'/'.join(map(str, sizes))}" * bool(sizes),
-        )
-        since = reader.first_seen.get(finding_id, founds[0].part.started_at)
-        rows.append(
-            (
-                *labels.finding_cells(founds[0]),
-                joined(sorted({p.target for p in parts})) + places,
-                when(since),
+        *(
+            markup.Tile(
+                fault_list.TONES[state],
+                sum(group[0].state is state for group in groups),
+                f"{state} faults",
+                url("faults", of="latest", state=state),
             )
-        )
-    if rows:
-        markup.table(
-            ("Change", "Finding", "Summary", "Where", "First seen"), rows[:_FINDINGS_SHOWN], total=len(rows)
-        )
-    else:
-        markup.text(otherwise)
-
-
-def _run_cells(part: Part, baseline: Part | None) -> tuple[object, ...]:
-    against = (
-        link("Compare", comparison_url(baseline, part))
-        + faint(f"{baseline.target}, ", when(baseline.started_at))
-        if baseline
-        else "none"
+            for state in _STATES
+        ),
+        markup.Tile("known", len(short_nights), "nights missing or partial", url("runs")),
     )
-    passes = part.counts[Status.PASS]
-    return labels.target(part), labels.run_link(part), labels.state(part), passes, part.failures, against
+    markup.heading("Targets", faint("Each in its latest run. A fault is new until an expectation lists it."))
+    markup.table(("Target", "Faults", "Results", "Run", "Compared with"), map(_target_cells, standings))
+    if gaps:
+        _gaps(gaps)
+    if groups:
+        markup.heading("Faults")
+        fault_list.show(groups)
+    _trends(reader)
+
+
+def _target_cells(standing: Standing) -> tuple[object, ...]:
+    part, baseline = standing.part, standing.baseline
+    against = baseline and link(baseline.target, comparison_url(baseline, part)) + faint(
+        when(baseline.started_at)
+    )
+    unexpected = link(f"{part.unexpected:,} unexpected", url("cases", part, outcome=Outcome.UNEXPECTED))
+    results = [
+        link(f"{part.counts[Status.PASS]:,} pass", url("cases", part, status=Status.PASS)),
+        f"{part.failures:,} fail",
+        unexpected if part.unexpected else None,
+    ]
+    return (
+        tag("b", part.target) + faint(part.environment),
+        _faults(standing),
+        joined((tag("span", each, class_="whole") for each in results if each), ", "),
+        link(when(part.started_at), url("models" if part.model else "matrix", part))
+        + faint(labels.scope(part)),
+        against or "no earlier run",
+    )
+
+
+def _faults(standing: Standing) -> Markup:
+    part = standing.part
+    badges = [
+        link(badge(fault_list.TONES[state], f"{count:,} {state}"), url("faults", part, state=state))
+        for state in _STATES
+        if (count := standing.count(state))
+    ]
+    if part.unexpected and not standing.count(State.NEW):
+        # A known fault that no longer shows turns a run red, and leaves no finding.
+        address = url("cases", part, outcome=Outcome.UNEXPECTED)
+        badges.insert(0, link(badge("bad", counted(part.unexpected, "unexpected result")), address))
+    if flaw := labels.flaw(part):
+        badges.append(badge("known", flaw))
+    return joined(badges, "") or badge("good", "none")
+
+
+def _gaps(gaps: Sequence[nights.Gap]) -> None:
+    markup.heading("Nights missing or unfinished")
+    shown = gaps[controls.page_of(len(gaps), _GAPS_A_PAGE, "nights")]
+    markup.table(("Night", "Problem", "Target"), map(_gap_cells, shown))
 
 
 def _gap_cells(gap: nights.Gap) -> tuple[object, ...]:
     span = str(gap.first) if gap.first == gap.last else f"{gap.first} to {gap.last}"
     night = span if gap.problem == nights.MISSING else link(span, url("matrix", gap.part))
-    return night, badge("known", gap.problem), labels.target(gap.part)
+    return night, badge("known", gap.problem), labels.series(gap.part)
 
 
 def _trends(reader: Reader) -> None:

@@ -6,9 +6,8 @@ import streamlit as st
 
 from gpuconform.store import queries
 from gpuconform.store.reader import Reader
-from gpuconform_dashboard import charts, controls, markup
-from gpuconform_dashboard.address import url
-from gpuconform_dashboard.markup import faint, link
+from gpuconform_dashboard import charts, controls, markup, tables
+from gpuconform_dashboard.markup import faint
 
 _BARS = 12
 
@@ -31,26 +30,11 @@ def show(reader: Reader) -> None:
             alt.Y("op:N", sort="-x", title=None, axis=alt.Axis(labelLimit=220)),
         )
         st.altair_chart(bars.encode(x, y, tooltip=["op", "steps", "seconds"]).properties(height=320))
+    milliseconds = {"cold": "Cold median, ms", "warm": "Other modes' median, ms", "longest": "Longest, ms"}
     rows = (
-        (
-            row["op"],
-            row["steps"],
-            f"{row['seconds']:,.1f}",
-            *(
-                None if row[name] is None else f"{1000 * row[name]:,.1f}"
-                for name in ("cold", "warm", "longest")
-            ),
-            link(row["longest_case"], url("cases", part, contains=row["longest_case"])),
-        )
+        {"Op": row["op"], "Steps": row["steps"], "Seconds": round(row["seconds"], 2)}
+        | {title: row[name] and round(1000 * row[name], 1) for name, title in milliseconds.items()}
+        | {"Slowest": tables.case_url(part, row["longest_case"])}
         for row in ops
     )
-    header = (
-        "Op",
-        "Steps",
-        "Seconds",
-        "Cold median, ms",
-        "Other modes' median, ms",
-        "Longest, ms",
-        "Longest case",
-    )
-    markup.table(header, rows)
+    tables.show(rows, Slowest="case")

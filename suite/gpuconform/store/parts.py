@@ -1,5 +1,6 @@
 """A part of a run: one target in one environment, with its shards joined."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from datetime import datetime
 
 from gpuconform.core.selection import Selection
 from gpuconform.core.status import Status
-from gpuconform.store.files import Row
+from gpuconform.store.files import Row, origin_name
 
 _SAME_IN_ALL_SHARDS = (
     "run_id",
@@ -17,6 +18,7 @@ _SAME_IN_ALL_SHARDS = (
     "adapter",
     "subgroup_size",
     "profile",
+    "seed",
 )
 
 
@@ -29,13 +31,17 @@ class Part:
     adapter: str
     subgroup_size: int | None
     profile: str
+    seed: int | None
     selection: Selection
     rules: int
+    """The edition of the rules that gave its statuses and the ids of its findings."""
     started_at: datetime
     seconds: float
     """Of all its shards together."""
     counts: Counter[Status]
     unexpected: int
+    folders: tuple[str, ...]
+    """Those in `results` that hold its shards."""
     lost_shards: tuple[str, ...]
     finished: bool
     """Whether every shard that started came to its end."""
@@ -52,6 +58,7 @@ class Part:
             seconds=sum(row["seconds"] for row in shards),
             counts=Counter({status: sum(row[status] or 0 for row in shards) for status in Status}),
             unexpected=sum(row["unexpected"] for row in shards),
+            folders=tuple(map(origin_name, shards)),
             lost_shards=tuple(s for n in range(planned) if (s := f"{n + 1}/{planned}") not in seen),
             finished=all(row["finished"] for row in shards),
         )
@@ -76,8 +83,17 @@ class Part:
         return self.target, self.environment, self.scope
 
     @property
+    def model(self) -> str:
+        """The id of the user's model, if this is a run of `check`, whose cases are named after it."""
+        return self.selection.case if self.selection.case == self.selection.cases else ""
+
+    @property
     def failures(self) -> int:
         return sum(count for status, count in self.counts.items() if status.fails)
+
+    @property
+    def judged_any(self) -> bool:
+        return any(status.is_judged for status in +self.counts)
 
     @property
     def gaps(self) -> str:
@@ -105,13 +121,24 @@ def likeness(a: Part, b: Part) -> tuple[bool, ...]:
     )
 
 
-def previous(part: Part, parts: Iterable[Part]) -> Part | None:
-    """The newest of the earlier comparable parts that are most like it, and a whole one if there is any."""
+def baselines(part: Part, candidates: Iterable[Part]) -> list[Part]:
+    """The whole, earlier and comparable ones among them: those most like it first, and then the newest."""
     earlier = (
         other
-        for other in parts
+        for other in candidates
         if other.started_at < part.started_at
         and other.run_id != part.run_id
-        and (other.kind, other.scope) == (part.kind, part.scope)
+        and other.scope == part.scope
+        and not other.gaps
     )
-    return max(earlier, key=lambda o: (likeness(o, part), not o.gaps, o.started_at), default=None)
+    return sorted(earlier, key=lambda other: (likeness(other, part), other.started_at), reverse=True)
+
+
+def previous(part: Part, parts: Iterable[Part]) -> Part | None:
+    """The last whole comparable part of the same target."""
+    return next(iter(baselines(part, (p for p in parts if p.target == part.target and p.judged_any))), None)
+
+
+def version_order(version: str) -> list[tuple[int, str]]:
+    """1.9 before 1.10. A local build's version can be any text."""
+    return [(int(word), "") if word.isdecimal() else (-1, word) for word in re.findall(r"\d+|\D+", version)]

@@ -1,6 +1,7 @@
 """The questions that the dashboard asks of a store."""
 
 from collections.abc import Mapping
+from enum import StrEnum
 
 import pyarrow as pa
 
@@ -10,29 +11,50 @@ from gpuconform.store.parts import Part
 from gpuconform.store.reader import Reader
 from gpuconform.store.sql import query
 
-FILTERS = ("op", "mode", "toggle", "status")
+
+class Outcome(StrEnum):
+    """What a verdict means for its run, the worst first. Each verdict has one."""
+
+    UNEXPECTED = "unexpected"
+    KNOWN = "known"
+    NOT_JUDGED = "not judged"
+    PASS = "pass"
+
+
+FAILING = "failing"
+"""In a filter, for both `unexpected` and `known`."""
+
+LISTED_FILTERS = ("op", "mode", "toggle", "status")
+FILTERS = (*LISTED_FILTERS, "outcome", "case", "finding", "contains")
+
+Filters = Mapping[str, str | None]
 
 # A filter that is not given matches everything.
 _VERDICTS = """
     WITH verdicts AS (
-        SELECT *, status IN $failing AS fails FROM results
-        WHERE target = $target AND environment = $environment
-            AND ($op IS NULL OR op = $op) AND ($mode IS NULL OR mode = $mode)
+        SELECT *, CASE
+            WHEN NOT expected THEN 'unexpected'
+            WHEN status IN $failing THEN 'known'
+            WHEN status = 'pass' THEN 'pass'
+            ELSE 'not judged'
+        END AS outcome
+        FROM results
+        WHERE ($op IS NULL OR op = $op) AND ($mode IS NULL OR mode = $mode)
             AND ($toggle IS NULL OR toggle = $toggle) AND ($status IS NULL OR status = $status)
+            AND ($case IS NULL OR case_id = $case) AND ($finding IS NULL OR finding_id = $finding)
+            AND ($contains::TEXT IS NULL OR contains(lower(case_id), lower($contains::TEXT)))
+            AND ($outcome IS NULL OR $outcome = outcome
+                OR ($outcome = 'failing' AND outcome IN ('unexpected', 'known')))
     )
 """
 
-Filters = Mapping[str, str | None]
 
-
-def _ask(reader: Reader, part: Part, sql: str, filters: Filters, **more: object) -> list[Row]:
+def _ask(results: pa.Table, sql: str, filters: Filters, **more: object) -> pa.Table:
     parameters = {
-        "target": part.target,
-        "environment": part.environment,
         "failing": [status.value for status in Status if status.fails],
         **{name: filters.get(name) for name in FILTERS},
     }
-    return _rows(query(_VERDICTS + sql, parameters | more, results=reader.results(part.run_id)))
+    return query(_VERDICTS + sql, parameters | more, results=results)
 
 
 def _rows(table: pa.Table) -> list[Row]:
@@ -40,58 +62,85 @@ def _rows(table: pa.Table) -> list[Row]:
 
 
 def filter_values(reader: Reader, part: Part) -> dict[str, list[str]]:
-    sql = "SELECT list_sort(coalesce(list(DISTINCT COLUMNS($names)), [])) FROM verdicts"
-    [row] = _ask(reader, part, sql, {}, names=list(FILTERS))
-    return dict(zip(FILTERS, row.values(), strict=True))
+    return {name: sorted(reader.verdicts(part)[name].unique().to_pylist()) for name in LISTED_FILTERS}
 
 
 def grid(reader: Reader, part: Part, across: str | None, filters: Filters) -> list[Row]:
-    """Counts for each op and each `heading`, which is a mode or a toggle if `across` says so."""
+    """The `count` of each op, outcome and `heading`, which is a mode or a toggle if `across` says so."""
     sql = """
         SELECT op, CASE $across::TEXT WHEN 'mode' THEN mode WHEN 'toggle' THEN toggle END AS heading,
-            count(*) AS verdicts,
-            count(*) FILTER (status = 'pass') AS passes,
-            count(*) FILTER (fails) AS failures,
-            count(*) FILTER (NOT expected) AS unexpected
-        FROM verdicts GROUP BY 1, 2
+            outcome, count(*) AS count
+        FROM verdicts GROUP BY 1, 2, 3
     """
-    return _ask(reader, part, sql, filters, across=across)
+    return _rows(_ask(reader.verdicts(part), sql, filters, across=across))
 
 
-def verdicts(reader: Reader, part: Part, filters: Filters, *, text: str, limit: int) -> list[Row]:
-    """The worst first. `total` is how many there are without the limit."""
+def count(reader: Reader, part: Part, filters: Filters) -> int:
+    return int(_ask(reader.verdicts(part), "SELECT count(*) FROM verdicts", filters)[0][0].as_py())
+
+
+def verdicts(
+    reader: Reader, part: Part, filters: Filters, *, first: int = 0, limit: int | None = None
+) -> pa.Table:
+    """The worst first."""
     sql = """
-        SELECT *, count(*) OVER () AS total FROM verdicts WHERE contains(lower(case_id), lower($text))
-        ORDER BY expected, NOT fails, status = 'pass', error_ratio DESC NULLS LAST, case_id, trial_id, step
-        LIMIT $limit
+        SELECT outcome, status, case_id, op, mode, toggle, error_ratio, finding_id, message, trial_id, step
+        FROM verdicts
+        ORDER BY list_position($order::TEXT[], outcome), error_ratio DESC NULLS LAST,
+            case_id, toggle, trial_id, step
+        LIMIT $limit OFFSET $first
     """
-    return _ask(reader, part, sql, filters, text=text, limit=limit)
+    order = [Outcome.UNEXPECTED, Outcome.KNOWN, Outcome.PASS, Outcome.NOT_JUDGED]
+    return _ask(reader.verdicts(part), sql, filters, order=list(map(str, order)), first=first, limit=limit)
+
+
+def case_in(reader: Reader, part: Part, case_id: str) -> list[Row]:
+    """The `count` of each status and outcome that one case has, with its `modes`."""
+    sql = """
+        SELECT status, outcome, count(*) AS count, list_sort(list(DISTINCT mode)) AS modes
+        FROM verdicts GROUP BY 1, 2 ORDER BY 1, 2
+    """
+    return _rows(_ask(reader.verdicts_of_case(part, case_id), sql, {}))
+
+
+def cpu_nodes(reader: Reader, part: Part, case_id: str) -> list[str]:
+    """Each as its op and its name."""
+    found = reader.scanner.results_of(part, reader.runs[part.run_id], ["cpu_nodes"], case_id=case_id)
+    return list(dict.fromkeys(node for nodes in found["cpu_nodes"].to_pylist() for node in nodes or ()))
 
 
 def time_by_op(reader: Reader, part: Part) -> list[Row]:
     """The slowest first. A cold step includes compiling, which any other mostly does not."""
     sql = """
+        , steps AS (
+            -- Cases in one graph share a step, and each has a row with all of its time.
+            SELECT min(op) AS op, min(mode) AS mode, min(case_id) AS case_id, max(seconds) AS seconds
+            FROM verdicts WHERE seconds > 0 GROUP BY toggle, trial_id, step
+        )
         SELECT op, count(*) AS steps, sum(seconds) AS seconds,
             median(seconds) FILTER (mode = 'cold') AS cold, median(seconds) FILTER (mode <> 'cold') AS warm,
             max(seconds) AS longest, arg_max(case_id, seconds) AS longest_case
-        FROM verdicts WHERE seconds > 0 GROUP BY op ORDER BY seconds DESC, op
+        FROM steps GROUP BY op ORDER BY seconds DESC, op
     """
-    return _ask(reader, part, sql, {})
+    return _rows(_ask(reader.verdicts(part), sql, {}))
 
 
 def coverage(reader: Reader) -> list[Row]:
-    """Each op of each target, as measured on its latest run."""
+    """Each op of each target, in the run that exercised most of it, and the latest of those."""
     sql = """
-        SELECT run_id, target, domain, op, sum(cases)::BIGINT AS cases,
-            list_sort(list_distinct(flatten(list(types)))) AS types,
-            list_sort(list_distinct(flatten(list(exercised_types)))) AS exercised_types
-        FROM coverage GROUP BY 1, 2, 3, 4
-        QUALIFY run_id = first(run_id) OVER (
-            PARTITION BY target ORDER BY list_position($runs::TEXT[], run_id) DESC NULLS LAST, run_id
+        WITH widths AS (
+            SELECT target, run_id, count(*) FILTER (cases > 0) AS ops, sum(len(exercised_types)) AS pairs
+            FROM coverage GROUP BY 1, 2
+        ), widest AS (
+            FROM widths QUALIFY 1 = row_number() OVER (
+                PARTITION BY target
+                ORDER BY ops DESC, pairs DESC, list_position($runs::TEXT[], run_id) DESC NULLS LAST, run_id
+            )
         )
-        ORDER BY target, domain, op
+        SELECT run_id, target, domain, op, cases, types, exercised_types
+        FROM coverage SEMI JOIN widest USING (target, run_id) ORDER BY target, domain, op
     """
-    return _rows(query(sql, {"runs": list(reader.runs)}, coverage=reader.scanner.read("coverage")))
+    return _rows(query(sql, {"runs": list(reader.runs)}, coverage=reader.coverage))
 
 
 def mutants(reader: Reader) -> list[Row]:

@@ -2,9 +2,10 @@
 
 import functools
 from collections import defaultdict
-from datetime import datetime
+from collections.abc import Sequence
 
 import pyarrow as pa
+from pyarrow import fs
 
 from gpuconform.core.errors import BadInput, one_line, one_of
 from gpuconform.store.files import Row, Store
@@ -15,10 +16,23 @@ from gpuconform.store.schema import SCHEMAS
 from gpuconform.store.sql import query
 
 _ORIGIN = ("run_id", "target", "environment")
-_VERDICT = ("trial_id", "step", "case_id", "op", "mode", "toggle", "status", "expected", "message")
-_RESULT_COLUMNS = (*_ORIGIN, *_VERDICT, "mixed", "error_ratio", "seconds")
+_WHAT_RAN = ("trial_id", "step", "case_id", "op", "mode", "toggle", "mixed", "seconds")
+_VERDICT_COLUMNS = (*_WHAT_RAN, "status", "expected", "message", "finding_id", "signature", "error_ratio")
 _BULKY = ("evidence", "shader_used", "shader_due", "shader_diff", "graph")
 _FINDING_COLUMNS = [column for column in SCHEMAS["findings"].names if column not in _BULKY]
+
+_STREAKS = """
+    WITH seen AS (
+        SELECT DISTINCT finding_id, place FROM findings JOIN runs USING (run_id)
+        WHERE target = $target AND environment = $environment
+    ), last_without AS (
+        SELECT finding_id, max(runs.place) FILTER (is_whole AND seen.place IS NULL) AS place
+        FROM (SELECT finding_id FROM seen JOIN runs USING (place) WHERE run_id = $last)
+        CROSS JOIN runs LEFT JOIN seen USING (finding_id, place) GROUP BY 1
+    )
+    SELECT finding_id, min(seen.place) FROM seen JOIN last_without USING (finding_id)
+    WHERE seen.place > coalesce(last_without.place, -1) GROUP BY 1
+"""
 
 
 class Reader:
@@ -28,7 +42,7 @@ class Reader:
         """Readers that share `kept` open each run's small files once, which saves seconds on a year's."""
         self.store, self._kept = store, {} if kept is None else kept
         self.scanner = Scanner(store)
-        self._results = functools.lru_cache(maxsize=2)(self._read_results)
+        self._verdicts = functools.lru_cache(maxsize=16)(self._read_verdicts)
         self._findings = functools.lru_cache(maxsize=32)(self._read_findings)
 
     @property
@@ -49,15 +63,39 @@ class Reader:
             runs[part.run_id].append(part)
         return dict(runs)
 
+    def require_store(self) -> None:
+        """A mistyped location must not pass for a store without runs."""
+        if self.store.exists or self.parts:
+            return
+        with self.store.failing_to("open"):
+            found = self.store.filesystem.get_file_info(self.store.root).type
+        problem = "does not exist" if found == fs.FileType.NotFound else "is not a store of gpuconform"
+        raise BadInput(f"{self.store.name} {problem}; check --store, or make it with `gpuconform run`")
+
     def run(self, run_id: str | None) -> list[Part]:
         """The parts of one run, or of the latest."""
+        self.require_store()
         if not self.parts:
             raise BadInput(f"{self.store.name} holds no run; make one with `gpuconform run`")
         return self.runs[one_of("run", run_id or self.parts[-1].run_id, self.runs)]
 
     def results(self, run_id: str) -> pa.Table:
         """Without the columns about shaders."""
-        return self._results(run_id)
+        return self.scanner.read("results", run_id, (*_ORIGIN, *_VERDICT_COLUMNS))
+
+    def verdicts(self, part: Part) -> pa.Table:
+        """The results of one part."""
+        return self._verdicts(part)
+
+    def verdicts_of_case(self, part: Part, case_id: str) -> pa.Table:
+        return self._read_verdicts(part, case_id=case_id)
+
+    def gaps(self, part: Part) -> str:
+        """Empty if all that was planned ran, and its results can be read."""
+        if part.gaps:
+            return part.gaps
+        missing = part.counts.total() - self.verdicts(part).num_rows
+        return f"{missing:,} of its {part.counts.total():,} results cannot be read" if missing > 0 else ""
 
     def findings(self, part: Part) -> dict[str, Row]:
         """By id, with shards joined, and without evidence, shaders or graph."""
@@ -71,21 +109,25 @@ class Reader:
         seen = query(
             "SELECT run_id, target, environment FROM findings WHERE finding_id = $id",
             {"id": finding_id},
-            findings=self._finding_index,
+            findings=self.finding_index,
         )
         origins = {tuple(row.values()) for row in seen.to_pylist()}
         return [part for part in self.parts if tuple(part.origin.values()) in origins]
 
-    @functools.cached_property
-    def first_seen(self) -> dict[str, datetime]:
-        """When each finding first showed, by its id."""
-        starts = pa.table(
-            [list(self.runs), [parts[0].started_at for parts in self.runs.values()]],
-            schema=pa.schema(map(SCHEMAS["runs"].field, ("run_id", "started_at"))),
+    def streaks(self, series: Sequence[Part]) -> dict[str, Part]:
+        """For each finding of the last part, the one since which no whole part has been without it."""
+        last = series[-1]
+        alike = [part for part in series if part.rules == last.rules]
+        runs = pa.table(
+            {
+                "run_id": [part.run_id for part in alike],
+                "place": range(len(alike)),
+                "is_whole": [not part.gaps and part.judged_any for part in alike],
+            }
         )
-        sql = "SELECT finding_id, min(started_at) FROM findings JOIN starts USING (run_id) GROUP BY 1"
-        ids, times = query(sql, findings=self._finding_index, starts=starts).columns
-        return dict(zip(ids.to_pylist(), times.cast(starts["started_at"].type).to_pylist(), strict=True))
+        where = {"target": last.target, "environment": last.environment, "last": last.run_id}
+        ids, places = query(_STREAKS, where, findings=self.finding_index, runs=runs).columns
+        return {id_: alike[place] for id_, place in zip(ids.to_pylist(), places.to_pylist(), strict=True)}
 
     def finding(self, finding_id: str, run_id: str | None = None) -> Row:
         """Its newest row, evidence included."""
@@ -105,11 +147,16 @@ class Reader:
         return dict(whole[0]) | joined
 
     @functools.cached_property
-    def _finding_index(self) -> pa.Table:
+    def finding_index(self) -> pa.Table:
+        """The id and origin of every finding in the store."""
         return self.scanner.read_changed("findings", (*_ORIGIN, "finding_id"), self._kept)
 
-    def _read_results(self, run_id: str) -> pa.Table:
-        return self.scanner.read("results", run_id, _RESULT_COLUMNS)
+    @functools.cached_property
+    def coverage(self) -> pa.Table:
+        return self.scanner.read_changed("coverage", None, self._kept)
+
+    def _read_verdicts(self, part: Part, **equal: str) -> pa.Table:
+        return self.scanner.results_of(part, self.runs[part.run_id], _VERDICT_COLUMNS, **equal)
 
     def _read_findings(self, run_id: str) -> list[Row]:
         return self.scanner.rows("findings", run_id, _FINDING_COLUMNS)

@@ -1,7 +1,7 @@
 """Reads a dataset's pieces into one table, leaving out and naming those that cannot be read."""
 
 import functools
-import operator
+import posixpath
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,6 +13,7 @@ from pyarrow import fs
 from gpuconform.core.errors import BadInput, one_line
 from gpuconform.store import upgrade
 from gpuconform.store.files import Row, Store
+from gpuconform.store.parts import Part
 from gpuconform.store.schema import SCHEMAS
 
 Kept = dict[str, tuple[object, pa.Table]]
@@ -39,6 +40,19 @@ class Scanner:
         """`where` gives the values that columns must have."""
         schema = _schema(dataset, columns)
         return self._join(dataset, run_id, schema, lambda path: self._piece(path, schema, where or {}))
+
+    def results_of(self, part: Part, run: Sequence[Part], columns: Sequence[str], **equal: str) -> pa.Table:
+        """A file's folder tells which of the run's parts it is of. In any other folder, its rows do."""
+        schema = _schema("results", columns)
+        owners = {folder: owner for owner in run for folder in owner.folders}
+
+        def piece(path: str) -> pa.Table:
+            owner = owners.get(posixpath.basename(posixpath.dirname(path)))
+            if owner is None:
+                return self._piece(path, schema, part.origin | equal)
+            return self._piece(path, schema, equal) if owner is part else schema.empty_table()
+
+        return self._join("results", part.run_id, schema, piece)
 
     def rows(
         self, dataset: str, run_id: str | None = None, columns: Sequence[str] = (), /, **equal: object
@@ -92,15 +106,13 @@ class Scanner:
         raise BadInput(f"files of {dataset} in {self._store.name} keep vanishing; try again")
 
     def _piece(self, path: str, schema: pa.Schema, where: Mapping[str, object]) -> pa.Table:
-        wanted = (
-            functools.reduce(operator.and_, (pc.field(k) == v for k, v in where.items())) if where else None
-        )
         with self._store.filesystem.open_input_file(path) as source:
             file = pq.ParquetFile(
                 source, pre_buffer=not self._store.is_local, page_checksum_verification=True
             )
             # The other columns may be large, as evidence is.
-            if where and not file.read(list(where), use_threads=False).filter(wanted).num_rows:
+            wanted = _equal(file.read(list(where), use_threads=False), where) if where else None
+            if where and not pc.any(wanted).as_py():
                 return schema.empty_table()
             table = file.read(schema.names, use_threads=False)
             for column, basis in upgrade.SOURCES.items():
@@ -113,6 +125,10 @@ class Scanner:
             # An older file lacks the columns that came later.
             table = pa.concat_tables([schema.empty_table(), table], promote_options="permissive").cast(schema)
         return table.filter(wanted) if where else table
+
+
+def _equal(table: pa.Table, values: Mapping[str, object]) -> pa.ChunkedArray:
+    return functools.reduce(pc.and_, (pc.equal(table[name], value) for name, value in values.items()))
 
 
 def _schema(dataset: str, columns: Sequence[str] | None) -> pa.Schema:

@@ -21,7 +21,8 @@ def run(arguments: argparse.Namespace) -> int:
     from gpuconform.store.reader import Reader
 
     reader = Reader(Store(settings_from(arguments).store))
-    report = compare_runs(reader, resolve(reader, arguments.before), resolve(reader, arguments.after))
+    after = resolve(reader, arguments.after)
+    report = compare_runs(reader, resolve(reader, arguments.before, after), after)
     # A job summary is UTF-8, whatever the console's encoding.
     sys.stdout.buffer.write(markdown.render(report, reader.damaged).encode())
     return 1 if report.broken_cases else 0

@@ -1,11 +1,12 @@
 """Lines up two parts' verdicts. A check is one case in one mode under one toggle."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 import pyarrow as pa
 
+from gpuconform.core.configuration import DEFAULT
 from gpuconform.core.selection import Selection
 from gpuconform.core.status import Mode, Status
 from gpuconform.store.files import Row
@@ -16,6 +17,8 @@ from gpuconform.store.sql import query
 # An error drifts if it has grown by this share of its bound, and has reached that share.
 DRIFT_GROWTH, DRIFT_LEVEL = 0.1, 0.5
 
+_NO_RESULT = frozenset({Status.ERROR, Status.CRASH, Status.TIMEOUT})
+
 
 class Change(Enum):
     """A case takes the first that any of its checks has."""
@@ -25,8 +28,10 @@ class Change(Enum):
     STILL_FAILING = auto()
     FIRST_FAILURE = auto()
     UNSUPPORTED = auto()
+    UNJUDGED = auto()
     NOT_RECHECKED = auto()
     FIXED = auto()
+    INCOMPARABLE = auto()
     SUPPORTED = auto()
     DRIFTING = auto()
     GONE = auto()
@@ -41,7 +46,11 @@ class Seen:
     """A failure if there is one, and else a pass if there is one."""
     statuses: list[str]
     """Of the steps that do not pass."""
+    signatures: list[str]
+    """Of the steps that fail."""
     passes: int
+    measured: int
+    """The passes that come of numbers, and not of refusing an invalid model."""
     judged: int
     steps: int
     expected: bool
@@ -64,12 +73,30 @@ class Check:
     change: Change
 
 
+_TOGGLES = """
+    SELECT toggle FROM (SELECT DISTINCT toggle FROM a UNION ALL SELECT DISTINCT toggle FROM b)
+    GROUP BY 1 HAVING $any_toggle OR count(*) = 2
+"""
+
+# Most cases pass on both sides, far from their bounds, or are unsupported on both. They need no closer look.
+_STIRRING_CASES = """
+    SELECT case_id FROM (
+        SELECT case_id, toggle, status, 0 AS ratio, false AS is_later FROM a
+        UNION ALL SELECT case_id, toggle, status, error_ratio, true FROM b
+    ) SEMI JOIN toggles USING (toggle)
+    GROUP BY 1
+    HAVING bool_and(is_later) OR NOT bool_or(is_later) OR max(ratio) >= $level
+        OR NOT (bool_and(status = 'pass') OR bool_and(status = 'unsupported'))
+"""
+
 # Trials that mix ops are a batch of their own, which another shard runs, so they count as a mode.
 _CHECKS = """
     SELECT case_id, op, if(mixed, 'mixed', mode) AS mode, toggle, {
         status: coalesce(min(status) FILTER (rank = 0), min(status) FILTER (rank = 1), max(status)),
         statuses: coalesce(list(status) FILTER (rank <> 1), []),
+        signatures: coalesce(list(DISTINCT coalesce(signature, status)) FILTER (rank = 0), []),
         passes: count(*) FILTER (status = 'pass'),
+        measured: count(error_ratio) FILTER (status = 'pass'),
         judged: count(*) FILTER (rank < 2),
         steps: count(*),
         expected: bool_and(expected),
@@ -79,8 +106,7 @@ _CHECKS = """
     FROM (
         SELECT *, CASE WHEN status = 'pass' THEN 1 WHEN status IN $unjudged THEN 2 ELSE 0 END AS rank
         FROM results
-        WHERE target = $target AND environment = $environment
-            AND ($cases::TEXT[] IS NULL OR case_id IN (SELECT unnest($cases::TEXT[])))
+        SEMI JOIN cases USING (case_id) SEMI JOIN toggles USING (toggle)
     )
     GROUP BY 1, 2, 3, 4
 """
@@ -99,7 +125,6 @@ _LINED_UP = """
         bool_or(a.seen IS NOT NULL) OVER (PARTITION BY case_id) AS ran_before,
         bool_or(b.seen IS NOT NULL) OVER (PARTITION BY case_id) AS ran_after
     FROM a FULL JOIN b USING (case_id, mode, toggle)
-    WHERE $any_toggle OR toggle IN (SELECT toggle FROM a INTERSECT SELECT toggle FROM b)
 """
 
 _OF_NOTE = """
@@ -110,47 +135,59 @@ _OF_NOTE = """
 """
 
 _IN_COMMON = """
-    SELECT count(DISTINCT case_id) AS cases FROM lined_up WHERE before.judged + after.judged > 0
+    SELECT count(DISTINCT case_id) AS cases
+    FROM (SELECT DISTINCT case_id, mode, toggle, status IN $unjudged AS is_unjudged FROM a) AS a
+    JOIN b USING (case_id, mode, toggle) WHERE NOT (is_unjudged AND status IN $unjudged)
 """
 
+_UNJUDGED = {"unjudged": [status.value for status in Status if not status.is_judged]}
 
+
+def cases_in_common(reader: Reader, before: Part, after: Part) -> int:
+    """Those that both parts ran in the same way, and at least one judged."""
+    found = query(_IN_COMMON, _UNJUDGED, a=reader.verdicts(before), b=reader.verdicts(after))
+    return int(found["cases"][0].as_py())
+
+
+@dataclass(frozen=True)
 class Checks:
-    def __init__(
-        self, reader: Reader, before: Part, after: Part, cases: Collection[str] | None = None
-    ) -> None:
-        """Of these cases, or of all."""
-        self._reader, self._before, self._after = reader, before, after
-        self._cases = None if cases is None else list(cases)
-        lined_up = query(
-            _LINED_UP,
-            {"any_toggle": before.kind == after.kind},
-            a=self._checks_of(before, after),
-            b=self._checks_of(after, before),
-        )
-        self._after_ran_out = self._ran_out(after)
-        self.cases_in_common: int = query(_IN_COMMON, lined_up=lined_up)["cases"][0].as_py()
-        self.of_note: list[Check] = []
-        """All but those that pass on both sides as they did."""
-        drift = {"level": DRIFT_LEVEL, "growth": DRIFT_GROWTH}
-        for row in query(_OF_NOTE, drift, lined_up=lined_up).to_pylist():
-            was, now = (Seen(**row[side]) if row[side] else None for side in ("before", "after"))
-            change = self._change(was, now, row["mode"])
-            if change is None and not (row["ran_before"] and row["ran_after"]):
-                change = Change.GONE if was else Change.ADDED
-            if change:
-                self.of_note.append(
-                    Check(row["case_id"], row["op"], row["mode"], row["toggle"], was, now, change)
-                )
+    _reader: Reader
+    _before: Part
+    _after: Part
 
-    def _checks_of(self, part: Part, other: Part) -> pa.Table:
-        parameters = {
-            "target": part.target,
-            "environment": part.environment,
-            "unjudged": [status.value for status in Status if not status.is_judged],
-            "cases": self._cases,
-        }
-        checks = query(_CHECKS, parameters, results=self._reader.results(part.run_id))
-        if part.lost_shards or not self._ran_out(part) or _apart_from_ops(part) != _apart_from_ops(other):
+    def of_note(self, cases: Collection[str] | None = None) -> list[Check]:
+        """Of these cases, or of all: those that do not pass on both sides as they did."""
+        drift = {"level": DRIFT_LEVEL, "growth": DRIFT_GROWTH}
+        rows = query(_OF_NOTE, drift, lined_up=self._lined_up(cases)).to_pylist()
+        checks = list(filter(None, map(self._check, rows)))
+        return (
+            _less_echoes_of_cold_fixes(checks) if self._planned_alike(self._after, self._before) else checks
+        )
+
+    def _lined_up(self, cases: Collection[str] | None) -> pa.Table:
+        before, after = self._before, self._after
+        sides = {"a": self._reader.verdicts(before), "b": self._reader.verdicts(after)}
+        # Different kinds of target are compared under the toggles that both have.
+        among = {"toggles": query(_TOGGLES, {"any_toggle": before.kind == after.kind}, **sides)}
+        if cases is None:
+            among["cases"] = query(_STIRRING_CASES, {"level": DRIFT_LEVEL}, **among, **sides)
+        else:
+            among["cases"] = pa.table({"case_id": pa.array(cases, pa.string())})
+        return query(
+            _LINED_UP, a=self._checks_of(before, after, among), b=self._checks_of(after, before, among)
+        )
+
+    def _check(self, row: Row) -> Check | None:
+        was, now = (Seen(**row[side]) if row[side] else None for side in ("before", "after"))
+        same_rules = self._before.rules == self._after.rules
+        change = (self._change if same_rules else _across_rules)(was, now, row["mode"])
+        if change is None and not (row["ran_before"] and row["ran_after"]):
+            change = (Change.GONE if was else Change.ADDED) if same_rules else Change.INCOMPARABLE
+        return change and Check(row["case_id"], row["op"], row["mode"], row["toggle"], was, now, change)
+
+    def _checks_of(self, part: Part, other: Part, among: Mapping[str, pa.Table]) -> pa.Table:
+        checks = query(_CHECKS, _UNJUDGED, results=self._reader.verdicts(part), **among)
+        if not self._planned_alike(part, other):
             return checks
         colliding = [
             case
@@ -159,7 +196,11 @@ class Checks:
             if row["kind"] == "collision" and (part.scope == other.scope or _is_within_one_op(row))
             for case in row["case_ids"]
         ]
-        return query(_WITH_STAND_INS, {"colliding": colliding}, checks=checks)
+        return query(_WITH_STAND_INS, {"colliding": colliding}, checks=checks) if colliding else checks
+
+    def _planned_alike(self, part: Part, other: Part) -> bool:
+        """Whether it is whole, and treats each of its ops as the other does."""
+        return not self._reader.gaps(part) and _apart_from_ops(part) == _apart_from_ops(other)
 
     def _ran_out(self, part: Part) -> bool:
         """Whether a check that it has at all has every step that was planned."""
@@ -171,30 +212,70 @@ class Checks:
         if now and now.fails:
             if was and was.fails:
                 return Change.BROKE if self._is_worse(was, now) else Change.STILL_FAILING
-            comparable = was and same_history and was.status != Status.ORACLE_SUSPECT
+            comparable = was and same_history and (was.passes or was.status == Status.UNSUPPORTED)
             return Change.BROKE if comparable else Change.FIRST_FAILURE
-        if was and now and was.judged and now.status == Status.UNSUPPORTED:
+        if was and now and _stopped_passing(was, now, mode):
+            return Change.UNSUPPORTED if Status.UNSUPPORTED in now.statuses else Change.UNJUDGED
+        if was and now and was.fails and now.status == Status.UNSUPPORTED:
             return Change.UNSUPPORTED
         if was and was.fails:
-            reran = now and (now.passes >= was.judged or (now.passes == now.steps and self._after_ran_out))
+            reran = now and (
+                now.passes >= was.judged or (now.passes == now.steps and self._ran_out(self._after))
+            )
             return Change.FIXED if reran and same_history else Change.NOT_RECHECKED
         if was and now and now.passes:
             if was.status == Status.UNSUPPORTED:
                 return Change.SUPPORTED
             if was.passes and now.error_ratio >= max(DRIFT_LEVEL, was.error_ratio + DRIFT_GROWTH):
                 return Change.DRIFTING
-        if was and now and was.passes and not now.judged:
-            return Change.NOT_RECHECKED
         return None
 
     def _is_worse(self, was: Seen, now: Seen) -> bool:
         """A known fault that now fails in a way that nobody expects, as by a crash."""
-        is_new_way = was.expected and not now.expected and not set(now.statuses) <= set(was.statuses)
+        is_new_way = was.expected and not now.expected and not set(now.signatures) <= set(was.signatures)
         return is_new_way and self._before.kind == self._after.kind
 
 
+def _stopped_passing(was: Seen, now: Seen, mode: str) -> bool:
+    """Only a cold check has the same steps in every run, so only there does the loss of one of them tell."""
+    if was.fails or not was.passes:
+        return False
+    return not now.passes or (mode == Mode.COLD and now.steps == was.steps and now.passes < was.passes)
+
+
+def _across_rules(was: Seen | None, now: Seen | None, mode: str) -> Change | None:
+    """Oracles, bounds, trials and the meaning of a refusal may all differ.
+
+    What holds under any rules is whether a valid model gave right numbers from a cold cache, or none at all.
+    """
+    if not (was and now):
+        return Change.INCOMPARABLE if any(seen and seen.fails for seen in (was, now)) else None
+    if was.fails and now.fails:
+        return Change.STILL_FAILING
+    if mode == Mode.COLD and was.measured == was.steps and _NO_RESULT.intersection(now.statuses):
+        return Change.BROKE
+    if mode == Mode.COLD and now.measured == now.steps and _NO_RESULT.issuperset(was.statuses) and was.fails:
+        return Change.FIXED
+    return None if was.status == now.status else Change.INCOMPARABLE
+
+
+def _less_echoes_of_cold_fixes(checks: list[Check]) -> list[Check]:
+    """A case that fails cold fails in any trial that holds it, so its cold pass answers for those."""
+    fixed = {
+        check.case_id: set(check.before.statuses)
+        for check in checks
+        if check.before and (check.change, check.mode, check.toggle) == (Change.FIXED, Mode.COLD, DEFAULT)
+    }
+    return [
+        check
+        for check in checks
+        if check.after
+        or not (check.before and set() < set(check.before.statuses) <= fixed.get(check.case_id, set()))
+    ]
+
+
 def _is_within_one_op(finding: Row) -> bool:
-    return all(step.startswith(f"{finding['op']}/") for step in finding["trigger"])
+    return all(step.startswith(f"{finding['op']}/") for step in (*finding["trigger"], *finding["case_ids"]))
 
 
 def _apart_from_ops(part: Part) -> tuple[str, Selection]:

@@ -1,11 +1,11 @@
 """Finds the runs that a user names, and pairs their parts like with like."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from gpuconform.core.errors import BadInput, one_line, one_of
-from gpuconform.store.parts import Part, likeness
+from gpuconform.store.parts import Part, baselines, likeness
 from gpuconform.store.reader import Reader
 
 _RUNS_SUGGESTED = 5
@@ -18,18 +18,41 @@ class Pairing:
     only_after: list[Part]
 
 
-def resolve(reader: Reader, name: str) -> list[Part]:
-    """`RUN` or `RUN:TARGET`, where RUN is an id, the start of one, `latest` or `previous`."""
+def resolve(reader: Reader, name: str, later: Sequence[Part] = ()) -> list[Part]:
+    """`RUN` or `RUN:TARGET`, where RUN is an id, the start of one, `latest` or `previous`.
+
+    A bare `previous` is the baseline of `later`, if that is given.
+    """
     run, _, target = (word.strip() for word in name.partition(":"))
-    if not reader.runs:
-        raise BadInput(f"the store {reader.store.name} has no run; `gpuconform run` adds one")
-    runs = reader.runs
+    reader.run(None)
+    runs, named = reader.runs, None
     if target:
         # So `latest:TARGET` is the last run of that target, whatever ran since.
         among = reader.parts if run.lower() in ("latest", "previous") else runs[_run_id(runs, run)]
         named = _of_target(among, target)
         runs = {id_: parts for id_, every in runs.items() if (parts := [p for p in every if p in named])}
+    if run.lower() == "previous" and run not in runs:
+        return previous(reader, later if later and not target else runs[_run_id(runs, "latest")], named)
     return runs[_run_id(runs, run)]
+
+
+def previous(reader: Reader, later: Sequence[Part], among: Collection[Part] | None = None) -> list[Part]:
+    """For each part the last whole comparable one: of its own target, unless `among` says which may serve."""
+    found: list[Part] = []
+    for part in later:
+        candidates = among or [other for other in reader.parts if other.target == part.target]
+        usable = (p for p in baselines(part, candidates) if p.judged_any and not reader.gaps(p))
+        found += itertools.islice(usable, 1)
+    if not found:
+        raise BadInput(_no_baseline(reader, later[0]))
+    return list(dict.fromkeys(found))
+
+
+def _no_baseline(reader: Reader, part: Part) -> str:
+    message = f"no whole run of {part.target} with the same profile and selection comes before {part.run_id}"
+    if others := baselines(part, (other for other in reader.parts if other.target != part.target)):
+        return f"{message}; to compare with another target, name it, as in latest:{others[0].target}"
+    return message
 
 
 def _of_target(parts: Sequence[Part], target: str) -> set[Part]:
@@ -42,16 +65,8 @@ def _of_target(parts: Sequence[Part], target: str) -> set[Part]:
 def _run_id(runs: dict[str, list[Part]], name: str) -> str:
     if name in runs:
         return name
-    *earlier, latest = runs
     if name.lower() == "latest":
-        return latest
-    if name.lower() == "previous":
-        if not earlier:
-            raise BadInput(f"there is no run before {latest}")
-        scopes, kinds = {part.scope for part in runs[latest]}, {part.kind for part in runs[latest]}
-        return max(
-            reversed(earlier), key=lambda id_: max((p.scope in scopes, p.kind in kinds) for p in runs[id_])
-        )
+        return list(runs)[-1]
     matches = [id_ for id_ in runs if name and id_.lower().startswith(name.lower())]
     if len(matches) == 1:
         return matches[0]

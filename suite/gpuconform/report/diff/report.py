@@ -25,12 +25,23 @@ class Diff:
     def headline(self) -> str:
         if self.broken_cases:
             return f"{counted(self.broken_cases, 'case')} broke"
-        partial = self.left_out or any(c.before.gaps or c.after.gaps for c in self.comparisons)
+        partial = self.left_out or any(comparison.is_partial for comparison in self.comparisons)
         return "Nothing broke among what could be compared" if partial else "Nothing broke"
 
 
+def _require_whole(reader: Reader, later: list[Part]) -> None:
+    for part in later:
+        if gaps := reader.gaps(part):
+            hint = " Name a target that is whole, as in RUN:TARGET." if len(later) > 1 else ""
+            raise BadInput(f"the later run, {part.run_id}, is not whole on {part.target}: {gaps}.{hint}")
+
+
 def compare_runs(reader: Reader, before: list[Part], after: list[Part]) -> Diff:
+    """It refuses whatever would let "Nothing broke" mislead."""
+    _require_whole(reader, after)
     paired = pairing.pair(before, after)
+    if same := [a for a, b in paired.pairs if a is b]:
+        raise BadInput(f"both sides are {same[0].target} in run {same[0].run_id}; name two runs")
     every = [Comparison(reader, a, b) for a, b in paired.pairs]
     left_out = pairing.unpaired(paired)
     left_out += [

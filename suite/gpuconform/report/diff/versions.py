@@ -1,52 +1,69 @@
-"""In which versions of a target a finding shows, and which of their neighbours are clean of it."""
+"""A finding's history across the releases of a target."""
 
-import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gpuconform.report.diff.changes import Comparison
-from gpuconform.report.diff.checks import Change
-from gpuconform.store.parts import Part, likeness
+from gpuconform.store.parts import Part, likeness, version_order
 from gpuconform.store.reader import Reader
+
+# Telling that a release is clean takes its verdicts, so only the nearest on either side are asked.
+_NEIGHBOURS_ASKED = 2
 
 
 @dataclass(frozen=True)
-class Versions:
-    bad: list[str]
-    """The lowest first."""
-    last_good: Part | None
-    """Of the version before the first bad one, if that ran the finding's cases and they passed."""
-    fixed_in: Part | None
-    """Likewise of the version after the last bad one, or of a later run of that one."""
+class Release:
+    version: str
+    bad: Part | None
+    """Its last part that has the finding."""
+    good: Part | None
+    """A part in which the finding's cases ran and passed. With `bad`, a later one."""
+    against: Part
+    """The nearest part that has the finding."""
 
 
-def versions_of(reader: Reader, finding_id: str) -> Versions:
-    seen = reader.sightings(finding_id)
-    family = [part for part in reader.parts if part.kind == seen[0].kind]
-    ordered = sorted({part.version for part in family}, key=_natural)
-    bad = sorted({part.version for part in seen}, key=_natural)
-    lower, higher = ordered[: ordered.index(bad[0])], ordered[ordered.index(bad[-1]) + 1 :]
+@dataclass(frozen=True)
+class History:
+    releases: list[Release]
+    """All of this kind of target that the store has, the lowest first."""
 
-    def clean_part(version: str, candidates: list[Part]) -> Part | None:
-        """The candidate most like the last sighting in that version, if it is clean."""
-        witness = next(part for part in reversed(seen) if part.version == version)
-        best = max(
-            candidates,
-            key=lambda p: (p.scope == witness.scope, likeness(p, witness)[2:], not p.gaps, p.started_at),
-            default=None,
-        )
-        changes = Comparison(reader, witness, best).findings if best else []
-        fixed = {found.row["finding_id"] for found in changes if found.change is Change.FIXED}
-        return best if finding_id in fixed else None
+    @property
+    def bad(self) -> list[Release]:
+        return [release for release in self.releases if release.bad]
 
-    last_seen = seen[-1]
-    reruns = [p for p in family if p.series == last_seen.series and p.started_at > last_seen.started_at]
-    return Versions(
-        bad,
-        clean_part(bad[0], [part for part in family if part.version in lower[-1:]]),
-        clean_part(bad[-1], [part for part in family if part.version in higher[:1]] or reruns),
-    )
+    @property
+    def last_good(self) -> Release | None:
+        lower = self.releases[: self.releases.index(self.bad[0])]
+        return next((release for release in reversed(lower) if release.good), None)
+
+    @property
+    def fixed_in(self) -> Release | None:
+        higher = self.releases[self.releases.index(self.bad[-1]) :]
+        return next((release for release in higher if release.good), None)
 
 
-def _natural(version: str) -> list[tuple[int, str]]:
-    """1.9 before 1.10. A local build's version can be any text."""
-    return [(int(word), "") if word.isdecimal() else (-1, word) for word in re.findall(r"\d+|\D+", version)]
+def history_of(reader: Reader, finding_id: str, kind: str) -> History:
+    family = [part for part in reader.parts if part.kind == kind and part.judged_any]
+    last_seen = {part.version: part for part in reader.sightings(finding_id) if part.kind == kind}
+    versions = sorted({part.version for part in family} | last_seen.keys(), key=version_order)
+
+    def release(place: int, version: str) -> Release:
+        steps, nearest = min((abs(versions.index(bad) - place), bad) for bad in last_seen)
+        witness, candidates = last_seen[nearest], [part for part in family if part.version == version]
+        if version in last_seen:
+            candidates = [
+                p for p in candidates if p.series == witness.series and p.started_at > witness.started_at
+            ]
+        best = _most_like(witness, candidates) if steps <= _NEIGHBOURS_ASKED else None
+        is_clean = best is not None and Comparison(reader, witness, best).is_clean_of(finding_id)
+        return Release(version, last_seen.get(version), best if is_clean else None, witness)
+
+    return History([release(place, version) for place, version in enumerate(versions)])
+
+
+def _most_like(witness: Part, candidates: Sequence[Part]) -> Part | None:
+    def merit(part: Part) -> tuple[object, ...]:
+        is_comparable = part.rules == witness.rules, part.scope == witness.scope
+        return is_comparable, likeness(part, witness)[2:], not part.gaps, part.started_at
+
+    return max(candidates, key=merit, default=None)

@@ -12,6 +12,7 @@ OF_FINDING = {
     Change.UNSUPPORTED: "now unsupported",
     Change.NOT_RECHECKED: "not rechecked",
     Change.FIXED: "fixed",
+    Change.INCOMPARABLE: "not comparable",
 }
 
 # In the order of a report: what calls for action comes first.
@@ -19,10 +20,12 @@ _OF_CASES = {
     Change.BROKE: "Regressions",
     Change.FIRST_FAILURE: "Failing, and not judged before",
     Change.UNSUPPORTED: "Newly unsupported",
+    Change.UNJUDGED: "Passed, and no longer judged",
     Change.FIXED: "Fixes",
     Change.SUPPORTED: "Newly supported",
     Change.DRIFTING: "Drifting toward the bound",
     Change.NOT_RECHECKED: "Not rechecked",
+    Change.INCOMPARABLE: "Not comparable",
     Change.SPREAD: "Newly reached by a known fault",
     Change.GONE: "Gone",
     Change.STILL_FAILING: "Still failing",

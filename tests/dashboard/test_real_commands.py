@@ -1,0 +1,45 @@
+"""The pages, on stores that the commands wrote."""
+
+import shlex
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from gpuconform import cli
+from gpuconform_dashboard.frame import PAGES
+from page_helpers import links, text
+
+FIRST_RELEASE = Path(__file__).parents[1] / "fixtures" / "store-format-1"
+
+
+@pytest.fixture
+def finding_page(visit, real_store):
+    return visit(links(visit("", real_store), "finding")["Cache-key collision in And"], real_store)
+
+
+def test_the_replay_command_of_a_page_shows_the_fault_again(finding_page, store):
+    [command] = [code.value for code in finding_page.code if code.language == "bash"]
+    assert cli.main([*shlex.split(command)[1:], "--store", store.name, "-j", "1"]) == 1
+    assert pd.read_parquet(store.path("findings"))["kind"].tolist() == ["collision"]
+
+
+def test_the_entry_of_a_page_accepts_the_fault(finding_page, run_of_and, store, visit, tmp_path):
+    [entry] = [code.value for code in finding_page.code if code.language == "toml"]
+    (tmp_path / "known.toml").write_text(entry, encoding="utf-8")
+    assert cli.main([*run_of_and, "--expectations", str(tmp_path / "known.toml"), "--store", store.name]) == 0
+    assert text(visit("")).startswith("0 ○ new faults 1 ▲ known faults")
+
+
+@pytest.mark.parametrize("is_mixed", [False, True])
+def test_a_store_of_the_first_release_opens_on_every_page(real_store, store, visit, is_mixed):
+    for source in [FIRST_RELEASE, *([real_store] if is_mixed else [])]:
+        shutil.copytree(source, store.root, dirs_exist_ok=True)
+    runs, results = (pd.read_parquet(store.path(name)) for name in ("runs", "results"))
+    assert ("rules" in runs, "signature" in results, len(runs)) == (is_mixed, is_mixed, 1 + is_mixed)
+    [finding_id] = pd.read_parquet(FIRST_RELEASE / "findings")["finding_id"]
+    shown = {page: visit(f"page={page}&target=ort@0.4.0&id={finding_id}") for page in PAGES}
+    assert [page for page, app in shown.items() if "⚠" in text(app)] == ["compare"]
+    assert "Wrong elements" in text(shown["finding"])
+    assert shown["cases"].dataframe[0].value["Finding"][0].endswith(finding_id)
