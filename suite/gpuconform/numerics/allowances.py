@@ -25,6 +25,7 @@ OPEN = float("inf")
 
 _SAMPLES = 4
 # How many times the movement under one rounding of the inputs an op's own roundings may come to.
+# Calibrated with benchmarks/bounds.py.
 _GAIN = {2: 6.0, 4: 24.0}
 # Rounding toward zero loses up to a last place of each partial sum. Over a sum that grows evenly to s,
 # those average at most 3/8 · ε · s, which is reached at s = 4/3 · 2ⁿ.
