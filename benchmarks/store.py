@@ -140,11 +140,11 @@ def measure(folder: str, view: dict[str, str]) -> tuple[float, ...]:
     """In a new process, as a new server would do it: a figure for each of COLUMNS."""
     from streamlit.testing.v1 import AppTest
 
-    from gpuconform_dashboard.frame import preload
+    from gpuconform_dashboard.opening import preload
     from gpuconform_dashboard.server import APP
 
     started = time.perf_counter()
-    preload(Store(folder))
+    preload(folder)
     start_up = time.perf_counter() - started
 
     def visit() -> tuple[float, float]:

@@ -7,10 +7,8 @@ import streamlit as st
 
 from gpuconform.core.errors import BadInput, one_line, one_of
 from gpuconform.store import urls
-from gpuconform.store.files import Store
 from gpuconform.store.reader import Reader
-from gpuconform.store.scan import Kept
-from gpuconform_dashboard import controls, markup
+from gpuconform_dashboard import controls, markup, opening
 from gpuconform_dashboard.address import url
 from gpuconform_dashboard.controls import NothingYet
 from gpuconform_dashboard.markup import link, tag
@@ -43,23 +41,7 @@ _TABS = {
 PAGES = _TABS | {"finding": finding.show}
 
 _STYLE = Path(__file__).with_name("style.css")
-_SECONDS_KEPT = 30
 _DAMAGED_FILES_SHOWN = 10
-
-
-_kept: Kept = {}
-
-
-@st.cache_resource(ttl=_SECONDS_KEPT, show_spinner=False)
-def _open(location: str) -> Reader:
-    return Reader(Store(location), _kept)
-
-
-def preload(store: Store) -> None:
-    """Read the small files of every run, so that no page has to wait for them."""
-    reader = Reader(store, _kept)
-    reader.require_store()
-    reader.parts, reader.finding_index, reader.coverage  # noqa: B018
 
 
 def _navigation(page: str, reader: Reader) -> None:
@@ -77,7 +59,7 @@ def _navigation(page: str, reader: Reader) -> None:
     ]
     with st.container(horizontal=True, vertical_alignment="center"):
         st.html(tag("nav", link(tag("b", "gpuconform"), url("overview")), *tabs))
-        st.button("Reload the store", on_click=_open.clear, type="tertiary")
+        st.button("Reload the store", on_click=opening.forget, type="tertiary")
 
 
 def show(location: str) -> None:
@@ -86,7 +68,7 @@ def show(location: str) -> None:
     st.html(_STYLE)
     controls.begin_view()
     try:
-        reader = _open(location)
+        reader = opening.reader_of(location)
         reader.require_store()
         _navigation(page, reader)
     except BadInput as error:

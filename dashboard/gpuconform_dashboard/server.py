@@ -8,7 +8,7 @@ from streamlit.web import bootstrap
 
 from gpuconform.core.errors import BadInput, one_line
 from gpuconform.store.files import Store
-from gpuconform_dashboard.frame import preload
+from gpuconform_dashboard.opening import preload
 
 APP = Path(__file__).with_name("app.py")
 
@@ -41,7 +41,7 @@ def serve(location: str, host: str, port: int) -> None:
     # A request from a foreign origin would make Streamlit ask the network for this machine's addresses.
     net_util.get_external_ip = net_util.get_internal_ip = lambda: None  # type: ignore[assignment]
     bootstrap.load_config_options(options)
-    preload(store)
+    preload(location)
     print(
         f"The dashboard of {store.name} is at http://{f'[{host}]' if ':' in host else host}:{port}",
         flush=True,

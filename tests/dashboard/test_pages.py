@@ -9,7 +9,7 @@ import pytest
 
 from gpuconform import cli
 from gpuconform.core.selection import Selection
-from gpuconform_dashboard import tables
+from gpuconform_dashboard import opening, tables
 from gpuconform_dashboard.frame import PAGES
 from page_helpers import links, source, tab, text
 from store_helpers import FIRST_NIGHT, add_fixed_collision, add_run, collision, finding, verdict
@@ -209,6 +209,18 @@ def test_a_damaged_file_is_named(store, visit, page):
     add_fixed_collision(store)
     Path(store.pieces("results", "new")[0]).write_bytes(b"PAR1")
     assert re.search(r"results/new/\S+parquet is unreadable", text(visit(f"page={page}&a=old")))
+
+
+def test_a_reader_is_kept_until_the_store_changes(store):
+    add_run(store, "a", [verdict("Add/a")], night=0)
+    readers = []
+    for run_id in ("", "", "b"):
+        if run_id:
+            add_run(store, run_id, [verdict("Add/a")], night=1)
+        opening.reader_of.clear()
+        readers.append(opening.reader_of(store.name))
+    assert readers[0] is readers[1]
+    assert list(readers[2].runs) == ["a", "b"]
 
 
 def test_a_port_that_is_taken_exits_2(store, capsys):

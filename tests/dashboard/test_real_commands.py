@@ -1,5 +1,6 @@
 """The pages, on stores that the commands wrote."""
 
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -30,6 +31,14 @@ def test_the_entry_of_a_page_accepts_the_fault(finding_page, run_of_and, store, 
     (tmp_path / "known.toml").write_text(entry, encoding="utf-8")
     assert cli.main([*run_of_and, "--expectations", str(tmp_path / "known.toml"), "--store", store.name]) == 0
     assert text(visit("")).startswith("0 ○ new faults 1 ▲ known faults")
+
+
+def test_the_mutation_score_is_the_commands(store, visit, capsys):
+    cli.main(["mutants", "bound-Trilu.diagonal", "--target", "ort", "--store", store.name, "-j", "1"])
+    [total] = [line for line in capsys.readouterr().out.splitlines() if line.startswith("all ")]
+    scores = [f"{n} of {of} ({share})" for n, of, share in re.findall(r"(\d+)/(\d+) +(\d+%)", total)]
+    assert len(scores) == 3
+    assert visit("page=mutants").dataframe[0].value.iloc[0].tolist() == ["bound", 1, *scores]
 
 
 @pytest.mark.parametrize("is_mixed", [False, True])

@@ -59,13 +59,16 @@ class Scanner:
     ) -> list[Row]:
         return list(self.read(dataset, run_id, columns and [*columns, *equal], equal).to_pylist())
 
+    def stamps(self, dataset: str) -> dict[str, tuple[int, int]]:
+        """The size and time of each file, by its path."""
+        selector = fs.FileSelector(self._store.path(dataset), allow_not_found=True, recursive=True)
+        with self._store.failing_to("read"):
+            return {f.path: (f.size, f.mtime_ns) for f in self._store.filesystem.get_file_info(selector)}
+
     def read_changed(self, dataset: str, columns: Sequence[str] | None, kept: Kept) -> pa.Table:
         """The whole dataset, opening only the files that `kept` does not have as they now are."""
         schema = _schema(dataset, columns)
-        whole = self._store.path(dataset)
-        selector = fs.FileSelector(whole, allow_not_found=True, recursive=True)
-        with self._store.failing_to("read"):
-            stamps = {f.path: (f.size, f.mtime_ns) for f in self._store.filesystem.get_file_info(selector)}
+        whole, stamps = self._store.path(dataset), self.stamps(dataset)
 
         def piece(path: str) -> pa.Table:
             if path not in kept or kept[path][0] != stamps.get(path, ()):

@@ -1,0 +1,43 @@
+"""Keeps one reader, with all that it has read, for as long as the store stays as it is."""
+
+import functools
+
+import streamlit as st
+
+from gpuconform.store.files import Store
+from gpuconform.store.reader import Reader
+from gpuconform.store.scan import Kept, Scanner
+from gpuconform_dashboard import fault_list
+
+_SECONDS_BETWEEN_LOOKS = 30
+
+_kept: Kept = {}
+
+
+@st.cache_resource(ttl=_SECONDS_BETWEEN_LOOKS, show_spinner=False)
+def reader_of(location: str) -> Reader:
+    return _current(location)
+
+
+def forget() -> None:
+    reader_of.clear()
+    _reader.cache_clear()
+
+
+def preload(location: str) -> None:
+    """Read what the overview needs, so that the first visit does not have to wait for it."""
+    reader = _current(location)
+    reader.require_store()
+    fault_list.latest_standings(reader)
+    reader.coverage  # noqa: B018
+
+
+def _current(location: str) -> Reader:
+    """A run writes its row in `runs` after its other files, so that dataset tells of them all."""
+    scanner = Scanner(Store(location))
+    return _reader(location, frozenset((scanner.stamps("runs") | scanner.stamps("coverage")).items()))
+
+
+@functools.lru_cache(maxsize=1)
+def _reader(location: str, stamps: frozenset[object]) -> Reader:
+    return Reader(Store(location), _kept)
