@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuconform.core.configuration import Precision
 from gpuconform.core.distance import distance
-from gpuconform.numerics.blocks import BLOCK, anywhere, blockwise
+from gpuconform.numerics.blocks import BLOCK, anywhere, blocks, blockwise
 from gpuconform.numerics.graph import Arrays, Call
 from gpuconform_cases.case import Array
 
@@ -202,8 +202,9 @@ def sensitivity(run: Evaluation, *, steady: Collection[int] = ()) -> list[Allowa
 
 def typical(values: Array) -> float:
     """A level for the non-zero values that a few huge ones cannot raise."""
-    counted = values[np.isfinite(values) & (values > 0)]
-    counted = counted[:: 1 + counted.size // BLOCK]
+    step = 1 + values.size // BLOCK
+    samples = [part[np.isfinite(part) & (part > 0)][::step].copy() for _, (part,) in blocks(values)]
+    counted = np.concatenate(samples or [np.zeros(0)])
     return float(np.quantile(counted, 0.6, method="lower")) if counted.size else 0.0
 
 

@@ -54,9 +54,9 @@ def own_allowances(graph: Graph, values: Values, promised: Precision) -> Values:
 
 def carried_to_outputs(graph: Graph, feeds: Feeds, values: Values, own: Values) -> list[Array]:
     carried = _carried(graph, feeds, values, _noise(graph, values, own))
-    return [
-        own.get(name, _EXACT) + carried[name] if carried else own.get(name, _EXACT) for name in graph.outputs
-    ]
+    for name, bound in carried.items():
+        bound += own.get(name, _EXACT)
+    return [carried.get(name, own.get(name, _EXACT)) for name in graph.outputs]
 
 
 def bounds_around(outputs: Sequence[Array], feeds: Feeds) -> list[Array]:
@@ -162,14 +162,18 @@ def _carried(graph: Graph, feeds: Feeds, values: Values, noise: Values) -> Value
             # What is open may be anything: either infinity or, once, NaN.
             wild = np.nan if (seed, sign) == (1, 1.0) else np.inf
             disturb = functools.partial(_disturbed, acting, np.random.default_rng(seed), sign, wild)
-            for name, y in zip(graph.outputs, graph.run(feeds, disturb), strict=True):
-                gap = blockwise(distance, y, values[name]) if y.shape == values[name].shape else OPEN
-                np.maximum(moved[name], gap, out=moved[name])
+            _widen(moved, dict(zip(graph.outputs, graph.run(feeds, disturb), strict=True)), values)
     for name, gap in moved.items():
         if is_float(values[name]):
             np.maximum(gap, typical(gap), out=gap, where=gap > 0)
             gap *= _GAIN
     return moved
+
+
+def _widen(moved: Values, disturbed: Values, values: Values) -> None:
+    for name, y in disturbed.items():
+        gap = blockwise(distance, y, values[name]) if y.shape == values[name].shape else OPEN
+        np.maximum(moved[name], gap, out=moved[name])
 
 
 def _disturbed(
