@@ -85,7 +85,8 @@ class Assessor:
 
     def _failing_alone(self, result: Result) -> Result | None:
         step = result.step.only(result.case)
-        return alone if (alone := self.run_alone(step)).status is result.status else None
+        alone = (self.run_alone(each) for each in dict.fromkeys([step.uncaptured, step]))
+        return next((again for again in alone if again.status is result.status), None)
 
     def _new_cause(self, result: Result, symptom: Symptom) -> Cause:
         """Its id holds nothing that changes with a version, a run or an extent."""

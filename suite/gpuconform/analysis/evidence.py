@@ -11,7 +11,6 @@ from gpuconform.core.status import Status
 from gpuconform.core.verdict import Result
 from gpuconform.execution.examiner import Examiner
 from gpuconform.numerics.compare import are_tensors, compare
-from gpuconform.planning.programs import program_of
 from gpuconform_cases.case import Array
 
 
@@ -26,7 +25,7 @@ def collect(result: Result, examiner: Examiner, found: Description) -> Evidence:
     second = examiner.second_opinion(victim).outputs if expected and truth.source != "numpy" else None
     before = result.step.cases[: result.step.cases.index(result.case)]
     return Evidence(
-        program=program_of(result.steps, toggle.options),
+        program=examiner.executor.program([result.steps], toggle.options),
         status=result.status,
         must_reject=result.case.must_reject,
         first_output=sum(len(case.outputs) for case in before),

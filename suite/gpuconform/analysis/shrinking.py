@@ -34,8 +34,10 @@ def _fewer_steps(result: Result) -> Iterator[_Candidate]:
     (*history, victim), case = result.steps, result.case
     if len(victim.cases) > 1:
         yield from (([Step.of(other), Step.of(case)], case) for other in victim.cases if other != case)
+    if victim.captured and (own := [step for step in history if step.slot == victim.slot]) != history:
+        yield [*own, victim], case
     yield from (([*fewer, victim], case) for fewer in _parts_of(history))
-    if len(history) <= 1 and all(len(step.cases) == 1 for step in result.steps):
+    if len(history) <= 1 and not victim.captured and all(len(step.cases) == 1 for step in result.steps):
         plain = tuple(Step.of(step.case) for step in result.steps)
         if plain != result.steps:
             yield plain, case
@@ -43,7 +45,7 @@ def _fewer_steps(result: Result) -> Iterator[_Candidate]:
 
 def _simpler_cases(result: Result) -> Iterator[_Candidate]:
     (*history, victim), case = result.steps, result.case
-    if len(history) > 1 or any(len(step.cases) > 1 for step in result.steps):
+    if len(history) > 1 or victim.captured or any(len(step.cases) > 1 for step in result.steps):
         return
     tries = _CASES_TRIED // 3 if history else _CASES_TRIED
     for poison in history:

@@ -5,7 +5,7 @@ import re
 
 from gpuconform.core.finding import COLLISION, Signature
 from gpuconform.core.observation import Ending, Shader
-from gpuconform.core.status import Status
+from gpuconform.core.status import Mode, Status
 from gpuconform.core.verdict import Result
 from gpuconform_cases.case import Case
 
@@ -28,7 +28,9 @@ def of(result: Result) -> Signature:
         return Signature(case.op, COLLISION, (result.clash[1].kernel,), _lines_that_differ(*result.clash))
     if result.alone and result.alone.status is result.status:
         return of(result.alone)
-    kernels = tuple(sorted({shader.kernel for shader in seen.shaders}))
+    # A replay dispatches nothing that can be seen.
+    shaders = (result.alone.observation if result.step.captured and result.alone else seen).shaders
+    kernels = tuple(sorted({shader.kernel for shader in shaders}))
     if result.status is Status.UNSUPPORTED:
         return Signature(case.op, result.status.value, detail=(support_key(case),))
     if seen.ending is Ending.RESULT:
@@ -38,7 +40,8 @@ def of(result: Result) -> Signature:
         detail = (signal[1] if signal else gist(seen.message), gist(seen.explanation))
     else:
         detail = (gist(seen.message),)
-    return Signature(case.op, result.status.value, kernels, tuple(filter(None, detail)))
+    mode = Mode.CAPTURED.value if result.step.captured else ""
+    return Signature(case.op, result.status.value, kernels, tuple(filter(None, (mode, *detail))))
 
 
 def support_key(case: Case) -> str:

@@ -99,7 +99,7 @@ _OPTIONS: dict[str, tuple[str, dict[str, object]]] = {
     "--disable-features": ("disableFeatures", _many("A,B", "named features to turn off")),
     "--option": ("options", _many("KEY=VALUE", "an option of the target")),
     "--store": ("store", _one("DIR", f"a folder or an object-store URL (default: ./{DEFAULT_STORE})")),
-    "--mode": ("modes", _many("MODE", "only cold, warm, reordered or paired trials")),
+    "--mode": ("modes", _many("MODE", "only cold, warm, reordered, paired or captured trials")),
     "--toggle": ("toggles", _many("NAME", "only this toggle; `default` is none")),
     "--replay": ("replay", _many("STEP", "run just these steps, in order, from a cold cache")),
     "--seed": ("seed", _one("N", "add parameter combinations drawn from this seed", type=int)),

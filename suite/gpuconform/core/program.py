@@ -17,6 +17,8 @@ class Load:
     """The op types that must run on WebGPU. If it is empty, any one node will do."""
     resident: bool = False
     """Its buffers stay on the device, so those of its outputs have to be `Put` too."""
+    captured: bool = False
+    """It is resident, and its first run is recorded for the later ones to replay."""
 
 
 @dataclass(frozen=True)

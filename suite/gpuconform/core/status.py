@@ -33,3 +33,4 @@ class Mode(StrEnum):
     WARM = "warm"
     REORDERED = "reordered"
     PAIRED = "paired"
+    CAPTURED = "captured"

@@ -1,7 +1,7 @@
 """Trials: ordered steps from a cold cache. They are the unit of scheduling, replay and shrinking."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gpuconform.core.errors import BadInput
 from gpuconform.core.status import Mode
@@ -19,27 +19,40 @@ class Step:
     draw: int = 0
     dynamic: bool = False
     """Its extents are symbolic, so that it shares a loaded model with cases that differ only in shape."""
+    captured: bool = False
+    """It runs under graph capture, with its tensors on the device."""
 
     @staticmethod
-    def of(case: Case, draw: int = 0, *, dynamic: bool = False) -> "Step":
-        return Step((case,), draw, dynamic)
+    def of(case: Case, draw: int = 0, *, dynamic: bool = False, captured: bool = False) -> "Step":
+        return Step((case,), draw, dynamic, captured)
 
     @staticmethod
     def parse(text: str, find: Callable[[str], Case]) -> "Step":
         """The inverse of `str`: `A & B #1 #dynamic`."""
         ids, *marks = (part.strip() for part in text.split(" #"))
         draws = [int(mark) for mark in marks if mark.isdecimal()]
-        step = Step(tuple(map(find, ids.split(_JOINED))), max(draws, default=0), "dynamic" in marks)
-        if len(marks) != len(draws) + step.dynamic or any(step.draw >= case.draws for case in step.cases):
-            raise BadInput(f"step {text!r} may end only in ' #N', for a set of inputs it has, or ' #dynamic'")
+        cases = tuple(map(find, ids.split(_JOINED)))
+        step = Step(cases, max(draws, default=0), "dynamic" in marks, "captured" in marks)
+        if len(marks) != len(draws) + step.dynamic + step.captured or any(
+            step.draw >= c.draws for c in cases
+        ):
+            raise BadInput(
+                f"step {text!r} may end only in ' #N', for a set of inputs it has, ' #dynamic' or ' #captured'"
+            )
+        if step.captured and (step.dynamic or len(cases) > 1):
+            raise BadInput(f"step {text!r}: only one case with fixed extents can be captured")
         return step
 
     def __str__(self) -> str:
-        marks = [f" #{mark}" for mark in (self.draw, self.dynamic and "dynamic") if mark]
-        return _JOINED.join(case.id for case in self.cases) + "".join(marks)
+        marks = (self.draw, self.dynamic and "dynamic", self.captured and "captured")
+        return _JOINED.join(case.id for case in self.cases) + "".join(f" #{mark}" for mark in marks if mark)
 
     def only(self, case: Case) -> "Step":
-        return Step((case,), self.draw, self.dynamic)
+        return replace(self, cases=(case,))
+
+    @property
+    def uncaptured(self) -> "Step":
+        return replace(self, captured=False)
 
     @property
     def case(self) -> Case:
@@ -50,7 +63,7 @@ class Step:
     @property
     def slot(self) -> str:
         """Steps of a trial with the same slot run the same loaded model."""
-        return f"dynamic {self.cases[0].shape_class}" if self.dynamic else str(Step(self.cases))
+        return f"dynamic {self.cases[0].shape_class}" if self.dynamic else str(replace(self, draw=0))
 
     def share_of(self, case: Case, outputs: list[Array]) -> list[Array]:
         """The outputs that belong to one of its cases."""
@@ -72,7 +85,10 @@ class Trial:
     @staticmethod
     def of(*steps: Step) -> "Trial":
         """A short trial, named after its steps."""
-        mode = Mode.COLD if len(steps) == 1 and len(steps[0].cases) == 1 else Mode.PAIRED
+        if any(step.captured for step in steps):
+            mode = Mode.CAPTURED
+        else:
+            mode = Mode.COLD if len(steps) == 1 and len(steps[0].cases) == 1 else Mode.PAIRED
         return Trial(" ; ".join(map(str, steps)), mode, steps)
 
     @property

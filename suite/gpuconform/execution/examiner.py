@@ -9,8 +9,10 @@ from gpuconform.core.trial import Step, Trial
 from gpuconform.core.verdict import Result, Truth, Verdict
 from gpuconform.execution import judge
 from gpuconform.execution.executor import Executor
+from gpuconform.numerics.compare import are_tensors
 from gpuconform.oracle.client import Oracle
-from gpuconform.planning.programs import feeds_of, source_of
+from gpuconform.planning import modes
+from gpuconform.planning.programs import can_be_captured, feeds_of, source_of
 from gpuconform_cases.case import Case
 
 
@@ -28,7 +30,13 @@ class Examiner:
         return self._oracle.in_numpy(step.case, step.draw)
 
     def alone(self, step: Step) -> Result:
-        """One case from a cold cache."""
+        """One case from a cold cache. Under capture that takes several runs, and gives the first to fail."""
+        if step.captured:
+            results = self.results(Trial.of(*modes.under_capture(step.case)))
+            return next(
+                (r for r in results if r.status.fails),
+                results[-1] if results else self.alone(step.uncaptured),
+            )
         if step not in self._alone:
             seen = self.executor.cold(step)
             self._alone[step] = Result(Trial.of(step), 0, step.case, *self._against_oracle(step, seen))
@@ -38,14 +46,14 @@ class Examiner:
         if trial.mode is Mode.COLD:
             self._deaths_reported |= trial.cases
             return [self.alone(*trial.steps)]
-        places = [n for n, step in enumerate(trial.steps) if not trial.against_cold or self._can_run(step)]
+        places = [n for n, step in enumerate(trial.steps) if self._can_run(step, trial)]
         observed = dict(zip(places, self.executor.run([trial.steps[n] for n in places]), strict=True))
         results = []
         for index, step in enumerate(trial.steps):
             for case in step.cases:
                 if index in observed:
                     results.append(self._after_other_work(trial, index, case, observed[index]))
-                elif self._stands_in(cold := self.alone(Step.of(case))):
+                elif not step.captured and self._stands_in(cold := self.alone(Step.of(case))):
                     results.append(replace(cold, trial=trial, index=index, alone=cold))
         return results
 
@@ -54,8 +62,13 @@ class Examiner:
         results = self.results(replace(Trial.of(*steps), against_cold=len(steps) <= 2))
         return next((r for r in results if r.index == len(steps) - 1 and r.case == case), None)
 
-    def _can_run(self, step: Step) -> bool:
+    def _can_run(self, step: Step, trial: Trial) -> bool:
         """A case that kills its worker has its one row, and would only cut the history short."""
+        if step.captured:
+            outputs = self.executor.cold(Step.of(step.case)).outputs
+            return outputs is not None and are_tensors(outputs) and can_be_captured(step.case, outputs)
+        if not trial.against_cold:
+            return True
         colds = [self.executor.cold(Step.of(case)) for case in step.cases]
         if len(colds) > 1:
             return all(cold.ending is Ending.RESULT for cold in colds)
@@ -86,11 +99,11 @@ class Examiner:
         result = Result(trial, index, case, *self._against_oracle(step, seen))
         has_cold_result = trial.against_cold and step.draw < case.cold_draws and not step.dynamic
         # A graph of two cases may be placed otherwise than either alone, so its refusal says nothing.
-        is_comparable = has_cold_result and (seen.outputs is not None or step == whole)
+        is_comparable = has_cold_result and (seen.outputs is not None or step == whole) and not seen.lacks
         return self._held_to_cold(result) if is_comparable or result.status.fails else result
 
     def _held_to_cold(self, result: Result) -> Result:
-        step = result.step.only(result.case)
+        step = result.step.only(result.case).uncaptured
         alone = self.alone(step)
         history = judge.History(result.verdict, alone.verdict, self._difference(result.observation, alone))
         if history.difference and history.is_right_when_cold:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from gpuconform.core.configuration import Options, Toggle
 from gpuconform.core.observation import Ending, Observation
+from gpuconform.core.program import Program
 from gpuconform.core.status import Status
 from gpuconform.core.trial import Step
 from gpuconform.execution.workers import SET_UP_SECONDS, Workers
@@ -35,6 +36,9 @@ class Executor:
             self._cold[step, repeat] = observation if repeat else self._explained(step, observation)
         return self._cold[step, repeat]
 
+    def program(self, trials: Sequence[Sequence[Step]], options: Options) -> Program:
+        return program_of(trials, options, lambda step: self.cold(Step.of(step.case)).outputs or [])
+
     def _explained(self, step: Step, observation: Observation) -> Observation:
         """A failure runs again under the options that make the target say what really went wrong."""
         if observation.failure not in (Status.ERROR, Status.CRASH) or not self.target.explaining_options:
@@ -47,8 +51,9 @@ class Executor:
         return replace(observation, ending=again.ending, message=again.message)
 
     def _until_death(self, steps: Sequence[Step], options: Options) -> Iterator[Observation]:
+        program = self.program([steps], options)
         worker = self._workers.take_turn(self.target, self.toggle)
-        worker.begin("execute", program_of(steps, options))
+        worker.begin("execute", program)
         started = time.perf_counter()
         try:
             worker.receive(SET_UP_SECONDS)

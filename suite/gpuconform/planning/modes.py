@@ -64,11 +64,24 @@ def paired(given: Material) -> Iterator[Trial]:
                 yield Trial.of(Step((first, second)), Step((first, second)))
 
 
+def captured(given: Material) -> Iterator[Trial]:
+    """Inputs A, B and A, so that a replay which keeps or piles up anything shows."""
+    valid = [case for case in given.light if not case.must_reject]
+    for number, chunk in enumerate(chunks(valid)):
+        steps = tuple(step for case in chunk for step in under_capture(case))
+        yield Trial(f"{given.op} captured {number}", Mode.CAPTURED, steps)
+
+
+def under_capture(case: Case) -> list[Step]:
+    return [Step.of(case, draw, captured=True) for draw in (*range(case.draws), 0)]
+
+
 MODES: dict[Mode, Callable[[Material], Iterable[Trial]]] = {
     Mode.COLD: cold,
     Mode.WARM: warm,
     Mode.REORDERED: reordered,
     Mode.PAIRED: paired,
+    Mode.CAPTURED: captured,
 }
 
 

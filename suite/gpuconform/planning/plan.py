@@ -114,8 +114,8 @@ class Plan:
             for number, chunk in enumerate(modes.chunks(modes.shuffled(light, MIXED, seed or 0))):
                 yield modes.sampled(f"{MIXED} {number}", chunk)
         else:
-            for trials_of in modes.MODES.values():
-                yield from trials_of(modes.Material(batch.op, cases, light, seed, profile.twins))
+            for mode in self.targets[batch.target].modes:
+                yield from modes.MODES[mode](modes.Material(batch.op, cases, light, seed, profile.twins))
 
 
 def _is_small(case: Case) -> bool:

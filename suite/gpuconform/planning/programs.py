@@ -1,36 +1,76 @@
 """Turns steps into the program that a runtime is sent."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
+import numpy as np
 import onnx
 
 from gpuconform.core.configuration import Options
 from gpuconform.core.program import Drop, Instruction, Load, Program, Put, Read, Run
 from gpuconform.core.trial import Step
-from gpuconform_cases.case import Case, Feeds, ModelSource
+from gpuconform_cases.case import Array, Case, Feeds, ModelSource
+
+OutputsOf = Callable[[Step], Sequence[Array]]
+"""Gives the outputs of a step's plain run, whose shapes its buffers on the device take."""
+
+# The input whose buffer each output of a node may share, as a decoder's key-value cache does.
+_CACHES = {"GroupQueryAttention": {1: 3, 2: 4}}
+_SENTINEL = 0x5B
 
 
-def program_of(steps: Sequence[Step], options: Options) -> Program:
-    """Each step loads its model if need be, so those after a crash make a program of their own."""
+def program_of(trials: Sequence[Sequence[Step]], options: Options, outputs_of: OutputsOf) -> Program:
+    """One after another in one context. They share no model, and each stays loaded to the end."""
     loads: dict[str, Load] = {}
     instructions: list[Instruction] = []
-    for step in steps:
-        if step.slot not in loads:
-            under_test = frozenset(op for case in step.cases for op in case.under_test)
-            loads[step.slot] = Load(step.slot, source_of(step), under_test)
-        instructions += _instructions(step, loads[step.slot])
+    for number, steps in enumerate(trials):
+        for step in steps:
+            if (name := f"{number} {step.slot}" if number else step.slot) not in loads:
+                under_test = frozenset(op for case in step.cases for op in case.under_test)
+                loads[name] = Load(name, source_of(step), under_test, step.captured, step.captured)
+            instructions += _instructions(step, loads[name], outputs_of)
     return Program(options, (*instructions, *map(Drop, loads)))
 
 
-def _instructions(step: Step, load: Load) -> Iterator[Instruction]:
-    feeds = feeds_of(step)
-    inputs = {name: f"input {place}" for place, name in enumerate(feeds)}
+def _instructions(step: Step, load: Load, outputs_of: OutputsOf) -> Iterator[Instruction]:
+    feeds, owner = feeds_of(step), f"{load.model} " if load.resident else ""
+    inputs = {name: f"{owner}input {place}" for place, name in enumerate(feeds)}
     names = [_prefix(step, place) + name for place, case in enumerate(step.cases) for name in case.outputs]
-    outputs = {name: f"output {place}" for place, name in enumerate(names)}
+    outputs = {name: f"{owner}output {place}" for place, name in enumerate(names)}
     yield from (Put(inputs[name], values) for name, values in feeds.items())
+    if load.resident:
+        pasts = _pasts(step.case)
+        for name, like in zip(names, outputs_of(step.uncaptured), strict=True):
+            if pasts.get(name) in inputs:
+                outputs[name] = inputs[pasts[name]]
+            else:
+                yield Put(outputs[name], _sentinel(like))
     yield load
     yield Run(load.model, inputs, outputs)
     yield Read(tuple(outputs[name] for name in names), str(step))
+
+
+def can_be_captured(case: Case, outputs: Sequence[Array]) -> bool:
+    """A device holds no empty buffer and none of a type that numpy lacks, and a cache cannot grow there."""
+    feeds, shapes = case.feeds(0), {name: y.shape for name, y in zip(case.outputs, outputs, strict=True)}
+    return all(x.size and x.dtype.kind in "biuf" for x in (*feeds.values(), *outputs)) and all(
+        past in feeds and feeds[past].shape == shapes.get(present) for present, past in _pasts(case).items()
+    )
+
+
+def _pasts(case: Case) -> dict[str, str]:
+    """The past of each present, by name. Either is empty if it is left out."""
+    return {
+        "".join(node.output[present:][:1]): "".join(node.input[past:][:1])
+        for node in case.model().graph.node
+        for present, past in _CACHES.get(node.op_type, {}).items()
+    }
+
+
+def _sentinel(like: Array) -> Array:
+    """Values that no run should leave in place."""
+    if like.dtype.kind == "b":
+        return np.asarray(~like)
+    return np.full(like.nbytes, _SENTINEL, np.uint8).view(like.dtype).reshape(like.shape)
 
 
 def source_of(step: Step) -> ModelSource:

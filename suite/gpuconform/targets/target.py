@@ -9,6 +9,7 @@ from typing import ClassVar
 from gpuconform.core.configuration import Options, Precision, Toggle
 from gpuconform.core.evidence import Evidence
 from gpuconform.targets.mutant import Mutant
+from gpuconform.core.status import Mode
 from gpuconform_cases.case import Case
 
 
@@ -18,6 +19,8 @@ class Target(ABC):
     spellings: ClassVar[tuple[str, ...]]
     runtime: ClassVar[str]
     """`module:name` of its Runtime."""
+    modes: ClassVar[tuple[Mode, ...]] = (Mode.COLD, Mode.WARM, Mode.REORDERED, Mode.PAIRED)
+    """`captured` needs a Runtime that keeps tensors on the device."""
     shows_keys: ClassVar[bool] = True
     """Whether its Runtime reports the cache key of each shader, which the hunt needs."""
     least_percent_caught: ClassVar[int] = 100

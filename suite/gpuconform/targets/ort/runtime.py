@@ -12,18 +12,19 @@ import onnxruntime
 
 from gpuconform.core.configuration import Description, Options
 from gpuconform.core.errors import BadInput, one_line
-from gpuconform.core.observation import Observation, Shader
+from gpuconform.core.observation import Ending, Observation, Shader
 from gpuconform.core.program import Load, Run
 from gpuconform.system import adapter, worker
 from gpuconform.targets.ort import errors
 from gpuconform.targets.ort.build import DISTRIBUTION, Build
 from gpuconform.targets.ort.options import DISABLED_REWRITES, OPTIMIZATION, OPTIMIZATION_LEVELS, SAVE_AS
-from gpuconform.targets.runtime import Op, Placement, Runtime
+from gpuconform.targets.runtime import Op, Placement, Runtime, Stopped
 from gpuconform_cases.case import Array
 from gpuconform_webgpu import driver
 
 PROVIDER = "WebGpuExecutionProvider"
 
+_CAPTURE = "graph capture for this model"
 _VERBOSE, _INFO, _FATAL = 0, 1, 4
 _DUMPED = re.compile(
     r'=== WebGPU Shader code \[([^\n]*?), Key="(.*?)"\] Start ===\n(.*?)\n=== WebGPU Shader', re.S
@@ -58,6 +59,7 @@ class OrtRuntime(Runtime):
         self._bindings: dict[str, tuple[Run | None, Any]] = {}
         """Of each resident model, with the run that it was made for."""
         self._on_device: dict[str, Any] = {}
+        self._changed: set[str] = set()
         self._compiled: dict[str, Shader] = {}
 
     def _find_devices(self) -> list[Any]:
@@ -82,6 +84,7 @@ class OrtRuntime(Runtime):
         for model in list(self._sessions):
             self.drop(model)
         self._compiled.clear()
+        self._changed.clear()
         self._options = dict(options)
 
     def load(self, load: Load) -> Placement:
@@ -91,6 +94,8 @@ class OrtRuntime(Runtime):
             options.graph_optimization_level = getattr(
                 onnxruntime.GraphOptimizationLevel, OPTIMIZATION_LEVELS[level]
             )
+        if load.captured:
+            provider_options["enableGraphCapture"], options.enable_mem_pattern = "1", False
         options.intra_op_num_threads = 1
         # At this level the provider logs the key of every dispatch, cache hits included.
         options.log_severity_level = _INFO if self._watched else _FATAL
@@ -115,9 +120,11 @@ class OrtRuntime(Runtime):
         )
 
     def put(self, buffer: str, values: Array) -> None:
-        super().put(buffer, values)
         if buffer in self._on_device:
+            if values.tobytes() != self.buffers[buffer].tobytes():
+                self._changed.add(buffer)
             self._on_device[buffer].update_inplace(values)
+        super().put(buffer, values)
 
     def run(self, run: Run) -> None:
         session = self._sessions[run.model]
@@ -129,6 +136,8 @@ class OrtRuntime(Runtime):
 
     def _bound(self, run: Run) -> Any:
         bound_for, binding = self._bindings[run.model]
+        if self._changed:
+            self._check_host_inputs(run)
         if bound_for != run:
             for name, buffer in run.inputs.items():
                 binding.bind_ortvalue_input(name, self._resident(buffer, run.model))
@@ -136,6 +145,14 @@ class OrtRuntime(Runtime):
                 binding.bind_ortvalue_output(name, self._resident(buffer, run.model))
             self._bindings[run.model] = run, binding
         return binding
+
+    def _check_host_inputs(self, run: Run) -> None:
+        """What a kernel reads on the host, such as a shape, is copied once when it is bound."""
+        session = self._sessions[run.model]
+        for value, memory in zip(session.get_inputs(), session.get_input_memory_infos(), strict=True):
+            if memory is not None and memory.name == "Cpu" and run.inputs[value.name] in self._changed:
+                message = f"its input {value.name!r} is read on the host, and so cannot change"
+                raise Stopped(Ending.UNSUPPORTED, message, lacks=_CAPTURE)
 
     def _resident(self, buffer: str, model: str) -> Any:
         if buffer not in self._on_device:
@@ -179,4 +196,7 @@ class OrtRuntime(Runtime):
         return {key: Shader(kernel, key, source) for kernel, key, source in _DUMPED.findall(log)}
 
     def failure(self, error: Exception) -> Observation:
-        return errors.failure(error)
+        failed = errors.failure(error)
+        if failed.ending is not Ending.ERROR and re.search("graph capture", failed.message, re.I):
+            return Observation(Ending.UNSUPPORTED, failed.message, lacks=_CAPTURE)
+        return failed

@@ -8,6 +8,7 @@ from gpuconform.core.configuration import Options, Precision, Toggle
 from gpuconform.core.errors import one_of
 from gpuconform.core.evidence import Evidence
 from gpuconform.core.settings import FEATURE_LISTS
+from gpuconform.core.status import Mode
 from gpuconform.targets import toggles
 from gpuconform.targets.mutant import Mutant
 from gpuconform.targets.ort import build, mutants
@@ -56,6 +57,7 @@ class Ort(Target):
     kind = "ort"
     spellings: ClassVar[tuple[str, ...]] = ("ort", "ort@VERSION", "ort@PATH")
     runtime = "gpuconform.targets.ort.runtime:OrtRuntime"
+    modes = tuple(Mode)
     # The provider's teardown idles for about three times as long as a cold case works.
     workers_in_turn = 4
     explaining_options = {"validationMode": "full"}  # noqa: RUF012

@@ -7,6 +7,7 @@ from pathlib import Path
 from gpuconform.core.configuration import Options, Precision, Toggle, every_case
 from gpuconform.core.errors import BadInput, one_of
 from gpuconform.core.settings import FEATURE_LISTS
+from gpuconform.core.status import Mode
 from gpuconform.targets import toggles
 from gpuconform.targets.mutant import Mutant
 from gpuconform.targets.target import Target
@@ -48,6 +49,7 @@ class Reference(Target):
     spellings = ("reference",)
     runtime = "gpuconform.targets.reference.runtime:ReferenceRuntime"
     least_percent_caught = 95
+    modes = tuple(Mode)
 
     @classmethod
     def diagnosis(cls) -> list[str]:
