@@ -7,6 +7,8 @@ import onnx
 from gpuconform_cases.values import Shape
 
 FLOATS = ["f32", "f16"]
+FLOAT_PAIRS = [("f32", "f32"), ("f16", "f16"), ("f16", "f32"), ("f32", "f16")]
+"""For an op whose schema gives its data and its parameters a type each."""
 FLAGS = [False, True]
 
 SUMS = ["normal", "integers", "carry", "large", "offset", "zeros"]

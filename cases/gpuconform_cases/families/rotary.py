@@ -1,4 +1,4 @@
-"""RotaryEmbedding, standard and contrib."""
+"""RotaryEmbedding, standard and contrib, and its form for positions along three axes."""
 
 import numpy as np
 
@@ -90,4 +90,71 @@ def _contrib(
     heads = x if x.ndim == 4 else split_heads(x, num_heads or x.shape[2] // (2 * cos.shape[1]))
     at = ids if ids.ndim == 2 else ids + np.arange(heads.shape[2])[None]
     y = rotate(heads, cos[at], sin[at], interleaved)
+    return y if x.ndim == 4 else merge_heads(y)
+
+
+@family(
+    "MRotaryEmbedding",
+    bases=[{"rank": 3, "layout": 1, "shape": (2, 4, 9, 64), "dtype": "f16"}],
+    dtype=sweeps.FLOATS,
+    shape=_SHAPES,
+    rank=[4, 3],
+    interleaved=[None, 1],
+    rotated=[None, 2, 6],
+    layout=[None, 1],
+    shares=[(1, 1), (0, 0), (0, 3), (2, 0)],
+    hints={"none": {}, "scale": {"scale": 0.5}, "packed": {"is_packed_batching": 1}},
+)
+def three_axes(
+    g: Graph,
+    dtype: str,
+    shape: Shape,
+    rank: int,
+    interleaved: int | None,
+    rotated: int | None,
+    layout: int | None,
+    shares: Shape,
+    hints: dict[str, float],
+) -> Value:
+    """`shares` are the quarters of the frequencies that follow the height and the width."""
+    batch, heads, steps, width = shape
+    g.assume((rotated or 0) <= width)
+    pairs = (rotated or width) // 2
+    spatial = [pairs * share // 4 for share in shares]
+    return g.node(
+        MS + g.op,
+        _input(g, dtype, shape, rank),
+        g.input("i64", (3, batch, steps), uniform(0, _POSITIONS - 1)),
+        *(g.input(dtype, (_POSITIONS, pairs), uniform(-1, 1)) for _ in "cs"),
+        mrope_section=[pairs - sum(spatial), *spatial],
+        mrope_layout=layout,
+        interleaved=interleaved,
+        rotary_embedding_dim=rotated,
+        num_heads=heads if rotated or rank == 3 else None,
+        **hints,
+    )
+
+
+@defines(MS + "MRotaryEmbedding")
+def _three_axes(
+    x: Array,
+    ids: Array,
+    cos: Array,
+    sin: Array,
+    *,
+    mrope_section: list[int],
+    mrope_layout: int = 0,
+    interleaved: int = 0,
+    num_heads: int = 0,
+    scale: float = 1.0,
+    **_: int,
+) -> Array:
+    pairs = np.arange(cos.shape[1])
+    if mrope_layout:
+        axis = np.where(pairs // 3 < np.array(mrope_section)[pairs % 3], pairs % 3, 0)
+    else:
+        axis = np.repeat(range(3), mrope_section)
+    at = np.moveaxis(ids[axis], 0, -1)
+    heads = x if x.ndim == 4 else split_heads(x, num_heads)
+    y = rotate(heads, scale * cos[at, pairs], scale * sin[at, pairs], interleaved)
     return y if x.ndim == 4 else merge_heads(y)
