@@ -6,6 +6,7 @@ from gpuconform_cases import sweeps
 from gpuconform_cases.case import Array
 from gpuconform_cases.definitions import defines
 from gpuconform_cases.families.attention_math import merge_heads, split_heads
+from gpuconform_cases.families.gate_math import sigmoid
 from gpuconform_cases.family import family
 from gpuconform_cases.graph import MS, Graph, Value
 from gpuconform_cases.values import Shape, uniform
@@ -67,6 +68,14 @@ def recurrence(
     )
 
 
+@family("LinearAttention", steps=[3, 1], opset=[27], values=["normal"], const=[False])
+def wide_state(g: Graph, steps: int) -> Value:
+    """The standard op lets an f16 layer keep its state in f32."""
+    qkv = [g.input("f16", (1, steps, 8), uniform(-0.5, 0.5)) for _ in "qkv"]
+    past = g.input("f32", (1, 2, 4, 4))
+    return g.nodes(g.op, 2, *qkv, past, q_num_heads=2, kv_num_heads=2, update_rule="linear")[0]
+
+
 @family(
     "CausalConvWithState",
     bases=[{"length": 1, "activation": "silu", "channels_last": 1}],
@@ -115,6 +124,28 @@ def causal(
     )
 
 
+@family(
+    "CausalConvWithState",
+    option={
+        "none": {},
+        "state_first": {"state_channels_last": 0},
+        "long_state": {"state_length": 5},
+        "some_channels": {"input_channels": 3, "input_channel_offset": 2},
+        "updates": {"state_update_capacity": 2},
+        "one_axis": {"ndim": 1},
+    },
+    values=["normal"],
+    const=[False],
+)
+def extended(g: Graph, option: dict[str, int]) -> list[Value]:
+    """Options that the schema asks only of CUDA. Another provider may decline them, but not ignore them."""
+    channels, kept = option.get("input_channels", 6), option.get("state_length", 3)
+    state = (2, kept, channels) if option.get("state_channels_last", 1) else (2, channels, kept)
+    x, weight, past = (g.input("f32", shape) for shape in ((2, 4, 6), (channels, 1, 4), state))
+    outputs = 3 if "state_update_capacity" in option else 2
+    return g.nodes(MS + g.op, outputs, x, weight, None, past, channels_last=1, **option)
+
+
 def _handed_on(states: list[Array], window: int) -> Array:
     return np.stack(([np.zeros_like(states[0])] * window + states)[-window:]) if window else states[-1]
 
@@ -154,7 +185,7 @@ def _linear_attention(
 
 
 @defines(MS + "CausalConvWithState")
-def _causal_conv(
+def causal_conv(
     x: Array,
     weight: Array,
     bias: Array | None = None,
@@ -164,13 +195,26 @@ def _causal_conv(
     channels_last: int = 0,
     dilation: int = 1,
     state_window: int = 0,
+    state_channels_last: int = -1,
+    state_length: int = 0,
+    input_channel_offset: int = 0,
+    state_update_capacity: int = 0,
+    **_: int,
 ) -> list[Array]:
-    def turned(array: Array) -> Array:
-        return array.swapaxes(-1, -2) if channels_last else array
+    def turned(array: Array, last: int) -> Array:
+        return array.swapaxes(-1, -2) if last else array
 
-    x, reach = turned(x), (weight.shape[2] - 1) * dilation
-    history = np.zeros((*x.shape[:2], reach)) if past is None else turned(past[-1] if state_window else past)
-    windows = np.lib.stride_tricks.sliding_window_view(np.concatenate([history, x], 2), reach + 1, axis=2)
-    y = (windows[..., ::dilation] * weight).sum(-1) + (0 if bias is None else bias[:, None])
-    y = y if activation == "none" else y * np.exp(-np.logaddexp(0, -y))
-    return [turned(y), turned(_handed_on(list(np.moveaxis(windows[..., 1:], 2, 0)), state_window))]
+    x, reach = turned(x, channels_last), (weight.shape[2] - 1) * dilation
+    x, kept = x[:, input_channel_offset : input_channel_offset + len(weight)], state_length or reach
+    state_last = channels_last if state_channels_last < 0 else state_channels_last
+    history = (
+        np.zeros((*x.shape[:2], kept))
+        if past is None
+        else turned(past[-1] if state_window else past, state_last)
+    )
+    windows = np.lib.stride_tricks.sliding_window_view(np.concatenate([history, x], 2), kept + 1, axis=2)
+    y = (windows[..., kept - reach :: dilation] * weight).sum(-1) + (0 if bias is None else bias[:, None])
+    y = y if activation == "none" else y * sigmoid(y)
+    present = _handed_on(list(np.moveaxis(windows[..., 1:], 2, 0)), state_window)
+    updates = np.pad(x, [(0, 0), (0, 0), (0, state_update_capacity)])[..., :state_update_capacity]
+    return [turned(y, channels_last), turned(present, state_last), updates.swapaxes(1, 2)]
