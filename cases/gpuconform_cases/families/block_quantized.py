@@ -28,7 +28,7 @@ def _rows(g: Graph, dtype: str, batch: Shape | None, m: int, k: int) -> Value:
 
 
 @defines(MS + "MatMulNBits")
-def _matmul_nbits(
+def matmul_nbits(
     a: Array,
     b: Array,
     scales: Array,
