@@ -1,7 +1,7 @@
 """What the attention families share: their inputs, and the numpy that defines the contrib ops."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,28 @@ class Steps(NamedTuple):
 def logit_factor(g: Graph, dtype: str, shape: Iterable[int], spread: float = 1.0) -> Value:
     """Queries and keys follow no value profile: the softmax of huge logits is ill-conditioned."""
     return g.input(dtype, shape, uniform(-spread, spread))
+
+
+class Logits(NamedTuple):
+    """Queries and keys whose scaled products lie around `level`, which each head's first channel supplies."""
+
+    spread: float = 1
+    level: float = 0
+
+    def queries(self, g: Graph, dtype: str, shape: Shape, width: int) -> Value:
+        return self._factor(g, dtype, shape, width, 1)
+
+    def keys(self, g: Graph, dtype: str, shape: Shape, width: int) -> Value:
+        return self._factor(g, dtype, shape, width, -1 if self.level < 0 else 1)
+
+    def _factor(self, g: Graph, dtype: str, shape: Shape, width: int, sign: int) -> Value:
+        def sample(rng: np.random.Generator, shape: Shape, dtype: np.dtype[Any]) -> Array:
+            drawn = np.asarray(uniform(-self.spread, self.spread)(rng, shape, dtype))
+            if self.level:
+                drawn[..., ::width] = sign * (abs(self.level) * width**0.5) ** 0.5
+            return drawn
+
+        return g.input(dtype, shape, sample)
 
 
 def attention_bias(g: Graph, dtype: str, spans: tuple[bool, bool] | None, shape: Shape) -> Value | None:
