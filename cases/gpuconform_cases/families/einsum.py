@@ -44,6 +44,21 @@ _EQUATIONS = {
     "bilinear": "li,kij,lj->lk",
     "nine": "i,i,i,i,i,i,i,i,i->i",
 }
+_OF_HIGH_RANK = {
+    "batched": "ijklm,ijkmn->ijkln",
+    "transpose": "ijklm->mkijl",
+    "sum-inner": "ijklm->ikm",
+    "sum-all": "ijklm->",
+    "diagonal": "ijkjl->lijk",
+    "elementwise": "ijklm,ijklm->ijklm",
+    "outer": "ijk,lm->ijklm",
+    "by-matrix": "ijklm,mn->ijkln",
+    "matrix-first": "ni,ijklm->njklm",
+    "three": "ijklm,jn,lo->inkom",
+    "rank6": "ijklmn,ijkno->ijklmo",
+    "rank7": "ijklmno->onmlkji",
+    "ellipsis": "...ijkl,...lm->...ijkm",
+}
 _WITH_ELLIPSIS = {
     "product": "...ij,...jk->...ik",
     "implicit": "...ij,...jk",
@@ -57,13 +72,13 @@ _WITH_ELLIPSIS = {
 
 
 def _einsum(g: Graph, dtype: str, equation: str, extents: Shape, hidden: tuple[Shape, ...] = ()) -> Value:
-    """`extents` are those of i, j, k, l and m, in either case, and `hidden` each operand's ellipsis."""
+    """`extents` are those of i, j, k and so on, in either case, and `hidden` each operand's ellipsis."""
     terms = equation.replace(" ", "").partition("->")[0].split(",")
     shapes = [
         [
             extent
             for label in re.findall(r"\.\.\.|\w", term)
-            for extent in (hidden[place] if label == "..." else [extents["ijklm".index(label.lower())]])
+            for extent in (hidden[place] if label == "..." else [extents["ijklmno".index(label.lower())]])
         ]
         for place, term in enumerate(terms)
     ]
@@ -89,9 +104,28 @@ def letters(g: Graph, dtype: str, equation: str, extents: Shape) -> Value:
 @family(
     "Einsum",
     dtype=sweeps.FLOATS,
+    equation=_OF_HIGH_RANK,
+    extents=[(2, 3, 2, 4, 3, 2, 2), (2, 2, 2, 2, 2, 2, 2), (1, 3, 1, 4, 8, 4, 1)],
+    values=["normal", "integers"],
+)
+def high_rank(g: Graph, dtype: str, equation: str, extents: Shape) -> Value:
+    return _einsum(g, dtype, equation, extents, ((2,), (2,)))
+
+
+@family(
+    "Einsum",
+    dtype=sweeps.FLOATS,
     equation=_WITH_ELLIPSIS,
     bases=[{"hidden": ((2, 3), (2, 3))}],
-    hidden=[((2,), (2,)), ((), ()), ((2, 3), (2, 3)), ((1,), (2,)), ((2,), (1,)), ((2, 1), (1, 3))],
+    hidden=[
+        ((2,), (2,)),
+        ((), ()),
+        ((2, 3), (2, 3)),
+        ((1,), (2,)),
+        ((2,), (1,)),
+        ((2, 1), (1, 3)),
+        ((2, 2, 3), (2, 2, 3)),
+    ],
 )
 def ellipsis(g: Graph, dtype: str, equation: str, hidden: tuple[Shape, Shape]) -> Value:
     return _einsum(g, dtype, equation, (3, 4, 5), hidden)
