@@ -24,6 +24,7 @@ from gpuconform_cases.values import Shape, choice, fixed, uniform
 
 _PROMPT, _DECODE, _LONG = Steps(3, 0), Steps(1, 5), Steps(33, 0)
 _STEPS = [_PROMPT, _DECODE, _LONG, *(Steps(*s) for s in [(1, 0), (2, 3), (4, 4), (13, 0), (65, 2), (1, 130)])]
+_STEPS += [Steps(31, 0), Steps(32, 0)]
 _WIDTHS = [(8, 8), (1, 1), (3, 3), (6, 6), (4, 4), (20, 20), (64, 64), (8, 4), (4, 7)]
 """Of a head's keys and of its values."""
 _SCALES = [None, 1.0, 0.125, -0.5]
@@ -66,6 +67,19 @@ def standard(
     heads = {"q_num_heads": 4, "kv_num_heads": groups} if rank == 3 else {}
     wanted = [True, bool(steps.past), bool(steps.past), "qk_matmul_output_mode" in option]
     return g.nodes("Attention", wanted, *qkv, given, *past, lengths, **heads, **option)
+
+
+@family(
+    "Attention",
+    types=[("f16", "f32"), ("f32", "f16"), ("f32", "i32")],
+    opset=[23],
+    values=["normal"],
+    const=[False],
+)
+def mask_type(g: Graph, types: tuple[str, str]) -> Value:
+    """An additive mask may have any numeric type."""
+    qkv = [logit_factor(g, types[0], (1, 2, 3, 8)) for _ in "qkv"]
+    return g.node("Attention", *qkv, logit_factor(g, types[1], (3, 3), 2))
 
 
 def _mask(g: Graph, kind: str, batch: int, queries: int, keys: int) -> Value | None:

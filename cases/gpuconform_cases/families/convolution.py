@@ -83,7 +83,7 @@ _ANY_RANK: dict[str, Options] = {
     "dtype": sweeps.FLOATS,
     "batch": [1, 2],
     "group": [1, 2],
-    "channels": [2, 1, 3, 4],
+    "channels": [2, 1, 3, 4, 6, 9],
     "filters": [2, 1, 3, 4],
     "bias": [True, False],
     "values": ["normal", "integers"],
@@ -97,8 +97,8 @@ _LINE: dict[str, Options] = {
 }
 _PLANE: dict[str, Options] = {
     "batch": [1, 3, 0],
-    "group": [1, 2, 4],
-    "channels": [4, 1, 2, 3, 5, 6, 7, 8, 33],
+    "group": [1, 2, 4, 3],
+    "channels": [4, 1, 2, 3, 5, 6, 7, 8, 33, 9, 10, 12, 15],
     "filters": [4, 1, 2, 3, 5, 6, 8, 36],
     "image": [(5, 6), (3, 3), (1, 7), (7, 1), (8, 8), (17, 19), (3, 2051)],
     "kernel": [(3, 3), (1, 1), (2, 2), (1, 3), (3, 1), (5, 6)],
@@ -155,6 +155,24 @@ _declare("ConvTranspose", "volume", [], **_VOLUME)
 def deep(g: Graph, dtype: str, shapes: tuple[Shape, Shape]) -> Value:
     """Long sums over as many filters as channels, as in the body of a network."""
     return g.node(g.op, *(g.input(dtype, shape) for shape in shapes), pads=[1] * 4)
+
+
+@family(
+    ["Conv", "ConvTranspose"],
+    bases=[{"rank": 3, "side": 5}],
+    rank=[2, 1, 3],
+    side=[0, 1, 2, 3, 4, 5],
+    kernel=[1, 2],
+    stride=[1, 2],
+    values=["normal"],
+    const=[False],
+)
+def one_pad(g: Graph, rank: int, side: int, kernel: int, stride: int) -> Value:
+    """Padding on a single side, which a test for the unpadded shortcuts can overlook."""
+    pads = [int(place == side % (2 * rank)) for place in range(2 * rank)]
+    x, weights = g.input("f32", (1, 4, *[3] * rank)), g.input("f32", (4, 4, *[kernel] * rank))
+    # With a bias, an output that is never written cannot pass for padding.
+    return g.node(g.op, x, weights, g.input("f32", [4]), pads=pads, strides=[stride] * rank)
 
 
 @family(

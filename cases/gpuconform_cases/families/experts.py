@@ -8,6 +8,7 @@ from numpy.random import Generator
 from gpuconform_cases import sweeps
 from gpuconform_cases.case import Array
 from gpuconform_cases.definitions import defines
+from gpuconform_cases.families.gate_math import sigmoid
 from gpuconform_cases.families.quantization import CODES, packed_length, unpack
 from gpuconform_cases.family import family
 from gpuconform_cases.graph import MS, Graph, Value
@@ -26,6 +27,7 @@ _ACTIVATIONS: dict[str, dict[str, Any]] = {
     "swiglu_limit": _SWIGLU | {"swiglu_limit": 0.5},
     "swiglu_halves": _SWIGLU | {"swiglu_fusion": 2},
     "swiglu_apart": _SWIGLU | {"swiglu_fusion": 0},
+    "swiglu_late_limit": _SWIGLU | {"swiglu_limit": 0.25, "swiglu_limit_after_activation": 1},
 }
 _SWEPT: dict[str, Any] = {
     "dtype": sweeps.FLOATS,
@@ -46,10 +48,6 @@ def _logits(rng: Generator, shape: Shape, dtype: np.dtype[Any]) -> Array:
     return np.asarray(rng.random(shape).argsort(-1) * 2 / shape[-1] + rng.uniform(-3, 3, (shape[0], 1)))
 
 
-def _sigmoid(x: Array) -> Array:
-    return np.asarray(0.5 + 0.5 * np.tanh(x / 2))
-
-
 @defines(MS + "MoE")
 def _moe(
     x: Array,
@@ -68,6 +66,7 @@ def _moe(
     activation_alpha: float = 1.0,
     activation_beta: float = 0.0,
     swiglu_limit: float = np.inf,
+    swiglu_limit_after_activation: int = 0,
     mixing: Array | None = None,
 ) -> Array:
     def layer(rows: Array, weights: Array, bias: Array | None) -> Array:
@@ -80,11 +79,12 @@ def _moe(
             gate, up = h, layer(rows, w3, b3)
         else:
             gate, up = (h[..., ::2], h[..., 1::2]) if swiglu_fusion == 1 else np.split(h, 2, -1)
-        gate, up = np.minimum(gate, swiglu_limit), np.clip(up, -swiglu_limit, swiglu_limit)
-        h = gate * _sigmoid(activation_alpha * gate) * (up + activation_beta)
+        before, after = (np.inf, swiglu_limit) if swiglu_limit_after_activation else (swiglu_limit, np.inf)
+        gate, up = np.minimum(gate, before), np.clip(up, -swiglu_limit, swiglu_limit)
+        h = np.minimum(gate * sigmoid(activation_alpha * gate), after) * (up + activation_beta)
     else:
-        tanh_gelu = _sigmoid(np.sqrt(8 / np.pi) * (h + 0.044715 * h**3))
-        h = h * {"relu": h > 0, "gelu": tanh_gelu, "silu": _sigmoid(h), "identity": 1}[activation_type]
+        tanh_gelu = sigmoid(np.sqrt(8 / np.pi) * (h + 0.044715 * h**3))
+        h = h * {"relu": h > 0, "gelu": tanh_gelu, "silu": sigmoid(h), "identity": 1}[activation_type]
     if mixing is None:
         mixing = np.exp(logits - logits.max(-1, keepdims=True))
         mixing /= mixing.sum(-1, keepdims=True)
@@ -102,6 +102,8 @@ def _qmoe(
     expert_weight_bits: int = 4,
     block_size: int = 0,
     weights_prepacked: int = 0,
+    accuracy_level: int = 0,
+    quant_type: str = "int",
     **attributes: Any,
 ) -> Array:
     inputs: list[Any] = [*given, *[None] * (13 - len(given))]
@@ -180,10 +182,13 @@ def invalid(g: Graph, flaw: tuple[int, int, int]) -> Value:
     **_SWEPT,
     hidden=[32, 8, 20, 48, 64, 128, 256],
     inter=[64, 4, 12, 16, 32, 96, 128],
-    bits={"4": (4, 4), "8": (8, 8), "2": (2, 2), "4then8": (4, 8)},
+    bits={"4": (4, 4), "8": (8, 8), "2": (2, 2), "4then8": (4, 8), "8then4": (8, 4)},
     block=[None, 16, 32, 64, 128],
     zero=sweeps.FLAGS,
     mixing=sweeps.FLAGS,
+    scale_type=[None, *sweeps.FLOATS],
+    spelling=["shared", "by_layer"],
+    level=[None, 4],
 )
 def quantized_mixture(
     g: Graph,
@@ -199,8 +204,19 @@ def quantized_mixture(
     block: int | None,
     zero: bool,
     mixing: bool,
+    scale_type: str | None,
+    spelling: str,
+    level: int | None,
 ) -> Value:
     k, experts = routing
+    g.assume(scale_type != dtype)
+    widths: dict[str, Any] = {
+        "expert_weight_bits": bits[0],
+        "fc2_expert_weight_bits": bits[1] if bits[1] != bits[0] else None,
+    }
+    if spelling == "by_layer":
+        widths = {f"fc{place + 1}_expert_weight_bits": bits[place % 2] for place in range(3)}
+        widths |= {"expert_weight_bits": 8 if bits[0] == 4 else 4, "quant_type": "int"}
     g.assume(not block or hidden % block == inter % block == 0)
     inputs = _routed(g, dtype, tokens, hidden, experts)
     zeros: list[Value | None] = [None] * 3
@@ -209,7 +225,7 @@ def quantized_mixture(
         per = (experts, n, depth // block) if block else (experts, n)
         step = 2 ** (1 - width) * depth**-0.5
         inputs.append(g.input("u8", (experts, n, packed_length(depth, width)), CODES))
-        inputs.append(g.input(dtype, per, uniform(step / 2, step)))
+        inputs.append(g.input(scale_type or dtype, per, uniform(step / 2, step)))
         inputs.append(g.input(dtype, (experts, n), uniform(-1, 1)) if bias else None)
         if zero:
             zeros[place] = g.input("u8", (*per[:-1], packed_length(per[-1], width)), CODES)
@@ -221,8 +237,8 @@ def quantized_mixture(
         g.input(dtype, (int(np.prod(tokens)), experts), uniform(0.1, 1)) if mixing else None,
         k=k,
         normalize_routing_weights=normalize,
-        expert_weight_bits=bits[0],
-        fc2_expert_weight_bits=bits[1] if bits[1] != bits[0] else None,
+        accuracy_level=level,
+        **widths,
         block_size=block,
         weights_prepacked=0,
         **activation,
