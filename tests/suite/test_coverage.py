@@ -13,6 +13,7 @@ from suite_helpers import dataset, run_in_process
 
 MS = "com.microsoft"
 
+_QUANTISED_CACHE = {"k_quant_type", "v_quant_type", "input k_scale", "input v_scale"}
 NEVER_VARIED = {
     # It concerns 8-bit floats, which WebGPU lacks.
     ("", "Cast"): {"saturate"},
@@ -23,26 +24,42 @@ NEVER_VARIED = {
         "past_present_share_buffer",
         "input past_sequence_length",
     },
+    # Shared buffers again. The type of qk cannot be inferred, and a case declares no output types.
     (MS, "MultiHeadAttention"): {"input past_sequence_length", "input cache_indirection", "output qk"},
-    # Every case asks for the present state, and the simplified norm has no mean.
-    (MS, "GroupQueryAttention"): {"output present_key", "output present_value"},
+    # The simplified norm has no mean.
     (MS, "SkipSimplifiedLayerNormalization"): {"output mean"},
-    # Layouts, formats and modes that have no case yet.
-    (MS, "CausalConvWithState"): {
-        *("input_channel_offset", "input_channels", "ndim", "state_channels_last", "state_length"),
-        *("state_update_capacity", "output state_update"),
+    # The schemas do not say what these compute, or name no second value.
+    (MS, "MoE"): {"use_sparse_mixer"},
+    (MS, "MatMulNBitsMlp"): {"activation"},
+    (MS, "PackedSparseAttentionIndexer"): {
+        *("indexshare_state_policy", "max_output_entries", "input indexshare_mode", "input merged_indices"),
+        *("input merged_counts", "input merged_status", "output indexshare_status", "output state_status"),
     },
+    # CUDA's layouts, status outputs and float formats.
     (MS, "MatMulNBits"): {"weight_prepacked"},
-    (MS, "MoE"): {"swiglu_limit_after_activation", "use_sparse_mixer"},
     (MS, "QMoE"): {
-        *("accuracy_level", "fc1_expert_weight_bits", "fc3_expert_weight_bits", "quant_type"),
-        *("swiglu_limit_after_activation", "use_sparse_mixer", "weights_prepacked"),
+        "use_sparse_mixer",
         *(
             f"input fc{n}_{name}"
             for n in (1, 2)
             for name in ("scales", "global_scale", "act_scale", "act_block_scale")
         ),
     },
+    (MS, "GatedAdd"): {"input gate_weight"},
+    (MS, "VarlenCausalConvWithState"): {
+        "delta_offset",
+        "group_size",
+        "input kernel_delta",
+        "input previous_mask",
+    },
+    # Quantised, latent and fixed-capacity caches, which the provider has no kernels for.
+    (MS, "PagedAttention"): _QUANTISED_CACHE | {"v_head_size", "input value_cache"},
+    (MS, "SparsePagedAttention"): _QUANTISED_CACHE,
+    (MS, "DynamicSparseAttention"): {
+        *("input key_scale", "input value_scale", "input committed_length"),
+        *("output_bf16", "output validation_status"),
+    },
+    (MS, "SparseAttentionIndexer"): {"input past_sequence_length"},
 }
 
 
@@ -88,14 +105,16 @@ def providers_ops():
         return workers.of(targets.resolve("ort"), Toggle()).call("kernels", timeout=120)
 
 
+def test_every_computing_op_of_the_provider_has_a_family(providers_ops):
+    covered = {family.op for family in catalogue.all_families().values()}
+    assert {name for _, name in providers_ops} - covered == {"MemcpyFromHost", "MemcpyToHost"}
+
+
 def test_every_attribute_and_optional_input_of_the_providers_ops_is_varied(providers_ops):
     names = {name for _, name in providers_ops}
     families = [family for family in catalogue.all_families().values() if family.op in names]
     gaps = unvaried(case for family in families for case in family.cases if case.elements < 50_000)
-    new = {
-        op: set(missing) - NEVER_VARIED.get(op, set()) for op, missing in gaps.items() if op in providers_ops
-    }
-    assert not any(new.values()), new
+    assert {op: set(missing) for op, missing in gaps.items() if op in providers_ops} == NEVER_VARIED
 
 
 def test_coverage_names_what_was_not_exercised(tmp_path):
