@@ -166,6 +166,8 @@ def _additive(mask: Tensor, keys: int) -> Tensor:
     """A mask as a bias. Keys beyond its end are hidden."""
     if mask.dtype is BOOL:
         mask = elementwise("select(-infinity(), 0.0, keep)", F32, keep=mask)
+    elif mask.dtype.numpy.kind != "f":
+        mask = cast(mask, F32)
     if not mask.rank or mask.shape[-1] >= keys:
         return mask
     return concatenate([mask, full((*mask.shape[:-1], keys - mask.shape[-1]), -float("inf"), mask.dtype)], -1)

@@ -28,9 +28,7 @@ def of(result: Result) -> Signature:
         return Signature(case.op, COLLISION, (result.clash[1].kernel,), _lines_that_differ(*result.clash))
     if result.alone and result.alone.status is result.status:
         return of(result.alone)
-    # A replay dispatches nothing that can be seen.
-    shaders = (result.alone.observation if result.step.captured and result.alone else seen).shaders
-    kernels = tuple(sorted({shader.kernel for shader in shaders}))
+    kernels = tuple(sorted({shader.kernel for shader in seen.shaders}))
     if result.status is Status.UNSUPPORTED:
         return Signature(case.op, result.status.value, detail=(support_key(case),))
     if seen.ending is Ending.RESULT:

@@ -109,6 +109,10 @@ _OPTIONS: dict[str, tuple[str, dict[str, object]]] = {
         "shipped_expectations",
         {"action": "store_false", "help": "ignore the shipped known faults"},
     ),
+    "--no-packing": (
+        "packing",
+        {"action": "store_false", "help": "give every trial a context of its own, which is slower"},
+    ),
     "--subgroup-size": (
         "subgroup_size",
         _one("4|8|16", "of the software driver", type=int, choices=(4, 8, 16)),

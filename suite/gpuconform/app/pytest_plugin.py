@@ -18,7 +18,7 @@ from gpuconform.core.errors import USER_ERRORS, one_line
 from gpuconform.core.tally import Tally
 from gpuconform.execution.workers import Workers
 from gpuconform.pipeline.job import Identity, Job
-from gpuconform.pipeline.ledger import Ledger, begin
+from gpuconform.pipeline.ledger import Ledger, begin, default_jobs
 from gpuconform.planning.plan import Plan
 from gpuconform.system.worker import die_with_parent
 
@@ -124,18 +124,12 @@ def pytest_cmdline_main(config: pytest.Config) -> None:
         option.tbstyle, option.reportchars = "no", "N" if option.reportchars == "fE" else option.reportchars
     if not hasattr(option, "numprocesses"):
         return
-    jobs = ledger.plan.settings.jobs or _default_jobs(ledger)
+    jobs = ledger.plan.settings.jobs or min(default_jobs(), len(ledger.identity.bundles))
     if option.numprocesses is None and jobs > 1 and not option.usepdb:
         option.numprocesses = jobs
     if option.numprocesses:
         option.dist, option.loadscopereorder = "loadgroup", False
         ledger.job.close()
-
-
-def _default_jobs(ledger: Ledger) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    # Each job holds several processes, so a large machine is not filled by default.
-    return max(1, min(cores, 12, len({batch.op for batch in ledger.batches})))
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -150,10 +144,12 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "batch" in metafunc.fixturenames:
-        plan = metafunc.config.stash[_PLAN]
-        # The largest ops go first, so that no job is left to finish one alone.
-        batches = sorted(plan.batches(), key=lambda batch: -len(plan.cases_of(batch.op)))
-        grouped = [pytest.param(b, id=str(b), marks=pytest.mark.xdist_group(b.op)) for b in batches]
+        plan, job = metafunc.config.stash[_PLAN], metafunc.config.stash.get(_JOB, None)
+        grouped = [
+            pytest.param(batch, id=str(batch), marks=pytest.mark.xdist_group(str(number)))
+            for number, bundle in enumerate(job.identity.bundles if job else [plan.batches()])
+            for batch in bundle
+        ]
         metafunc.parametrize("batch", grouped)
 
 

@@ -35,5 +35,6 @@ class Settings:
     shipped_expectations: bool = True
     subgroup_size: int | None = None
     step_timeout: float = 120.0
+    packing: bool = True
     hunt_only: bool = False
     """Collisions are the only findings."""

@@ -37,7 +37,7 @@ class Step:
             step.draw >= c.draws for c in cases
         ):
             raise BadInput(
-                f"step {text!r} may end only in ' #N', for a set of inputs it has, ' #dynamic' or ' #captured'"
+                f"step {text!r} may end only in ' #N' (a set of inputs it has), ' #dynamic' or ' #captured'"
             )
         if step.captured and (step.dynamic or len(cases) > 1):
             raise BadInput(f"step {text!r}: only one case with fixed extents can be captured")

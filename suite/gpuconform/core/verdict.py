@@ -65,8 +65,10 @@ class Result:
     verdict: Verdict
     alone: "Result | None" = None
     """The same case and inputs from a cold cache, if this is not that itself and had to be held to it."""
+    differs: bool = False
+    """From that."""
     clash: tuple[Shader, Shader] | None = None
-    """If it differs from that: a shader that it was handed, and the one due under the same key."""
+    """If it does: a shader that it was handed, and the one due under the same key."""
 
     @property
     def step(self) -> Step:

@@ -1,6 +1,7 @@
 """Gathers what the judge needs for each step of a trial: its observation, the truth, and cold runs."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from gpuconform.core.observation import Ending, Observation
@@ -21,6 +22,8 @@ class Examiner:
         self.executor, self._oracle = executor, oracle
         self.promised = executor.target.precision(executor.toggle.options)
         self._alone: dict[Step, Result] = {}
+        self._expected: list[Trial] = []
+        self._strays: list[list[Step]] = []
         self._deaths_reported: set[Case] = set()
 
     def truth(self, step: Step) -> Truth:
@@ -38,24 +41,63 @@ class Examiner:
                 results[-1] if results else self.alone(step.uncaptured),
             )
         if step not in self._alone:
-            seen = self.executor.cold(step)
-            self._alone[step] = Result(Trial.of(step), 0, step.case, *self._against_oracle(step, seen))
+            result = self._cold_result(step, self.executor.cold(step))
+            self._alone[step] = self._in_a_fresh_context(result) if _casts_doubt(result) else result
         return self._alone[step]
+
+    def expect(self, trials: Sequence[Trial]) -> None:
+        """Lets these share contexts. Which steps of a longer one can run is known only from cold results."""
+        self.executor.expect(trial.steps for trial in trials if trial.mode is Mode.COLD)
+        self._expected += [trial for trial in trials if trial.mode is not Mode.COLD]
 
     def results(self, trial: Trial) -> list[Result]:
         if trial.mode is Mode.COLD:
             self._deaths_reported |= trial.cases
             return [self.alone(*trial.steps)]
-        places = [n for n, step in enumerate(trial.steps) if self._can_run(step, trial)]
-        observed = dict(zip(places, self.executor.run([trial.steps[n] for n in places]), strict=True))
-        results = []
-        for index, step in enumerate(trial.steps):
-            for case in step.cases:
-                if index in observed:
-                    results.append(self._after_other_work(trial, index, case, observed[index]))
-                elif not step.captured and self._stands_in(cold := self.alone(Step.of(case))):
-                    results.append(replace(cold, trial=trial, index=index, alone=cold))
-        return results
+        expected, self._expected = self._expected, []
+        self.executor.expect([tuple(self._runnable(other).values()) for other in expected])
+        steps = self._runnable(trial)
+        packed = self.executor.packed(tuple(steps.values()))
+        judged = self._judged(trial, steps, packed.observed) if packed else []
+        if not packed or (packed.after and any(result.differs for result in judged)):
+            judged = self._judged(trial, steps, self.executor.run(list(steps.values())))
+        left_out = ((n, step) for n, step in enumerate(trial.steps) if n not in steps and not step.captured)
+        colds = ((n, self.alone(Step.of(case))) for n, step in left_out for case in step.cases)
+        stand_ins = [replace(c, trial=trial, index=n, alone=c) for n, c in colds if self._stands_in(c)]
+        return sorted(judged + stand_ins, key=lambda result: result.index)
+
+    def take_strays(self) -> Iterator[list[Result]]:
+        """Each case that failed among its neighbours in a context but not alone, after them once more."""
+        while self._strays:
+            *history, step = self._strays.pop()
+            trial = Trial(
+                f"{step} after its neighbours", Mode.REORDERED, (*history, step), against_cold=False
+            )
+            result = self._after_other_work(
+                trial, len(history), step.case, self.executor.run(trial.steps)[-1]
+            )
+            if result.status.fails:
+                yield [result]
+
+    def _cold_result(self, step: Step, seen: Observation) -> Result:
+        return Result(Trial.of(step), 0, step.case, *self._against_oracle(step, seen))
+
+    def _in_a_fresh_context(self, cold: Result) -> Result:
+        packed = self.executor.packed((cold.step,))
+        fresh = self._cold_result(cold.step, self.executor.fresh(cold.step))
+        if packed and cold.status.fails and not fresh.status.fails:
+            self._strays.append([*itertools.chain(*packed.after), cold.step])
+        return fresh
+
+    def _runnable(self, trial: Trial) -> dict[int, Step]:
+        return {n: step for n, step in enumerate(trial.steps) if self._can_run(step, trial)}
+
+    def _judged(self, trial: Trial, places: Iterable[int], observed: Sequence[Observation]) -> list[Result]:
+        return [
+            self._after_other_work(trial, index, case, seen)
+            for index, seen in zip(places, observed, strict=True)
+            for case in trial.steps[index].cases
+        ]
 
     def last_of(self, steps: Sequence[Step], case: Case) -> Result | None:
         """The result for `case` in the last of `steps`, run as a trial of their own."""
@@ -87,9 +129,7 @@ class Examiner:
             message = f"the op needs fixed extents: {seen.message}"
             seen = replace(seen, ending=Ending.UNSUPPORTED, message=message, lacks="symbolic extents")
         truth = self.truth(step) if is_error or not seen.failure else Truth()
-        answer = judge.Answer(seen, truth, step.case.must_reject)
-        verdict = judge.decide(judge.AGAINST_THE_ORACLE, answer)
-        return seen, verdict
+        return seen, judge.decide(judge.AGAINST_THE_ORACLE, judge.Answer(seen, truth, step.case.must_reject))
 
     def _after_other_work(self, trial: Trial, index: int, case: Case, seen: Observation) -> Result:
         whole = trial.steps[index]
@@ -105,12 +145,19 @@ class Examiner:
     def _held_to_cold(self, result: Result) -> Result:
         step = result.step.only(result.case).uncaptured
         alone = self.alone(step)
-        history = judge.History(result.verdict, alone.verdict, self._difference(result.observation, alone))
+        if difference := self._difference(result.observation, alone):
+            alone = self._alone[step] = self._in_a_fresh_context(alone)
+            difference = self._difference(result.observation, alone)
+        history = judge.History(result.verdict, alone.verdict, difference)
         if history.difference and history.is_right_when_cold:
-            history = replace(history, cold_variation=self._difference(self.executor.cold(step, 1), alone))
+            history = replace(history, cold_variation=self._difference(self.executor.fresh(step, 1), alone))
         clash = judge.clash(result.observation, alone.observation) if history.difference else None
         return replace(
-            result, verdict=judge.decide(judge.AFTER_OTHER_WORK, history), alone=alone, clash=clash
+            result,
+            verdict=judge.decide(judge.AFTER_OTHER_WORK, history),
+            alone=alone,
+            differs=bool(difference),
+            clash=clash,
         )
 
     def _difference(self, seen: Observation, alone: Result) -> str:
@@ -118,3 +165,9 @@ class Examiner:
         if has_outputs and alone.case.must_reject:
             return ""
         return judge.difference(seen, cold, self.truth(alone.step) if has_outputs else Truth())
+
+
+def _casts_doubt(cold: Result) -> bool:
+    """Whether what shared its context may have had a say. A model's own refusal is past doubt."""
+    is_refusal = cold.observation.ending in (Ending.REFUSAL, Ending.LIMIT)
+    return (cold.status.fails and not is_refusal) or bool(cold.verdict.flaws)

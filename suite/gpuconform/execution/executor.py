@@ -1,14 +1,16 @@
 """Runs steps on a target in one configuration. Nothing else sends a program to a worker."""
 
+import itertools
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from gpuconform.core.configuration import Options, Toggle
 from gpuconform.core.observation import Ending, Observation
 from gpuconform.core.program import Program
 from gpuconform.core.status import Status
 from gpuconform.core.trial import Step
+from gpuconform.execution.packing import Packer, Steps
 from gpuconform.execution.workers import SET_UP_SECONDS, Workers
 from gpuconform.planning.programs import program_of
 from gpuconform.system.worker import WorkerDied, WorkerHung
@@ -17,48 +19,92 @@ from gpuconform.targets.target import Target
 _HEAVY_PATIENCE = 5
 
 
+@dataclass(frozen=True)
+class Packed:
+    """A trial that ran in a shared context."""
+
+    observed: list[Observation]
+    after: Sequence[Steps]
+    """The trials that went before it there."""
+
+
 class Executor:
-    def __init__(self, workers: Workers, target: Target, toggle: Toggle) -> None:
+    def __init__(
+        self, workers: Workers, target: Target, toggle: Toggle, packer: Packer | None = None
+    ) -> None:
         self._workers, self.target, self.toggle = workers, target, toggle
-        self._cold: dict[tuple[Step, int], Observation] = {}
+        self._packer = packer or Packer({})
+        self._packed: dict[Steps, Packed] = {}
+        self._fresh: dict[tuple[Step, int], Observation] = {}
 
     def run(self, steps: Sequence[Step], more: Options | None = None) -> list[Observation]:
-        """From a cold cache. After a crash or a hang, the remaining steps go on from cold."""
+        """In a context of their own. After a crash or a hang, the remaining steps go on in a new one."""
         observed: list[Observation] = []
         while len(observed) < len(steps):
-            observed += self._until_death(steps[len(observed) :], {**self.toggle.options, **(more or {})})
+            observed += self._until_death([steps[len(observed) :]], {**self.toggle.options, **(more or {})})
         return observed
 
-    def cold(self, step: Step, repeat: int = 0) -> Observation:
-        """A step alone. Each `repeat` runs once, however often it is asked for."""
-        if (step, repeat) not in self._cold:
+    def fresh(self, step: Step, repeat: int = 0) -> Observation:
+        """A step in a context of its own. Each `repeat` runs once, however often it is asked for."""
+        if (step, repeat) not in self._fresh:
             [observation] = self.run([step])
-            self._cold[step, repeat] = observation if repeat else self._explained(step, observation)
-        return self._cold[step, repeat]
+            self._fresh[step, repeat] = observation if repeat else self._explained(step, observation)
+        return self._fresh[step, repeat]
+
+    def cold(self, step: Step) -> Observation:
+        """A step with only shaders that were compiled for it, in whichever context it has run."""
+        packed = None if (step, 0) in self._fresh else self.packed((step,))
+        return packed.observed[0] if packed else self.fresh(step)
+
+    def expect(self, trials: Iterable[Steps]) -> None:
+        """These will be asked for, and may share contexts."""
+        is_new = (t for t in trials if t not in self._packed and not (len(t) == 1 and (*t, 0) in self._fresh))
+        self._packer.add(t for t in is_new if not any(map(self._is_heavy, t)))
+
+    def packed(self, trial: Steps) -> Packed | None:
+        """None unless it was expected, and has come to its end in a shared context."""
+        if trial in self._packer:
+            self._run_together(self._packer.context_for(trial))
+        # Only cold results are asked for twice.
+        return self._packed.get(trial) if len(trial) == 1 else self._packed.pop(trial, None)
 
     def program(self, trials: Sequence[Sequence[Step]], options: Options) -> Program:
         return program_of(trials, options, lambda step: self.cold(Step.of(step.case)).outputs or [])
 
+    def _run_together(self, trials: list[Steps]) -> None:
+        events, ran = self._until_death(trials, self.toggle.options), []
+        for trial in trials:
+            observed = list(itertools.islice(events, len(trial)))
+            if observed[-1].killed_worker:
+                self._packer.leave_out(trial)
+                break
+            ran.append((trial, observed))
+        for trial, observed in self._packer.proved_cold(ran):
+            self._packed[trial] = Packed(observed, trials[: trials.index(trial)])
+
     def _explained(self, step: Step, observation: Observation) -> Observation:
         """A failure runs again under the options that make the target say what really went wrong."""
-        if observation.failure not in (Status.ERROR, Status.CRASH) or not self.target.explaining_options:
+        if observation.ending not in (Ending.ERROR, Ending.CRASH) or not self.target.explaining_options:
             return observation
         [again] = self.run([step], self.target.explaining_options)
         if again.failure is not Status.ERROR:
             return observation
         if observation.ending is Ending.CRASH:
             return replace(observation, explanation=again.message)
-        return replace(observation, ending=again.ending, message=again.message)
+        return replace(observation, message=again.message)
 
-    def _until_death(self, steps: Sequence[Step], options: Options) -> Iterator[Observation]:
-        program = self.program([steps], options)
+    def _is_heavy(self, step: Step) -> bool:
+        return any(map(self.target.is_heavy, step.cases))
+
+    def _until_death(self, trials: Sequence[Sequence[Step]], options: Options) -> Iterator[Observation]:
+        program = self.program(trials, options)
         worker = self._workers.take_turn(self.target, self.toggle)
         worker.begin("execute", program)
         started = time.perf_counter()
         try:
             worker.receive(SET_UP_SECONDS)
-            for step in steps:
-                patience = _HEAVY_PATIENCE if any(map(self.target.is_heavy, step.cases)) else 1
+            for step in itertools.chain(*trials):
+                patience = _HEAVY_PATIENCE if self._is_heavy(step) else 1
                 started = time.perf_counter()
                 yield (observation := worker.receive(patience * self._workers.step_timeout))
                 # A runtime may outlive a crash, of a tab or a device, but its models and cache do not.

@@ -1,6 +1,6 @@
 """What one process of a run holds while it works through batches."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from gpuconform.analysis import known, signatures
@@ -13,11 +13,13 @@ from gpuconform.core.trial import Step, Trial
 from gpuconform.core.verdict import Result
 from gpuconform.execution.examiner import Examiner
 from gpuconform.execution.executor import Executor
+from gpuconform.execution.packing import Packer
 from gpuconform.execution.workers import Workers
 from gpuconform.oracle.client import Oracle
 from gpuconform.planning.plan import Batch, Plan
 from gpuconform.store.files import Row, Store, origin_name
 from gpuconform.store.writer import ResultsWriter
+from gpuconform.system import cache
 from gpuconform.targets import registry
 from gpuconform_cases import catalogue
 from gpuconform_cases.errors import BadCase
@@ -30,6 +32,8 @@ class Identity:
     settings: Settings
     run_id: str
     found: Mapping[str, Description]
+    bundles: Sequence[Sequence[Batch]] = ()
+    """The batches of each run in one process, in order."""
 
     def origin(self, target: str) -> Row:
         shard = "/".join(map(str, self.settings.shard))
@@ -50,7 +54,9 @@ class Job:
         }
         self.known = {name: self._expectations(name) for name in plan.targets}
         self.on_results: Callable[[int], object] = lambda count: None
-        self._op = ""
+        self._bundle: Sequence[Batch] = ()
+        self._foreseen: set[tuple[str, str]] = set()
+        self._keys: dict[str, dict[str, frozenset[str]]] = {}
         self._examiners: dict[tuple[str, str], Examiner] = {}
 
     def _expectations(self, target: str) -> Expectations:
@@ -63,20 +69,53 @@ class Job:
         heeded, others = ([*own, *shipped], []) if settings.shipped_expectations else (own, shipped)
         return Expectations(heeded, others, target, self.identity.found[target])
 
-    def turn_to(self, op: str) -> None:
-        """Answers and cold results serve one op's batches, so memory follows the largest op."""
-        if op != self._op:
-            self._op = op
-            self.oracle.forget()
-            self._examiners.clear()
+    def turn_to(self, batch: Batch) -> None:
+        """Answers and cold results serve one bundle's batches, so memory follows the largest bundle."""
+        if batch not in self._bundle:
+            self._bundle = next((bundle for bundle in self.identity.bundles if batch in bundle), [batch])
+            self.forget()
+        if (configuration := (batch.target, batch.toggle)) not in self._foreseen and self._packs(
+            batch.target
+        ):
+            self._foreseen.add(configuration)
+            alike = (other for other in self._bundle if (other.target, other.toggle) == configuration)
+            self.examiner(*configuration).expect([trial for other in alike for trial in self.trials(other)])
+
+    def forget(self) -> None:
+        self._foreseen.clear()
+        self.oracle.forget()
+        self._examiners.clear()
+        self._remember_keys()
+
+    def trials(self, batch: Batch) -> list[Trial]:
+        return self.plan.trials(batch, sorted(self.witnesses(batch).values(), key=lambda trial: trial.id))
 
     def examiner(self, target: str, toggle: str = DEFAULT) -> Examiner:
         """A target outside the plan runs as it comes."""
         if (target, toggle) not in self._examiners:
             configuration = self.plan.toggles.get(target, {DEFAULT: Toggle()})[toggle]
-            executor = Executor(self._workers, registry.resolve(target), configuration)
+            packer = Packer(self._seen_keys(target)) if self._packs(target) else None
+            executor = Executor(self._workers, registry.resolve(target), configuration, packer)
             self._examiners[target, toggle] = Examiner(executor, self.oracle)
         return self._examiners[target, toggle]
+
+    def _packs(self, target: str) -> bool:
+        return self.plan.settings.packing and registry.resolve(target).packs
+
+    def _seen_keys(self, target: str) -> dict[str, frozenset[str]]:
+        if target not in self._keys:
+            self._keys[target] = cache.memo("keys").get(self._build(target)) or {}
+        return self._keys[target]
+
+    def _remember_keys(self) -> None:
+        """For the next run's packing. Another job's may be lost here, which only costs that run time."""
+        for target, keys in self._keys.items():
+            memo = cache.memo("keys")
+            memo.set(self._build(target), (memo.get(self._build(target)) or {}) | keys)
+
+    def _build(self, target: str) -> str:
+        found = self.identity.found[target]
+        return f"{self.plan.targets[target].kind} {found.version} {found.environment}"
 
     def witnesses(self, batch: Batch) -> dict[known.Fault, Trial]:
         """Also of faults that this version should not have, to guard against their return."""
@@ -126,6 +165,7 @@ class Job:
         return batch.toggle
 
     def close(self) -> None:
+        self._remember_keys()
         self.oracle.close()
         self._workers.close()
 

@@ -38,6 +38,12 @@ def new_run_id() -> str:
     return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(3)}"
 
 
+def default_jobs() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # Each job holds several processes, so a large machine is not filled by default.
+    return min(cores, 12)
+
+
 def begin(settings: Settings, source: Source | None = None, oracle: Oracle | None = None) -> "Ledger":
     """Checks everything that the user gave before it writes anything."""
     started_at, store = datetime.now(UTC), Store(settings.store)
@@ -52,10 +58,11 @@ def begin(settings: Settings, source: Source | None = None, oracle: Oracle | Non
             workers.start(target)
         batches = [] if settings.shard[0] == JOIN else plan.batches()
         found = {name: workers.ask(target, "describe") for name, target in plan.targets.items()}
-        job = Job(plan, Identity(settings, settings.run_id or new_run_id(), found), workers, oracle)
+        bundles = plan.bundles(batches, settings.jobs or default_jobs())
+        job = Job(plan, Identity(settings, settings.run_id or new_run_id(), found, bundles), workers, oracle)
         for name, description in found.items():
             _vet(job, name, description)
-        ledger = Ledger(job, store, batches, started_at)
+        ledger = Ledger(job, store, [batch for bundle in bundles for batch in bundle], started_at)
         ledger.unstarted = unstarted
         ledger.claim()
     except BaseException:

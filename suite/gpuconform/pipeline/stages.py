@@ -1,5 +1,6 @@
 """The stages that a batch passes through, in order: plan, execute, judge, analyse, store."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -8,7 +9,6 @@ from gpuconform.core.finding import Assessment, Finding
 from gpuconform.core.observation import Ending, Observation
 from gpuconform.core.status import Mode, Status
 from gpuconform.core.tally import Tally
-from gpuconform.core.trial import Trial
 from gpuconform.core.verdict import Result, Verdict
 from gpuconform.pipeline.job import Job
 from gpuconform.planning.plan import MIXED, Batch
@@ -21,14 +21,9 @@ _REFERENCE = "reference"
 
 
 def run_batch(job: Job, batch: Batch) -> Tally:
-    job.turn_to(batch.op)
+    job.turn_to(batch)
     assessed = assess_and_store(job, batch, planned_results(job, batch))
     return confirm_and_conclude(job, batch, suspects_among(job, (a.result for a in assessed)), assessed)
-
-
-def planned_results(job: Job, batch: Batch) -> Iterator[list[Result]]:
-    trials = job.plan.trials(batch, sorted(job.witnesses(batch).values(), key=lambda trial: trial.id))
-    return _execute_and_judge(job, batch, trials)
 
 
 def suspects_among(job: Job, results: Iterable[Result]) -> hunt.Suspects:
@@ -64,8 +59,9 @@ def conclude(job: Job, batch: Batch, assessed: Iterable[Assessment]) -> list[Row
     return [_finding_row(job, batch, finding) for finding in findings.group(assessed, run_last)]
 
 
-def _execute_and_judge(job: Job, batch: Batch, trials: Iterable[Trial]) -> Iterator[list[Result]]:
-    examiner = job.examiner(batch.target, batch.toggle)
+def planned_results(job: Job, batch: Batch) -> Iterator[list[Result]]:
+    """Executed and judged, trial by trial."""
+    examiner, trials = job.examiner(batch.target, batch.toggle), job.trials(batch)
     if lacking := sorted(examiner.executor.toggle.needs - job.identity.found[batch.target].capabilities):
         message = f"{batch.target} does not offer {', '.join(lacking)} here"
         not_run = (
@@ -73,7 +69,7 @@ def _execute_and_judge(job: Job, batch: Batch, trials: Iterable[Trial]) -> Itera
             Verdict(Status.UNSUPPORTED, message),
         )
         return ([Result(t, n, c, *not_run) for n, s in enumerate(t.steps) for c in s.cases] for t in trials)
-    return map(examiner.results, trials)
+    return itertools.chain(map(examiner.results, trials), examiner.take_strays())
 
 
 def _finding_row(job: Job, batch: Batch, finding: Finding) -> Row:

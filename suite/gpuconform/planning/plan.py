@@ -1,5 +1,6 @@
 """Plans a run. Trials are fixed by the profile and seed; the other options only select among them."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from gpuconform.core.selection import Selection
 from gpuconform.core.settings import Settings
 from gpuconform.core.trial import Step, Trial
 from gpuconform.planning import modes, profiles, sources, toggling
+from gpuconform.planning.bundles import bundles_of
 from gpuconform.targets import registry
 from gpuconform_cases.case import Case
 
@@ -71,6 +73,16 @@ class Plan:
         if not (mine := batches[index - 1 :: count]):
             raise BadInput("these options select no trial")
         return mine
+
+    def bundles(self, batches: Sequence[Batch], jobs: int) -> list[list[Batch]]:
+        """The largest go first. Where nothing is packed, each op is a bundle."""
+        by_op = defaultdict(list)
+        for batch in batches:
+            by_op[batch.op].append(batch)
+        sizes = {op: len(self.cases_of(op)) for op in by_op}
+        packs = self.settings.packing and any(target.packs for target in self.targets.values())
+        groups = bundles_of(sizes, jobs if packs else len(sizes))
+        return [[batch for op in ops for batch in by_op[op]] for ops in groups]
 
     @property
     def hunts(self) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from gpuconform.core.configuration import Description
 from gpuconform.core.errors import USER_ERRORS
-from gpuconform.core.observation import Ending, Observation
+from gpuconform.core.observation import Ending, Observation, Shader
 from gpuconform.core.program import Drop, Instruction, Load, Program, Put, Read, Run
 from gpuconform.targets.runtime import Op, Placement, Runtime, Stopped
 from gpuconform_cases.case import Array
@@ -19,6 +19,7 @@ class Interpreter:
     def __init__(self, runtime: str, *arguments: object) -> None:
         self.runtime: Runtime = pkgutil.resolve_name(runtime)(*arguments)
         self._placements: dict[str, Placement] = {}
+        self._recorded: dict[str, tuple[Shader, ...]] = {}
 
     def describe(self) -> Description:
         return self.runtime.describe()
@@ -29,6 +30,7 @@ class Interpreter:
     def execute(self, program: Program) -> Iterator[Observation | None]:
         """None once the cache is cold, and then an observation for each `Read`."""
         self._placements.clear()
+        self._recorded.clear()
         self.runtime.buffers.clear()
         self.runtime.reset(program.options)
         yield None
@@ -63,6 +65,9 @@ class Interpreter:
         if seen.ending is Ending.RESULT and (stale := [shader for shader in shaders if not shader.source]):
             message = f"the cache cannot be shown to have been cold: {stale[0].key!r} was not seen compiled"
             seen = Observation(Ending.UNSUPPORTED, message)
+        for model in (i.model for i in block if isinstance(i, Load) and i.captured):
+            # A replay runs the shaders that were recorded, though no runtime shows them again.
+            shaders = self._recorded[model] = shaders or self._recorded.get(model, ())
         placements = (self._placements.get(i.model, Placement()) for i in block if isinstance(i, Load))
         return replace(
             seen,

@@ -8,8 +8,8 @@ from typing import ClassVar
 
 from gpuconform.core.configuration import Options, Precision, Toggle
 from gpuconform.core.evidence import Evidence
-from gpuconform.targets.mutant import Mutant
 from gpuconform.core.status import Mode
+from gpuconform.targets.mutant import Mutant
 from gpuconform_cases.case import Case
 
 
@@ -25,6 +25,8 @@ class Target(ABC):
     """Whether its Runtime reports the cache key of each shader, which the hunt needs."""
     least_percent_caught: ClassVar[int] = 100
     """Of each class of its mutants."""
+    packs: ClassVar[bool] = False
+    """Whether a cold cache costs so much that trials with disjoint keys should share one."""
     workers_in_turn: ClassVar[int] = 1
     """More than one where dropping a cache is mostly an idle wait, which then overlaps the others' trials."""
     explaining_options: ClassVar[Options] = {}

@@ -50,7 +50,7 @@ class Trier:
 
     def _tried(self, mutant: Mutant, planted: Planted, workers: Workers) -> Fate:
         """The smaller profiles go first, so that the fate tells which is the least that will do."""
-        self._sound.turn_to(planted.op)
+        self._sound.forget()
         for profile in PROFILES[: PROFILES.index(self._sound.plan.settings.profile) + 1]:
             job, accepted = self._job(planted, profile, workers), list[Assessment]()
             if catch := self._first_catch(job, accepted):
@@ -85,7 +85,7 @@ class Trier:
 
     def _assessed_trials(self, job: Job) -> Iterator[tuple[Batch, list[Assessment]]]:
         for batch in job.plan.batches():
-            job.turn_to(batch.op)
+            job.turn_to(batch)
             assessor = job.assessor(batch)
             for results in filter(None, _results_of(job, batch)):
                 if self._stopped.is_set():

@@ -41,6 +41,7 @@ class Jsep(Target):
     kind = "jsep"
     spellings = ("jsep@VERSION", "jsep@PATH")
     runtime = "gpuconform.targets.browser.runtime:BrowserRuntime"
+    packs = True
     provider: ClassVar[release.Provider] = release.JSEP
     choices: ClassVar[dict[str, tuple[str, ...]]] = CHOICES
 

@@ -58,6 +58,7 @@ class Ort(Target):
     spellings: ClassVar[tuple[str, ...]] = ("ort", "ort@VERSION", "ort@PATH")
     runtime = "gpuconform.targets.ort.runtime:OrtRuntime"
     modes = tuple(Mode)
+    packs = True
     # The provider's teardown idles for about three times as long as a cold case works.
     workers_in_turn = 4
     explaining_options = {"validationMode": "full"}  # noqa: RUF012

@@ -10,12 +10,14 @@ from gpuconform.targets.mutant import Mutant
 from gpuconform.targets.ort import build
 from gpuconform.targets.ort.target import Ort
 from gpuconform.targets.runtime import Runtime
+from gpuconform.targets.target import Target
 
 
 class OrtWheel(Ort):
     kind = "ort-wheel"
     spellings = ("ort-wheel@VERSION",)
     runtime = f"{__name__}:start"
+    modes = Target.modes
 
     @classmethod
     def diagnosis(cls) -> list[str]:

@@ -1,0 +1,18 @@
+"""Shares the ops out into bundles. One process runs a bundle, and packs its ops' trials together."""
+
+import heapq
+from collections.abc import Mapping
+
+# Its cold results are held at once.
+_MOST_CASES = 1500
+
+
+def bundles_of(sizes: Mapping[str, int], jobs: int) -> list[list[str]]:
+    """Of about as many cases each, and enough of them that no job is left to finish one alone."""
+    for_balance = 1 if jobs == 1 else max(jobs, min(2 * jobs, 8))
+    count = min(len(sizes), max(for_balance, -(-sum(sizes.values()) // _MOST_CASES)))
+    bundles: list[tuple[int, list[str]]] = [(0, []) for _ in range(count)]
+    for op in sorted(sizes, key=lambda op: -sizes[op]):
+        size, ops = bundles[0]
+        heapq.heapreplace(bundles, (size + sizes[op], [*ops, op]))
+    return [ops for _, ops in sorted(bundles, reverse=True)]
