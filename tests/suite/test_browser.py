@@ -5,6 +5,7 @@ import functools
 import io
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -121,6 +122,19 @@ def test_the_software_driver_is_kept_from_the_browser(monkeypatch):
 def test_a_release_without_the_provider_is_refused(browser):
     with pytest.raises(BadInput, match="no bundle with WebGpuExecutionProvider"):
         registry.resolve("web@1.20.1").prepare()
+
+
+def test_a_local_build_runs_like_a_release(rig, tmp_path):
+    dist = tmp_path / "js/web/dist"
+    shutil.copytree(registry.resolve(JSEP).build.bundle.parent, dist, copy_function=os.symlink)
+    local = f"jsep@{tmp_path}"
+    assert (registry.resolve(local).build.version, rig(local).run([step(WHOLE)])[0].failure) == (
+        "1.20.1",
+        None,
+    )
+    registry.resolve(local).build.wasm.unlink()
+    with pytest.raises(BadInput, match="not beside it"):
+        release.find(str(dist), release.JSEP)
 
 
 def test_a_trial_keeps_its_cache_and_the_next_starts_cold(rig):

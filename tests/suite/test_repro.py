@@ -110,6 +110,14 @@ def test_the_models_of_a_contrib_op_pass_the_checker(tmp_path):
         onnx.checker.check_model(model, full_check=True)
 
 
+def test_a_fault_of_graph_capture_shows_only_while_the_script_captures(tmp_path):
+    steps = tuple(f"ScatterND/scatter_slices{draw} #captured" for draw in ("", " #1"))
+    script = reproduction(tmp_path, targets=("ort@0.5.0",), replay=steps) / "repro.py"
+    assert exit_status(script) == 1
+    script.write_text(script.read_text().replace("capture=True", "capture=False"))
+    assert exit_status(script) == 0
+
+
 def test_a_node_on_the_cpu_is_neither_a_pass_nor_a_fault(tmp_path):
     text = "g (float[2,2] x) => (float y) { r = Relu(x) y = Det(r) }"
     evidence = made_up(text, {"x": np.eye(2, dtype="f")}, [np.ones((), "f")])

@@ -84,7 +84,7 @@ class _Writer:
             model = f"parse_model({text})"
         else:
             model, self.reads_files = f"onnx.load(f'{{HERE}}/{path}')", True
-        capture = ", capture=True" if getattr(load, "captured", False) else ""
+        capture = ", capture=True" if load.captured else ""
         return f"{self._name(load.model)} = load({model}, {sorted(load.under_test)}{capture})"
 
     def _run(self, run: Run) -> list[str]:

@@ -1,0 +1,1 @@
+"""tinygrad as a target of gpuconform."""
