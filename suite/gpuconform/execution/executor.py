@@ -98,7 +98,9 @@ class Executor:
 
     def _until_death(self, trials: Sequence[Sequence[Step]], options: Options) -> Iterator[Observation]:
         program = self.program(trials, options)
-        worker = self._workers.take_turn(self.target, self.toggle)
+        captures = any(step.captured for step in itertools.chain(*trials))
+        stays_warm = captures and not self.target.cools_after_capture()
+        worker = self._workers.take_turn(self.target, self.toggle, is_its_last=stays_warm)
         worker.begin("execute", program)
         started = time.perf_counter()
         try:

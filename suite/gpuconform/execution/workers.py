@@ -18,6 +18,7 @@ class Workers:
     def __init__(self, step_timeout: float, *, in_turns: bool = True) -> None:
         self.step_timeout, self._in_turns = step_timeout, in_turns
         self._rotas: dict[tuple[object, ...], deque[Worker]] = {}
+        self._spent: dict[Worker, bool] = {}
 
     def start(self, target: Target) -> None:
         self._rota(target, Toggle())[0].start()
@@ -29,10 +30,14 @@ class Workers:
         except WorkerDied as death:
             raise BadInput(f"{target.name} did not start ({death}); see `gpuconform doctor`") from None
 
-    def take_turn(self, target: Target, toggle: Toggle) -> Worker:
+    def take_turn(self, target: Target, toggle: Toggle, *, is_its_last: bool = False) -> Worker:
+        """After its last turn, a worker starts anew."""
         rota = self._rota(target, toggle)
         rota.rotate(-1)
-        return rota[-1]
+        if self._spent.pop(worker := rota[-1], False):
+            worker.close()
+        self._spent[worker] = is_its_last
+        return worker
 
     def _rota(self, target: Target, toggle: Toggle) -> deque[Worker]:
         key = (target.name, *sorted(toggle.environment.items()))

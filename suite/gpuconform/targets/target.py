@@ -65,6 +65,10 @@ class Target(ABC):
     def mutants(self) -> Sequence[Mutant]:
         return []
 
+    def cools_after_capture(self) -> bool:
+        """Whether its Runtime can still drop its cache once it has kept tensors on the device."""
+        return True
+
     def is_heavy(self, case: Case) -> bool:
         """Whether it takes so long here that it should run only cold, and with more time."""
         return False

@@ -4,6 +4,8 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
+from packaging.version import Version
+
 from gpuconform.core.configuration import Options, Precision, Toggle
 from gpuconform.core.errors import one_of
 from gpuconform.core.evidence import Evidence
@@ -88,6 +90,10 @@ class Ort(Target):
 
     def precision(self, options: Options) -> Precision:
         return declared(options)
+
+    def cools_after_capture(self) -> bool:
+        """Plugin 0.4.0 keeps its context for good. So may a local build or a wheel."""
+        return self.kind == Ort.kind and Version(self.build.version or "0") >= Version("0.5.0")
 
     def reproduction(self, evidence: Evidence, title: str) -> Mapping[str, bytes]:
         own = script.files(evidence, self.explaining_options, is_release=self._is_release)
