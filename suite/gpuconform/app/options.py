@@ -87,7 +87,7 @@ _OPTIONS: dict[str, tuple[str, dict[str, object]]] = {
     "--baseline": ("baseline", _one("T", "run on this target too, and report only what differs from it")),
     "--op": ("ops", _many("NAME", "only this op type")),
     "--case": ("case", _one("ID", "only the trials that hold this case")),
-    "--profile": ("profile", _one("NAME", "quick (a fixed sample; the default), full, or exhaustive")),
+    "--profile": ("profile", _one("quick|full", "a fixed sample (the default), or the whole catalogue")),
     "--cases": (
         "cases_folder",
         _one("DIR", "your own case folders, in place of the catalogue", type=_absolute),

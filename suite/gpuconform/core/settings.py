@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 DEFAULT_STORE = "conformance-store"
-PROFILES = ("quick", "full", "exhaustive")
+PROFILES = ("quick", "full")
 FEATURE_LISTS = ("enableFeatures", "disableFeatures")
 JOIN = 0
 """In place of a shard's number, for the work that is left when all shards have finished."""

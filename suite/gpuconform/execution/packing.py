@@ -15,7 +15,7 @@ from gpuconform.core.trial import Step
 Steps = tuple[Step, ...]
 
 # Every model of a context stays loaded to its end.
-_MOST_STEPS = 400
+_MOST_STEPS = 150
 _MOST_ELEMENTS = 1 << 22
 
 

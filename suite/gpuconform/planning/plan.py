@@ -121,7 +121,7 @@ class Plan:
         if batch.toggle != DEFAULT:
             affected = list(filter(self.toggles[batch.target][batch.toggle].affects, light))
             if affected and batch.op != MIXED:
-                yield modes.sampled(batch.op, toggling.sample(affected, profile.toggled, batch.toggle, seed))
+                yield modes.sampled(batch.op, toggling.sample(affected, profile.toggled, batch.toggle))
         elif batch.op == MIXED:
             for number, chunk in enumerate(modes.chunks(modes.shuffled(light, MIXED, seed or 0))):
                 yield modes.sampled(f"{MIXED} {number}", chunk)

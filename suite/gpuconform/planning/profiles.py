@@ -29,16 +29,12 @@ class Profile:
 
 
 EVERYTHING = Profile(twins=None, toggled=None)
-PROFILES = {
-    "quick": Profile(twins=1, toggled=2),
-    "full": Profile(twins=None, toggled=16),
-    "exhaustive": EVERYTHING,
-}
+PROFILES = {"quick": Profile(twins=1, toggled=2), "full": Profile(twins=None, toggled=16)}
 
 
 def cases_of(op: str, profile: str, seed: int | None) -> list[Case]:
     families = catalogue.families_of(op)
-    declared = [case for family in families for case in family.cases] if profile != "quick" else []
+    declared = [case for family in families for case in family.cases] if profile == "full" else []
     cases = [*declared, *catalogue.node_tests_of(op)] if declared else _sample(op)
     return [*cases, *drawn(families, seed)]
 

@@ -24,12 +24,14 @@ def _decided_by(options: Options) -> set[str]:
     return {*features, *options} - {"enableFeatures", "disableFeatures"}
 
 
-def sample(affected: Sequence[Case], size: int | None, toggle: str, seed: int | None) -> list[Case]:
-    if size is None:
+def sample(affected: Sequence[Case], size: int | None, toggle: str) -> list[Case]:
+    """No seed has a say among the fixed cases, since expectations list those that fail one by one."""
+    fixed, drawn = ([case for case in affected if case.is_drawn is wanted] for wanted in (False, True))
+    if size is None or not fixed:
         return list(affected)
-    largest = max(affected, key=lambda case: case.elements)
-    bases = [case for case in affected if case.is_base][: size // 2]
-    ranked = dict.fromkeys([largest, *bases, *shuffled(affected, toggle, seed or 0)])
+    largest = max(fixed, key=lambda case: case.elements)
+    bases = [case for case in fixed if case.is_base][: size // 2]
+    ranked = dict.fromkeys([largest, *bases, *shuffled(fixed, toggle, 0)])
     # Families reach different kernels, and only their larger cases meet a lowered limit.
-    by_family = {case.family: case for case in sorted(affected, key=lambda case: case.elements)}
-    return list(dict.fromkeys([*list(ranked)[:size], *by_family.values()]))
+    by_family = {case.family: case for case in sorted(fixed, key=lambda case: case.elements)}
+    return list(dict.fromkeys([*list(ranked)[:size], *by_family.values(), *drawn[:size]]))

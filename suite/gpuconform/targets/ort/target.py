@@ -61,8 +61,8 @@ class Ort(Target):
     runtime = "gpuconform.targets.ort.runtime:OrtRuntime"
     modes = tuple(Mode)
     packs = True
-    # The provider's teardown idles for about three times as long as a cold case works.
-    workers_in_turn = 4
+    # The provider's teardown is an idle wait of about 100 ms.
+    workers_in_turn = 2
     explaining_options = {"validationMode": "full"}  # noqa: RUF012
 
     @functools.cached_property
