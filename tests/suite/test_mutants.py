@@ -36,9 +36,9 @@ def test_no_reason_outlives_its_mutant():
 
 def test_each_edit_fits_the_provider():
     edits = registry.resolve("ort@0.5.0").mutants()
-    library, ops = edits[0].library.read_bytes(), catalogue.ops()
+    library = edits[0].library.read_bytes()
     assert [e.name for e in edits if e.old.encode() not in library or len(e.new) > len(e.old)] == []
-    assert [e.name for e in edits if e.op not in ops] == []
+    assert [e.name for e in edits if catalogue.find(e.witness).is_drawn] == []
     assert len(edits) >= 40
     assert len({re.split(r"[-.]", edit.name)[1] for edit in edits}) >= 25
 
@@ -82,7 +82,10 @@ def test_a_regression_in_the_provider_is_caught_and_a_harmless_edit_is_not(tmp_p
         "same": (old, "index+=i32(dim_value);"),
         "stale": ("long gone", ""),
     }
-    planted = [ort_mutants.EditedLibrary(name, "index", library, "ScatterND", *edits[name]) for name in edits]
+    planted = [
+        ort_mutants.EditedLibrary(name, "index", library, "ScatterND/scatter_slices", *edits[name])
+        for name in edits
+    ]
     monkeypatch.setattr(ort_mutants, "of", lambda _: planted)
     status, rows = scored(tmp_path, "--target", "ort")
     assert status == 1

@@ -18,7 +18,10 @@ _OUTCOMES = {True: "caught", False: "survived", None: "harmless"}
 def show(reader: Reader) -> None:
     if not (every := queries.mutants(reader)):
         raise controls.NothingYet("This store has no mutation scores yet.", "mutants")
-    names = {row["run_id"]: " · ".join(filter(None, [row["run_id"], row["target"]])) for row in every}
+    names = {
+        row["run_id"]: " · ".join(filter(None, [row["run_id"], row["target"], row["profile"]]))
+        for row in every
+    }
     runs = list(names)
     # A run of the suite comes along from other pages.
     is_of_suite = st.query_params.get("run") in reader.runs.keys() - runs
@@ -44,7 +47,6 @@ def show(reader: Reader) -> None:
                 outcome.capitalize(): list(map(_outcome, rows)).count(outcome) for outcome in sorted(unscored)
             },
             "Caught by the suite": _score(rows, "caught"),
-            "By the quick profile": _score([row | {"quick": _is_quick(row)} for row in rows], "quick"),
             "By ONNX's node tests": _score(rows, "caught_by_node_tests"),
         }
         for name, rows in sorted(classes.items())
@@ -55,10 +57,6 @@ def show(reader: Reader) -> None:
 
 def _outcome(row: Row) -> str:
     return row["outcome"] or _OUTCOMES[row["caught"]]
-
-
-def _is_quick(row: Row) -> bool | None:
-    return None if row["caught"] is None or not row["outcome"] else row["profile"] == "quick"
 
 
 def _score(rows: list[Row], column: str) -> str:
@@ -74,7 +72,7 @@ def _row(row: Row) -> Row:
         "Outcome": f"{SIGNS[_TONES[row['caught']]]} {_outcome(row)}",
         "Mutant": row["mutant"],
         "Class": row["fault_class"],
-        "Caught by": ", ".join(filter(None, [row["profile"], row["caught_by"]])),
+        "Caught by": row["caught_by"],
         "Case": row["case_id"],
         "Node tests": {True: "caught", False: "missed", None: ""}[row["caught_by_node_tests"]],
         "Explanation": row["explanation"],

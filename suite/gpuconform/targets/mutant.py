@@ -18,6 +18,8 @@ class Planted:
     target: str
     op: str
     options: Options = field(default_factory=dict)
+    witness: str = ""
+    """A case whose output the fault changes. If the run holds it, it goes first, which only saves time."""
 
 
 @dataclass(frozen=True)

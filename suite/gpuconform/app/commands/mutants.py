@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         dest="gpuconform_profile",
         default="full",
         metavar="NAME",
-        help="the largest to try, after each smaller one (default: %(default)s)",
+        help="of each mutant's run: quick, full (the default), or exhaustive",
     )
     add_options(add, "--store", "-j")
 

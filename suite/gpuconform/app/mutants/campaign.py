@@ -42,7 +42,12 @@ def select(target: Target, patterns: Sequence[str]) -> list[Mutant]:
 def run(target: Target, mutants: Sequence[Mutant], settings: Settings) -> list[Fate]:
     """An interrupted run stores the mutants that it finished."""
     run_id, store, fates = new_run_id(), Store(settings.store), []
-    origin = {"run_id": run_id, "target": target.name, "started_at": datetime.now(UTC)}
+    origin = {
+        "run_id": run_id,
+        "target": target.name,
+        "profile": settings.profile,
+        "started_at": datetime.now(UTC),
+    }
     store.create()
     triers: dict[int, Trier] = {}
     stopped = threading.Event()

@@ -22,7 +22,6 @@ class Outcome(StrEnum):
 class Catch:
     """A run's first unexpected result."""
 
-    profile: str
     mode: str
     """With its toggle, if it has one."""
     case_id: str
@@ -41,7 +40,7 @@ class Fate:
 
     @property
     def row(self) -> Row:
-        is_scored, catch = self.outcome.is_scored, self.catch or Catch("", "", "", "")
+        is_scored, catch = self.outcome.is_scored, self.catch or Catch("", "", "")
         return {
             "mutant": self.mutant.name,
             "fault_class": self.mutant.fault_class,
@@ -49,7 +48,6 @@ class Fate:
             "outcome": self.outcome.value,
             "caught": self.outcome is Outcome.CAUGHT if is_scored else None,
             "caught_by": catch.mode,
-            "profile": catch.profile,
             "case_id": catch.case_id,
             "status": catch.status,
             "caught_by_node_tests": self.caught_by_node_tests if is_scored else None,

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from gpuconform.app.mutants.fate import Fate, Outcome
 from gpuconform.core.status import Status
 
-_COLUMNS = ("class", "mutants", "not run", "equivalent", "caught", "by quick", "by node tests")
+_COLUMNS = ("class", "mutants", "not run", "equivalent", "caught", "by node tests")
 _WRONG_OUTPUT = (Status.MISMATCH, Status.STATE_DEPENDENT, Status.FLAKY)
 
 
@@ -32,7 +32,6 @@ def lines(fates: Sequence[Fate]) -> Iterator[str]:
             outcomes[Outcome.NOT_RUN],
             outcomes[Outcome.EQUIVALENT],
             _share([fate.catch is not None for fate in scored]),
-            _share([fate.catch is not None and fate.catch.profile == "quick" for fate in scored]),
             _share([fate.caught_by_node_tests for fate in scored]),
         )
     catches = [fate.catch for fate in fates if fate.catch]
@@ -43,7 +42,7 @@ def lines(fates: Sequence[Fate]) -> Iterator[str]:
 def _how(fate: Fate) -> str:
     if not (catch := fate.catch):
         return fate.explanation
-    return f"{catch.status} in {catch.case_id} ({catch.profile}, {catch.mode})"
+    return f"{catch.status} in {catch.case_id} ({catch.mode})"
 
 
 def _by_class(fates: Sequence[Fate]) -> dict[str, Sequence[Fate]]:
@@ -60,4 +59,4 @@ def _share(caught: Sequence[bool]) -> str:
 
 
 def _table_row(*cells: object) -> str:
-    return "{:<10} {:>7} {:>8} {:>11} {:>13} {:>13} {:>14}".format(*cells)
+    return "{:<10} {:>7} {:>8} {:>11} {:>13} {:>14}".format(*cells)

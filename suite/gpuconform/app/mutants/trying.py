@@ -1,6 +1,7 @@
 """Gives a mutant the run of its op that `gpuconform run --op` would, up to the first unexpected result."""
 
 import contextlib
+import itertools
 import threading
 import time
 from collections import Counter
@@ -12,7 +13,6 @@ from gpuconform.app.mutants import node_tests
 from gpuconform.app.mutants.fate import Catch, Fate, Outcome
 from gpuconform.core.configuration import DEFAULT
 from gpuconform.core.finding import Assessment
-from gpuconform.core.settings import PROFILES
 from gpuconform.core.status import Mode
 from gpuconform.core.trial import Trial
 from gpuconform.core.verdict import Result, Truth
@@ -49,48 +49,37 @@ class Trier:
         return contextlib.closing(Workers(self._workers.step_timeout, in_turns=False))
 
     def _tried(self, mutant: Mutant, planted: Planted, workers: Workers) -> Fate:
-        """The smaller profiles go first, so that the fate tells which is the least that will do."""
         self._sound.forget()
-        for profile in PROFILES[: PROFILES.index(self._sound.plan.settings.profile) + 1]:
-            job, accepted = self._job(planted, profile, workers), list[Assessment]()
-            if catch := self._first_catch(job, accepted):
-                break
+        job, accepted = self._job(planted, workers), dict[str, Assessment]()
+        catch = self._first_catch(job, planted, accepted)
         executors = job.examiner(planted.target).executor, self._sound.examiner(self._target).executor
         fate = Fate(mutant, Outcome.CAUGHT, planted.op, catch, "", node_tests.catch(planted.op, *executors))
         return fate if catch else self._uncaught(fate, accepted)
 
-    def _job(self, planted: Planted, profile: str, workers: Workers) -> Job:
+    def _job(self, planted: Planted, workers: Workers) -> Job:
         settings = replace(
             self._sound.plan.settings,
             targets=(planted.target,),
             ops=(planted.op,),
             options=tuple(planted.options.items()),
-            profile=profile,
         )
         found = {planted.target: self._sound.identity.found[self._target]}
         return Job(Plan(settings), Identity(settings, "", found), workers, self._sound.oracle)
 
-    def _first_catch(self, job: Job, accepted: list[Assessment]) -> Catch | None:
+    def _first_catch(self, job: Job, planted: Planted, accepted: dict[str, Assessment]) -> Catch | None:
         """It adds to `accepted` the cold results that were no catch."""
-        for batch, assessed in self._assessed_trials(job):
+        for batch, assessed in itertools.chain(_witnessed(job, planted), _assessed_trials(job)):
+            if self._stopped.is_set():
+                raise KeyboardInterrupt
             trial = assessed[0].result.trial
             if (red := next((a.result for a in assessed if not a.expected), None)) and self._is_green(
                 batch, trial
             ):
                 under = "" if batch.toggle == DEFAULT else f" under {batch.toggle}"
-                return Catch(job.plan.settings.profile, f"{trial.mode}{under}", red.case.id, red.status.value)
+                return Catch(f"{trial.mode}{under}", red.case.id, red.status.value)
             if batch.toggle == DEFAULT and trial.mode is Mode.COLD:
-                accepted += assessed
+                accepted[trial.id] = assessed[0]
         return None
-
-    def _assessed_trials(self, job: Job) -> Iterator[tuple[Batch, list[Assessment]]]:
-        for batch in job.plan.batches():
-            job.turn_to(batch)
-            assessor = job.assessor(batch)
-            for results in filter(None, _results_of(job, batch)):
-                if self._stopped.is_set():
-                    raise KeyboardInterrupt
-                yield batch, assessor.assess(results)
 
     def _is_green(self, batch: Batch, trial: Trial) -> bool:
         """Whether the same trial has nothing unexpected without the fault."""
@@ -98,8 +87,8 @@ class Trier:
         assessor = self._sound.assessor(replace(batch, target=self._target))
         return all(assessment.expected for assessment in assessor.assess(results))
 
-    def _uncaught(self, fate: Fate, accepted: list[Assessment]) -> Fate:
-        excuses = Counter(_excuse(a) for a in accepted if self._is_changed(a.result))
+    def _uncaught(self, fate: Fate, accepted: dict[str, Assessment]) -> Fate:
+        excuses = Counter(_excuse(a) for a in accepted.values() if self._is_changed(a.result))
         if not excuses and fate.mutant.why_equivalent and not fate.caught_by_node_tests:
             return replace(fate, outcome=Outcome.EQUIVALENT, explanation=fate.mutant.why_equivalent)
         how = "".join(f"; {count} {excuse}" for excuse, count in excuses.most_common())
@@ -109,6 +98,21 @@ class Trier:
     def _is_changed(self, result: Result) -> bool:
         sound = self._sound.examiner(self._target).executor.cold(result.step)
         return bool(judge.difference(result.observation, sound, Truth()))
+
+
+def _witnessed(job: Job, planted: Planted) -> Iterator[tuple[Batch, list[Assessment]]]:
+    """The witness's cold trial, if it is one of the run's own."""
+    batch = Batch(planted.target, DEFAULT, planted.op)
+    for trial in job.trials(batch):
+        if trial.id == planted.witness:
+            yield batch, job.assessor(batch).assess(job.examiner(batch.target).results(trial))
+
+
+def _assessed_trials(job: Job) -> Iterator[tuple[Batch, list[Assessment]]]:
+    for batch in job.plan.batches():
+        job.turn_to(batch)
+        assessor = job.assessor(batch)
+        yield from ((batch, assessor.assess(results)) for results in _results_of(job, batch) if results)
 
 
 def _results_of(job: Job, batch: Batch) -> Iterator[list[Result]]:

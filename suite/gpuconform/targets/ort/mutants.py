@@ -13,14 +13,14 @@ from gpuconform.targets.ort.planting import edited_copy
 @dataclass(frozen=True)
 class EditedLibrary(Mutant):
     library: Path
-    op: str
+    witness: str
     old: str
     new: str
 
     @contextlib.contextmanager
     def planted(self) -> Iterator[Planted]:
         with edited_copy(self.library, self.old, self.new) as copy:
-            yield Planted(f"ort@{copy}", self.op)
+            yield Planted(f"ort@{copy}", self.witness.partition("/")[0], witness=self.witness)
 
 
 def of(library: Path) -> list[EditedLibrary]:
