@@ -58,6 +58,8 @@ class Observation:
     """Those that ran, cache hits included, and any that failed to compile."""
     cpu_nodes: tuple[str, ...] = ()
     seconds: float = 0.0
+    webgpu_count: int | None = None
+    """Of nodes, if the runtime tells."""
 
     @property
     def failure(self) -> Status | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from gpuconform.core.configuration import Options, Toggle
 from gpuconform.core.observation import Ending, Observation
-from gpuconform.core.program import Program
+from gpuconform.core.program import Load, Program, Read
 from gpuconform.core.status import Status
 from gpuconform.core.trial import Step
 from gpuconform.execution.packing import Packer, Steps
@@ -43,6 +43,10 @@ class Executor:
         while len(observed) < len(steps):
             observed += self._until_death([steps[len(observed) :]], {**self.toggle.options, **(more or {})})
         return observed
+
+    def execute(self, program: Program) -> list[Observation]:
+        """A program that no steps spell, up to any crash or hang."""
+        return list(self._observed(program, [1 for each in program.instructions if isinstance(each, Read)]))
 
     def fresh(self, step: Step, repeat: int = 0) -> Observation:
         """A step in a context of its own. Each `repeat` runs once, however often it is asked for."""
@@ -97,16 +101,18 @@ class Executor:
         return any(map(self.target.is_heavy, step.cases))
 
     def _until_death(self, trials: Sequence[Sequence[Step]], options: Options) -> Iterator[Observation]:
-        program = self.program(trials, options)
-        captures = any(step.captured for step in itertools.chain(*trials))
+        patiences = [_HEAVY_PATIENCE if self._is_heavy(step) else 1 for step in itertools.chain(*trials)]
+        return self._observed(self.program(trials, options), patiences)
+
+    def _observed(self, program: Program, patiences: Iterable[int]) -> Iterator[Observation]:
+        captures = any(isinstance(each, Load) and each.captured for each in program.instructions)
         stays_warm = captures and not self.target.cools_after_capture()
         worker = self._workers.take_turn(self.target, self.toggle, is_its_last=stays_warm)
         worker.begin("execute", program)
         started = time.perf_counter()
         try:
             worker.receive(SET_UP_SECONDS)
-            for step in itertools.chain(*trials):
-                patience = _HEAVY_PATIENCE if self._is_heavy(step) else 1
+            for patience in patiences:
                 started = time.perf_counter()
                 yield (observation := worker.receive(patience * self._workers.step_timeout))
                 # A runtime may outlive a crash, of a tab or a device, but its models and cache do not.

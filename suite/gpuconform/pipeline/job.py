@@ -21,6 +21,7 @@ from gpuconform.store.files import Row, Store, origin_name
 from gpuconform.store.writer import ResultsWriter
 from gpuconform.system import cache
 from gpuconform.targets import registry
+from gpuconform.targets.target import Target
 from gpuconform_cases import catalogue
 from gpuconform_cases.errors import BadCase
 
@@ -116,6 +117,10 @@ class Job:
     def _build(self, target: str) -> str:
         found = self.identity.found[target]
         return f"{self.plan.targets[target].kind} {found.version} {found.environment}"
+
+    def examiner_under(self, target: Target, toggle: Toggle) -> Examiner:
+        """For a configuration that is not in the plan."""
+        return Examiner(Executor(self._workers, target, toggle), self.oracle)
 
     def witnesses(self, batch: Batch) -> dict[known.Fault, Trial]:
         """Also of faults that this version should not have, to guard against their return."""

@@ -68,11 +68,12 @@ class Interpreter:
         for model in (i.model for i in block if isinstance(i, Load) and i.captured):
             # A replay runs the shaders that were recorded, though no runtime shows them again.
             shaders = self._recorded[model] = shaders or self._recorded.get(model, ())
-        placements = (self._placements.get(i.model, Placement()) for i in block if isinstance(i, Load))
+        placements = [self._placements.get(i.model, Placement()) for i in block if isinstance(i, Load)]
         return replace(
             seen,
             shaders=tuple(shader for shader in shaders if shader.source),
             cpu_nodes=tuple(f"{op} {name}".strip() for placed in placements for op, name in placed.on_cpu),
+            webgpu_count=placements[-1].webgpu_count if placements else None,
             seconds=time.perf_counter() - started,
         )
 

@@ -22,6 +22,7 @@ class Placement:
     """Their op types, or None if every node does."""
     on_cpu: tuple[tuple[str, str], ...] = ()
     """The op type and name of each."""
+    webgpu_count: int | None = None
 
 
 class Stopped(Exception):

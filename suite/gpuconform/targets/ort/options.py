@@ -9,6 +9,8 @@ OPTIMIZATION_LEVELS = {
 }
 LAYOUT = "preferredLayout"
 INT64 = "enableInt64"
+FORCE_CPU = "forceCpuNodeNames"
+"""Names of nodes, one a line."""
 DISABLED_REWRITES = "disabledRewrites"
 """Names of the optimiser's rewrites, with spaces between them. Only the native runtime takes it."""
 SAVE_AS = "saveOptimizedModelAs"

@@ -117,6 +117,7 @@ class OrtRuntime(Runtime):
         return Placement(
             frozenset(node.op_type for on_webgpu, node in nodes if on_webgpu),
             tuple((node.op_type, node.name) for on_webgpu, node in nodes if not on_webgpu),
+            sum(on_webgpu for on_webgpu, _ in nodes),
         )
 
     def put(self, buffer: str, values: Array) -> None:

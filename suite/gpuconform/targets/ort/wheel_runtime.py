@@ -49,7 +49,9 @@ class WheelRuntime(OrtRuntime):
         placed = placements.in_log(log.splitlines())
         if list(placed) == [PROVIDER]:
             return Placement()
-        return replace(listed, on_webgpu=frozenset(op for op, _ in placed.get(PROVIDER, [])))
+        return replace(
+            listed, on_webgpu=frozenset(op for op, _ in placed.get(PROVIDER, [])), webgpu_count=None
+        )
 
     def _compiled_in(self, log: str) -> dict[str, Shader]:
         """Older releases print a shader without its key, which is that of the dispatch just before it."""
