@@ -150,6 +150,13 @@ def free_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
     return [value for value in model.graph.input if value.name not in constants]
 
 
+def declared_extent(dim: onnx.TensorShapeProto.Dimension) -> int | str:
+    """-1 if it has neither a value nor a name. Exporters write `?` for that too."""
+    if dim.dim_param.strip() not in ("", "?", "-1", "None"):
+        return dim.dim_param
+    return max(dim.dim_value, -1) if dim.HasField("dim_value") else -1
+
+
 def check_feeds(model: onnx.ModelProto, feeds: Feeds, origin: object) -> None:
     wanted = [value.name for value in free_inputs(model)]
     declared = {value.name: value.type.tensor_type for value in model.graph.input}
@@ -162,9 +169,7 @@ def check_feeds(model: onnx.ModelProto, feeds: Feeds, origin: object) -> None:
             raise BadCase(f"{origin}: input {name!r} is not a tensor")
         if values.dtype != (dtype := helper.tensor_dtype_to_np_dtype(kind.elem_type)):
             raise BadCase(f"{origin}: input {name!r} is {values.dtype}, but the model takes {dtype}")
-        shape = [
-            dim.dim_param or (dim.dim_value if dim.HasField("dim_value") else -1) for dim in kind.shape.dim
-        ]
+        shape = [declared_extent(dim) for dim in kind.shape.dim]
         fits = len(shape) == values.ndim and all(
             symbols.setdefault(due, extent) == extent if isinstance(due, str) else due in (-1, extent)
             for due, extent in zip(shape, values.shape, strict=True)
@@ -254,7 +259,7 @@ class FolderCase(FileCase):
             raise BadCase(
                 f"{self._data_sets[draw]} has {role} files {list(files)}, but the model has {count} {role}s"
             )
-        return [_read_tensor(path) for path in files.values()]
+        return [read_tensor(path) for path in files.values()]
 
 
 def _numbered(folder: Path, pattern: str) -> dict[int, Path]:
@@ -263,7 +268,7 @@ def _numbered(folder: Path, pattern: str) -> dict[int, Path]:
     return dict(sorted((int(match[1]), path) for match, path in matches if match))
 
 
-def _read_tensor(path: Path) -> tuple[str, Array]:
+def read_tensor(path: Path) -> tuple[str, Array]:
     try:
         tensor = onnx.load_tensor(path, format="protobuf")
         if uses_external_data(tensor):
