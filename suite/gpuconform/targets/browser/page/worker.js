@@ -6,6 +6,7 @@ import { forgetShaders, recordDevice, startRecording, takeRecord } from "./recor
 import { decodeTensors, restrictWebGpu, sessionOptions } from "./setup.js";
 
 const VERBOSE = 0;
+const INFO = 1;
 const CHUNK = 1 << 14;
 const sessions = new Map();
 const loaded = []; // also those that have lost their slot
@@ -98,7 +99,8 @@ const methods = {
     recorded(async () => {
       const session = sessions.get(slot);
       const bytes = await (await fetch(inputs)).arrayBuffer();
-      const results = await session.run(decodeTensors(ort, layouts, bytes)).catch((error) => {
+      // web@1.23 logs the key of each dispatch only at the level of the run.
+      const results = await session.run(decodeTensors(ort, layouts, bytes), { logSeverityLevel: INFO }).catch((error) => {
         // The native provider's exceptions skip its destructors, which leaves its context alive.
         hasFailed ||= !bundleHoldsState();
         throw error;
