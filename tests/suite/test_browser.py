@@ -12,6 +12,7 @@ import sys
 import threading
 import time
 import urllib.error
+import urllib.parse
 import urllib.request
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -88,7 +89,8 @@ def test_tensors_cross_bit_for_bit(tensors):
 def test_the_server_gives_only_what_it_was_handed():
     with Server({}) as server:
         fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
-        assert [len(fetch(server.offer(bytes(size))).read()) for size in (5, 1 << 20)] == [5, 1 << 20]
+        urls = [urllib.parse.urljoin(server.url, server.offer(bytes(size))) for size in (5, 1 << 20)]
+        assert [len(fetch(url).read()) for url in urls] == [5, 1 << 20]
         for url in (f"http://127.0.0.1:{server.server_port}/0", f"{server.url}../0"):
             with pytest.raises(urllib.error.HTTPError, match="404"):
                 fetch(url)

@@ -129,3 +129,7 @@ def add_options(add: Callable[..., object], *flags: str) -> None:
     for flag in flags or _OPTIONS:
         field, keywords = _OPTIONS[flag]
         add(flag, dest=f"gpuconform_{field}", default=None, **keywords)
+
+
+def add_attach(add: Callable[..., object]) -> None:
+    add("--attach", action="store_true", help="print a URL, and use the browser that opens it as the target")

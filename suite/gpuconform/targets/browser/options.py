@@ -3,7 +3,7 @@
 from typing import Any
 
 from gpuconform.core.configuration import Options
-from gpuconform.targets.ort.options import INT64, LAYOUT, OPTIMIZATION, OPTIMIZATION_LEVELS
+from gpuconform.targets.ort.options import FORCE_CPU, INT64, LAYOUT, OPTIMIZATION, OPTIMIZATION_LEVELS
 from gpuconform_webgpu import feature_lists
 
 GRID_LIMIT = "maxComputeWorkgroupsPerDimension"
@@ -28,7 +28,8 @@ def for_page(options: Options) -> dict[str, Any]:
         "hiddenFeatures": [hidden for name in disabled for hidden in FEATURES[name]],
         "limits": {name: int(options[name]) for name in LIMITS if name in options},
         "externalDevice": options.get(EXTERNAL_DEVICE) == "1",
-        "provider": {key: options[key] for key in options.keys() & {LAYOUT}},
+        "provider": {key: options[key] for key in options.keys() & {LAYOUT}}
+        | {key: options[key].split("\n") for key in options.keys() & {FORCE_CPU}},
         "session": {
             "graphOptimizationLevel": "disabled" if level == "none" else level,
             "extra": {f"ep.webgpuexecutionprovider.{key}": options[key] for key in options.keys() & {INT64}},

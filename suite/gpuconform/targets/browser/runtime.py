@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import onnx
-from playwright.sync_api import Error, Page, sync_playwright
 
 from gpuconform.core.configuration import Description, Options
 from gpuconform.core.errors import BadInput, one_line
 from gpuconform.core.observation import Ending, Observation, Shader
 from gpuconform.core.program import Load, Run
-from gpuconform.targets.browser import chromium, log, options, wire
+from gpuconform.targets.browser import log, options, wire
 from gpuconform.targets.browser.release import PACKAGE, Release
 from gpuconform.targets.browser.server import Server
+from gpuconform.targets.browser.tabs import PageDied, Tab
 from gpuconform.targets.ort import errors, placements
 from gpuconform.targets.ort.options import INT64
 from gpuconform.targets.runtime import Placement, Runtime, Stopped
@@ -28,26 +28,24 @@ _OLDER_THAN_THE_MODEL = re.compile(r"has (in|out)put size \d+ not in range|Unrec
 
 
 class BrowserRuntime(Runtime):
-    def __init__(self, program: str, release: Release) -> None:
+    def __init__(self, tab: Tab, release: Release) -> None:
         super().__init__()
         self._shaders: list[Shader] = []
-        self._program, self._release = program, release
+        self._tab, self._release = tab, release
         self._server = Server(
             {file.name: file for file in (*PAGE.iterdir(), *release.bundle.parent.iterdir())}
         )
-        self._playwright = sync_playwright().start()
-        self._page: Page | None = None
+        self._is_open = False
         self._adapter = self._call("adapter")
         if self._adapter is None:
-            raise BadInput(f"{program} offers no WebGPU adapter; update it, or set {chromium.SETTING}")
+            raise BadInput(tab.no_adapter)
 
     def _call(self, function: str, argument: object = None) -> Any:
-        if self._page is None:
-            self._browser = chromium.launch(self._playwright, self._program)
-            self._page = self._browser.new_page(viewport={"width": 64, "height": 64})
-            self._page.goto(f"{self._server.url}index.html")
+        if not self._is_open:
+            self._tab.open(self._server)
+            self._is_open = True
         # As JSON text, which crosses far faster than the objects that Playwright would make of it.
-        return json.loads(self._page.evaluate("text => answer(text)", json.dumps([function, argument])))
+        return json.loads(self._tab.call(json.dumps([function, argument])))
 
     def describe(self) -> Description:
         adapter, version = self._adapter, self._release.version
@@ -58,10 +56,10 @@ class BrowserRuntime(Runtime):
         return Description(
             version.partition("-")[0],
             adapter["name"],
-            f"Chromium {self._browser.version.partition('.')[0]}",
+            f"{self._tab.browser} {self._tab.version.partition('.')[0]}",
             adapter["subgroupSize"] if "subgroups" in offered else None,
             frozenset(offered),
-            {PACKAGE: version, "chromium": self._browser.version},
+            {PACKAGE: version, self._tab.browser.lower(): self._tab.version},
         )
 
     def reset(self, chosen: Options) -> None:
@@ -88,7 +86,8 @@ class BrowserRuntime(Runtime):
         # When one provider takes the whole graph, the log names no nodes.
         if placed.get(provider) == []:
             return Placement()
-        return Placement(frozenset(op for op, _ in placed.get(provider, [])), tuple(placed.get(_CPU, [])))
+        on_webgpu = placed.get(provider, [])
+        return Placement(frozenset(op for op, _ in on_webgpu), tuple(placed.get(_CPU, [])), len(on_webgpu))
 
     def _offer(self, model: ModelSource) -> dict[str, object]:
         files = []
@@ -142,12 +141,10 @@ class BrowserRuntime(Runtime):
         raise Stopped(Ending.CRASH if answer["fatal"] else failed.ending, failed.message)
 
     def failure(self, error: Exception) -> Observation:
-        if not isinstance(error, Error):
+        if not isinstance(error, PageDied):
             raise error
-        # After its GPU process or a tab has died, a browser may refuse WebGPU, so the next is a new one.
-        self._page = None
-        self._browser.close()
-        return Observation(Ending.CRASH, one_line(error.message.partition("\n")[0]))
+        self._is_open = False
+        return Observation(Ending.CRASH, one_line(error))
 
 
 def _no_f16() -> Stopped:

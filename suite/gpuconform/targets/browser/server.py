@@ -7,6 +7,8 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path, PurePosixPath
 
+LOOPBACK = "127.0.0.1"
+
 _INLINE_BYTES = 1 << 16
 _TYPES = {
     ".html": "text/html",
@@ -18,45 +20,30 @@ _TYPES = {
 
 class Server(ThreadingHTTPServer):
     def __init__(self, files: dict[str, Path]) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__((LOOPBACK, 0), _Handler)
         self.root = f"/{secrets.token_urlsafe()}/"
-        self.url = f"http://127.0.0.1:{self.server_port}{self.root}"
+        self.url = f"http://{LOOPBACK}:{self.server_port}{self.root}"
         self.files = files
         self.offered: dict[str, bytes | Path] = {}
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def offer(self, content: bytes | Path) -> str:
-        """A URL for it. A small one holds its content, which saves a request through three processes."""
+        """A URL from the page. A small one holds its content, to save a request through three processes."""
         if isinstance(content, bytes) and len(content) <= _INLINE_BYTES:
             return f"data:;base64,{base64.b64encode(content).decode()}"
         name = str(len(self.offered))
         self.offered[name] = content
-        return f"{self.url}{name}"
+        return f"./{name}"
 
 
-class _Handler(BaseHTTPRequestHandler):
-    server: Server
+class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
-    @property
-    def _name(self) -> str:
-        return self.path.removeprefix(self.server.root)
-
-    def do_GET(self) -> None:
-        if self._name in self.server.files:
-            self._answer(self.server.files[self._name], caching="max-age=86400, immutable")
-        elif self._name in self.server.offered:
-            self._answer(self.server.offered[self._name])
-        else:
-            self.send_error(HTTPStatus.NOT_FOUND)
-
-    def _answer(self, content: bytes | Path, caching: str = "no-store") -> None:
+    def answer(self, content: bytes | Path, name: str = "", caching: str = "no-store") -> None:
         body = content.read_bytes() if isinstance(content, Path) else content
         self.send_response(HTTPStatus.OK)
-        self.send_header(
-            "Content-Type", _TYPES.get(PurePosixPath(self._name).suffix, "application/octet-stream")
-        )
+        self.send_header("Content-Type", _TYPES.get(PurePosixPath(name).suffix, "application/octet-stream"))
         self.send_header("Content-Length", str(len(body)))
         self.send_header("Cache-Control", caching)
         self.end_headers()
@@ -64,3 +51,16 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, format: str, *arguments: object) -> None:
         pass
+
+
+class _Handler(Handler):
+    server: Server
+
+    def do_GET(self) -> None:
+        name = self.path.removeprefix(self.server.root)
+        if name in self.server.files:
+            self.answer(self.server.files[name], name, caching="max-age=86400, immutable")
+        elif name in self.server.offered:
+            self.answer(self.server.offered[name])
+        else:
+            self.send_error(HTTPStatus.NOT_FOUND)

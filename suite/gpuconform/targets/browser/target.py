@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 from collections.abc import Mapping
 from typing import ClassVar
 
@@ -12,7 +13,7 @@ from gpuconform.core.errors import BadInput, one_of
 from gpuconform.core.evidence import Evidence
 from gpuconform.core.settings import FEATURE_LISTS
 from gpuconform.targets import toggles
-from gpuconform.targets.browser import chromium, release, reproduction
+from gpuconform.targets.browser import chromium, relay, release, reproduction, tabs
 from gpuconform.targets.browser.options import (
     CHOICES,
     EXTERNAL_DEVICE,
@@ -21,7 +22,7 @@ from gpuconform.targets.browser.options import (
     LIMITS,
     NATIVE_CHOICES,
 )
-from gpuconform.targets.ort.options import INT64, LAYOUT, OPTIMIZATION
+from gpuconform.targets.ort.options import FORCE_CPU, INT64, LAYOUT, OPTIMIZATION
 from gpuconform.targets.ort.precision import declared
 from gpuconform.targets.ort.repro import issue_form, jsonc, op_tester
 from gpuconform.targets.target import Target
@@ -44,6 +45,8 @@ class Jsep(Target):
     packs = True
     provider: ClassVar[release.Provider] = release.JSEP
     choices: ClassVar[dict[str, tuple[str, ...]]] = CHOICES
+    texts: ClassVar[tuple[str, ...]] = ()
+    """Options that take any value."""
 
     @classmethod
     def diagnosis(cls) -> list[str]:
@@ -51,7 +54,8 @@ class Jsep(Target):
         return [f"ready, with {program}"]
 
     def prepare(self) -> tuple[object, ...]:
-        return chromium.find(), self.build
+        place = os.environ.get(relay.SETTING)
+        return tabs.Attached(place) if place else tabs.Launched(chromium.find()), self.build
 
     @functools.cached_property
     def build(self) -> release.Release:
@@ -67,7 +71,7 @@ class Jsep(Target):
         return [*_COMBINABLE, _FOLDED_GRID]
 
     def configured(self, options: Options) -> Toggle:
-        usable = [*FEATURE_LISTS, *LIMITS, *self.choices]
+        usable = [*FEATURE_LISTS, *LIMITS, *self.choices, *self.texts]
         options = {one_of(f"option of {self.name}", key, usable): value for key, value in options.items()}
         for key, value in options.items():
             if key in self.choices:
@@ -92,7 +96,8 @@ class Jsep(Target):
 
     @classmethod
     def releases(cls) -> list[str]:
-        return release.releases(cls.provider)
+        # An attached page serves one release.
+        return [] if relay.SETTING in os.environ else release.releases(cls.provider)
 
 
 class Web(Jsep):
@@ -100,6 +105,7 @@ class Web(Jsep):
     spellings = ("web@VERSION", "web@PATH")
     provider = release.NATIVE
     choices = CHOICES | NATIVE_CHOICES
+    texts = (FORCE_CPU,)
 
     def precision(self, options: Options) -> Precision:
         return declared(options)
