@@ -1,232 +1,250 @@
+"""The verdicts of `check`, and what it says to do next."""
+
 import dataclasses
-import io
-import zipfile
+import functools
+import json
 
 import numpy as np
 import onnx
+import onnx.reference
 import pytest
-from onnx import numpy_helper
 
-from gpuconform.app.check.generate import Generator
-from gpuconform.app.check.model import ModelCase, Request
+from check_helpers import check, decoder, inputs, normal, parsed, reported, saved
 from gpuconform.cli import main
-from gpuconform.core.configuration import Precision
-from gpuconform.core.status import Status
+from gpuconform.execution import workers
 from gpuconform.execution.executor import Executor
-from gpuconform.oracle.inspection import Inspection
-from gpuconform_cases.folders import check_feeds, load_with_data
+from gpuconform.oracle import client
+from gpuconform.system.worker import Worker
+from gpuconform.targets.ort.target import Ort
 from suite_helpers import dataset
 
-
-def parsed(graph, **constants):
-    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": 18]> g {graph}')
-    model.graph.initializer.extend(numpy_helper.from_array(x, name) for name, x in constants.items())
-    return model
+ORT = ("--target", "ort@0.5.0")
+ONE_SET = ("--input-sets", 1)
 
 
-def saved(folder, model, *, external=False):
-    path = folder / "model.onnx"
-    onnx.save(model, path, save_as_external_data=external, location="weights.bin", size_threshold=64)
-    return path
+@pytest.fixture(scope="module", autouse=True)
+def shared_workers():
+    """Starting them is most of what a small check costs. No other release is fetched."""
+    started = {}
 
+    def worker(*recipe, **more):
+        return started.setdefault(repr(recipe), Worker(*recipe, **more))
 
-def embedding():
-    return parsed(
-        """(int64[batch, length] ids, int64[batch, length] attention_mask, float[batch, "length + 1"] x)
-        => (float[batch, length, 8] y) {
-            narrow = Cast<to = 6>(ids)
-            y = Gather(table, narrow)
-        }""",
-        table=np.ones((5, 8), np.float32),
-    )
-
-
-def check(path, *more):
-    return main(["check", str(path), "--store", str(path.parent / "store"), *map(str, more)])
-
-
-def test_generated_inputs_suit_the_model():
-    feeds = Generator(embedding(), {"batch": 9}, seed=0).feeds(0)
-    check_feeds(embedding(), feeds, "generated")
-    assert set(feeds["ids"].flat) == set(range(5))
-    assert set(feeds["attention_mask"].flat) == {0, 1}
-    assert feeds["attention_mask"][:, 0].all()
-    assert feeds["x"].shape == (9, 17)
-
-
-def test_sets_go_through_shapes_a_b_a_and_follow_the_seed(tmp_path):
-    path = saved(tmp_path, embedding())
-    first, again, other = (ModelCase(Request(path, dims=[" batch = 3"], seed=seed)) for seed in (1, 1, 2))
-    assert [first.feeds(draw)["ids"].shape for draw in range(first.draws)] == [(3, 16), (3, 7), (3, 16)]
-    assert np.array_equal(first.feeds(2)["ids"], again.feeds(2)["ids"])
-    assert not np.array_equal(first.feeds(2)["ids"], other.feeds(2)["ids"])
-
-
-def truncated(path):
-    path.write_bytes(path.read_bytes()[:50])
-
-
-def without_data(path):
-    (path.parent / "weights.bin").unlink()
-
-
-def escaping(path):
-    model = onnx.load(path, load_external_data=False)
-    model.graph.initializer[0].external_data[0].value = "../weights.bin"
-    path.write_bytes(model.SerializeToString())
-
-
-def with_inputs(**arrays):
-    def arguments(path):
-        np.savez(path.parent / "in.npz", **arrays)
-        return ["--inputs", path.parent / "in.npz"]
-
-    return arguments
-
-
-def invalid(path):
-    saved(path.parent, parsed("(float[2] a, float[3] b) => (float[2] y) { y = Add(a, b) }"))
-
-
-def random(path):
-    saved(path.parent, parsed("(float[2] x) => (float[2] y) { y = RandomNormalLike(x) }"))
-
-
-@pytest.mark.parametrize(
-    ("spoil", "words"),
-    [
-        (truncated, "truncated"),
-        (without_data, "is missing"),
-        (escaping, "outside the model's folder"),
-        (invalid, "is invalid"),
-        (random, "draws random numbers"),
-        (with_inputs(ids=np.zeros((1, 2))), "but the model takes"),
-        (with_inputs(ids=np.array([{}])), "not an .npz file of plain arrays"),
-        (lambda path: ["--dim", "batch=99999999999"], "limit of 65,536"),
-        (lambda path: ["--dim", "batch=60000", "--dim", "length=60000"], "the limit is"),
-        (lambda path: ["--dim", "width=2"], "['batch', 'length']"),
-        (lambda path: ["--input-sets", "0"], "from 1 to 100"),
-    ],
-)
-def test_bad_input_gets_one_line_and_no_run(tmp_path, capsys, spoil, words):
-    path = saved(tmp_path, embedding(), external=True)
-    assert check(path, *(spoil(path) or [])) == 2
-    [line] = capsys.readouterr().err.splitlines()
-    assert words in line
-    assert not (tmp_path / "store").exists()
-
-
-def test_small_inputs_that_make_huge_tensors_are_refused(tmp_path):
-    path = saved(tmp_path, parsed("(float[n, 1] a, float[1, n] b) => (float[n, n] y) { y = Add(a, b) }"))
-    feeds = {"a": np.ones((60000, 1), np.float32), "b": np.ones((1, 60000), np.float32)}
-    assert "limit of 2 GiB" in Inspection(path, True).vet(feeds, False)
-
-
-def test_model_and_data_may_be_links_into_one_folder(tmp_path):
-    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshot"
-    blobs.mkdir()
-    snapshot.mkdir()
-    saved(blobs, embedding(), external=True)
-    for file in blobs.iterdir():
-        (snapshot / file.name).symlink_to(file)
-    [table] = load_with_data(snapshot / "model.onnx").graph.initializer
-    assert np.array_equal(numpy_helper.to_array(table), np.ones((5, 8)))
-
-
-QUANTIZING = """(float[4] x) => (float[4] y) {
-    scaled = Mul(x, gain)
-    q = QuantizeLinear(scaled, scale)
-    y = DequantizeLinear(q, scale)
-}"""
-CONSTANTS = {"gain": np.array(1.1, np.float32), "scale": np.array(0.5, np.float32)}
-NEAR_A_TIE = np.array([1.25 / 1.1, 1, 2, 3], np.float32)
-
-
-@pytest.mark.parametrize(("step", "wrong"), [(0, []), (1, ["q"])])
-def test_audit_judges_each_tensor_by_the_targets_own_inputs(tmp_path, step, wrong):
-    service = Inspection(saved(tmp_path, parsed(QUANTIZING, **CONSTANTS)), True)
-    scaled = NEAR_A_TIE * CONSTANTS["gain"]
-    scaled[0] = np.nextafter(scaled[0], np.float32(9))
-    q = (np.rint(scaled * 2) + step).astype(np.uint8)
-    verdicts = service.audit(
-        {"x": NEAR_A_TIE}, {"scaled": scaled, "q": q, "y": q / np.float32(2)}, Precision()
-    )
-    assert [name for name, verdict in verdicts.items() if verdict.status is not Status.PASS] == wrong
+    with pytest.MonkeyPatch.context() as patch:
+        for module, owner in ((workers, workers.Workers), (client, client.Oracle)):
+            patch.setattr(module, "Worker", worker)
+            patch.setattr(owner, "close", lambda self: None)
+        patch.setattr(Ort, "releases", lambda *_: [])
+        yield
+    for each in started.values():
+        each.close()
 
 
 def alter_target(monkeypatch, alter):
-    """`alter` is given each model's graph, and its outputs by name to change. Any option turns it off."""
+    """`alter` is given each model's ops, and its outputs by name to change. Any option turns it off."""
     real = Executor.run
 
     def run(executor, steps, more=None):
-        if executor.toggle.options:
-            return real(executor, steps, more)
-        outcomes = []
-        for step, outcome in zip(steps, real(executor, steps, more), strict=True):
-            graph = step.cases[0].model().graph
-            outputs = {y.name: np.array(x) for y, x in zip(graph.output, outcome.outputs, strict=True)}
-            alter(graph, outputs)
-            outcomes.append(dataclasses.replace(outcome, outputs=list(outputs.values())))
-        return outcomes
+        observations = real(executor, steps, more)
+        return observations if executor.toggle.options else list(map(altered, steps, observations))
+
+    def altered(step, seen):
+        if seen.outputs is None or step.case.in_catalogue:
+            return seen
+        outputs = dict(zip(step.case.outputs, map(np.array, seen.outputs), strict=True))
+        alter([node.op_type for node in step.case.model().graph.node], outputs)
+        return dataclasses.replace(seen, outputs=list(outputs.values()))
 
     monkeypatch.setattr(Executor, "run", run)
 
 
-def test_a_rounding_flip_is_explained_and_passes(tmp_path, monkeypatch, capsys):
-    def flip(graph, outputs):
-        for name, value in {
-            "scaled": np.nextafter(np.float32(1.25), np.float32(9)),
-            "q": 3,
-            "y": 1.5,
-        }.items():
-            if len(graph.node) > 1 and name in outputs:
-                outputs[name][0] = value
+def test_generated_inputs_stay_finite_so_a_wrong_conv_shows_and_gets_its_workaround(tmp_path, capsys):
+    graph = """(float[1, 6, 7, 7] x) => (float[1, 4, 5, 5] y) {
+        shifted = Add(x, tiny) logs = Log(shifted) [stem] y = Conv(logs, w)
+    }"""
+    path = saved(tmp_path, parsed(graph, tiny=np.float32(1e-5), w=normal(4, 6, 3, 3)))
+    assert check(path, *ORT, *ONE_SET) == 1
+    printed = capsys.readouterr().out.splitlines()
+    assert printed[0] == "model.onnx on ort@0.5.0 gives a WRONG output."
+    assert printed[1].startswith("  Conv 'stem' fails, also on its own")
+    assert any("known fault" in line for line in printed)
+    assert (
+        "    Python:      options.add_provider_for_devices(devices, {'preferredLayout': 'NCHW'})" in printed
+    )
+    assert printed[-1] == "model.onnx on ort@0.5.0: mismatch (cold), with 1 finding(s)"
+    [finding] = dataset(tmp_path / "store", "findings").itertuples()
+    assert (list(finding.bad_nodes), json.loads(finding.workaround)) == (
+        ["stem"],
+        {"preferredLayout": "NCHW"},
+    )
+
+
+def test_outputs_that_are_all_nan_are_no_pass(tmp_path, capsys):
+    path = saved(tmp_path, parsed("(float[4] x) => (float[4] y) { roots = Sqrt(x) y = Neg(roots) }"))
+    assert check(path, *inputs(tmp_path, x=-np.ones(4, np.float32))) == 2
+    assert "at Sqrt 'roots', 4 of its 4 float32 results are NaN" in capsys.readouterr().out
+
+
+def test_overflow_between_f16_nodes_is_the_models_fault_and_can_be_fixed(tmp_path, capsys):
+    graph = """(float16[4] x) => (float16[4] y) {
+        positive = Abs(x) square = Mul(positive, positive) scaled = Div(square, size) y = Neg(scaled)
+    }"""
+    path, fixed = saved(tmp_path, parsed(graph, size=np.float16(128))), tmp_path / "fixed.onnx"
+    x = np.array([400, 1, 2, -3], np.float16)
+    status, report = reported(capsys, path, *ORT, *inputs(tmp_path, x=x), "--fix", fixed)
+    assert (status, report["status"], report["blame"], report["bad_nodes"]) == (
+        1,
+        "mismatch",
+        "model",
+        ["square"],
+    )
+    assert (report["fix"]["nodes"], report["fix"]["status"]) == (["square", "scaled"], "pass")
+    assert list(dataset(tmp_path / "store", "findings").blame) == ["model"]
+    before, after = onnx.load(path), onnx.load(fixed)
+    assert (after.graph.input, after.graph.output) == (before.graph.input, before.graph.output)
+    assert onnx.reference.ReferenceEvaluator(after).run(None, {"x": x})[0][0] == -1250
+
+
+def test_a_model_that_runs_no_shader_is_no_pass(tmp_path, capsys):
+    graph = "(float[9] x) => (float y) { square = Reshape(x, sides) y = Det(square) }"
+    status, report = reported(capsys, saved(tmp_path, parsed(graph, sides=[3, 3])), *ORT, *ONE_SET)
+    assert (status, report["status"], report["cpu_nodes"]) == (2, "unsupported", ["y"])
+
+
+def test_random_draws_in_a_branch_and_in_training_are_no_fault(tmp_path, capsys):
+    graph = """(float[2, 4] x, bool c) => (float[2, 4] y) {
+        noise = If(c) <
+            then_branch = a () => (float[2, 4] normal) { normal = RandomNormalLike(x) },
+            else_branch = b () => (float[2, 4] uniform) { uniform = RandomUniformLike(x) }>
+        noisy = Add(noise, x)
+        y = Dropout(noisy, ratio, training)
+    }"""
+    path = saved(tmp_path, parsed(graph, ratio=np.float32(0.25), training=True))
+    status, report = reported(capsys, path, *ORT, *ONE_SET)
+    assert (status, report["status"], report["cpu_nodes"]) == (0, "pass", [])
+
+
+LOOP = """(float[2, 4] x) => (float[2, 4] y) {
+    y = Loop(turns, go, x) <body = turn (int64 i, bool on, float[2, 4] state) => (bool on, float[2, 4] next) {
+        bent = Sigmoid(state)
+        next = Mul(bent, x)
+    }>
+}"""
+
+
+def test_the_nodes_of_a_loop_are_counted(tmp_path, capsys):
+    status, report = reported(capsys, saved(tmp_path, parsed(LOOP, turns=3, go=True)), *ORT, *ONE_SET)
+    assert (status, report["webgpu_nodes"]) == (0, 2)
+
+
+def test_every_bad_node_is_named_inside_its_branch(tmp_path, capsys):
+    graph = """(bool c, float[1, 6, 7, 7] x) => (float[1, 4, 5, 5] y) {
+        y = If(c) <
+            then_branch = a () => (float[1, 4, 5, 5] sum) {
+                one = Conv(x, w) minus = Neg(x) other = Conv(minus, v) sum = Add(one, other)
+            },
+            else_branch = b () => (float[1, 4, 5, 5] unused) { unused = Conv(x, v) }>
+    }"""
+    path = saved(tmp_path, parsed(graph, w=normal(4, 6, 3, 3), v=1 + normal(4, 6, 3, 3)))
+    status, report = reported(capsys, path, *ORT, *inputs(tmp_path, c=True, x=normal(1, 6, 7, 7)))
+    assert (status, report["bad_nodes"]) == (1, ["one", "other"])
+
+
+def test_a_collision_names_its_victim_and_is_one_small_finding(tmp_path, capsys):
+    graph = """(float[1, 2, 6] x) => (float[1, 2, 6] y) {
+        [first] once = InstanceNormalization<epsilon = 0.00001>(x, scale, bias)
+        [second] y = InstanceNormalization<epsilon = 0.5>(once, scale, bias)
+    }"""
+    path = saved(tmp_path, parsed(graph, scale=np.ones(2, np.float32), bias=np.zeros(2, np.float32)))
+    status, report = reported(capsys, path, *ORT, *ONE_SET)
+    assert (status, report["bad_nodes"], report["details"][0]["poisoned_by"]) == (1, ["second"], "first")
+    assert report["workaround"]["forceCpuNodeNames"] == "second"
+    assert [fault["certain"] for fault in report["known_faults"]] == [True]
+    [finding] = dataset(tmp_path / "store", "findings").itertuples()
+    assert (finding.kind, finding.op) == ("collision", "InstanceNormalization")
+    out = tmp_path / "report"
+    assert main(["repro", finding.finding_id, "--out", str(out), "--store", str(tmp_path / "store")]) == 0
+
+
+def test_a_rounding_flip_that_changes_a_shape_is_no_fault(tmp_path, monkeypatch, capsys):
+    def flip(ops, outputs):
+        flipped = {"scaled": np.nextafter(np.float32(2.5), np.float32(9)), "whole": 3, "count": 3}
+        if len(ops) > 1 and "y" in outputs:
+            outputs |= {
+                name: np.array(x, outputs[name].dtype) for name, x in flipped.items() if name in outputs
+            }
+            outputs |= {name: np.arange(3, dtype=np.float32) for name in outputs.keys() & {"steps", "y"}}
 
     alter_target(monkeypatch, flip)
-    path = saved(tmp_path, parsed(QUANTIZING, **CONSTANTS))
-    assert check(path, *with_inputs(x=NEAR_A_TIE)(path)) == 0
+    graph = """(float x) => (float[n] y) {
+        scaled = Mul(x, gain) whole = Round(scaled) steps = Range(zero, whole, one) y = Abs(steps)
+    }"""
+    path = saved(tmp_path, parsed(graph, gain=np.float32(1.1), zero=np.float32(0), one=np.float32(1)))
+    assert check(path, *inputs(tmp_path, x=np.float32(2.5) / np.float32(1.1))) == 0
     printed = capsys.readouterr().out
-    assert (
-        "QuantizeLinear 'q': 1 of 4, by up to 1; at [0] the oracle rounds 2.5 and the target 2.50" in printed
-    )
+    assert "has shape [3], and on the CPU [2]" in printed
+    assert "Round 'whole': 1 of 1, by up to 1; at [] the CPU rounds 2.5 and the target 2.50" in printed
     assert printed.splitlines()[-1] == "model.onnx on reference: pass"
 
 
-def test_a_fault_that_needs_two_nodes_is_cut_out_of_the_model(tmp_path, monkeypatch, capsys):
-    def fuse_badly(graph, outputs):
-        if {"Neg", "Abs"} <= {node.op_type for node in graph.node}:
+CHAIN = "(float[32] x) => (float[32] y) { a = Add(x, w) b = Neg(a) c = Abs(b) y = Sqrt(c) }"
+
+
+def test_a_bad_fusion_is_cut_out_though_looking_inside_undoes_it(tmp_path, monkeypatch, capsys):
+    def fuse_badly(ops, outputs):
+        if {"Neg", "Abs"} <= set(ops) and "b" not in outputs:
             for name in outputs.keys() & {"c", "y"}:
                 outputs[name] += 1
 
     alter_target(monkeypatch, fuse_badly)
-    graph = "(float[32] x) => (float[32] y) { a = Add(x, w) b = Neg(a) c = Abs(b) y = Relu(c) }"
-    path = saved(tmp_path, parsed(graph, w=np.ones(32, np.float32)), external=True)
-    assert check(path, "--target", "ort", "--input-sets", 1) == 1
-    printed = capsys.readouterr().out
-    assert "Abs 'c' is wrong inside the model" in printed
-    assert "right without the optimiser" in printed
-    [finding] = dataset(tmp_path / "store", "findings").itertuples()
-    with zipfile.ZipFile(io.BytesIO(finding.evidence)) as evidence:
-        nodes = onnx.load_model_from_string(evidence.read("step_0/model.onnx")).graph.node
-    assert [node.op_type for node in nodes] == ["Neg", "Abs"]
-    assert "model.onnx" in finding.case_ids
+    path = saved(tmp_path, parsed(CHAIN, w=np.ones(32, np.float32)), external=True)
+    status, report = reported(capsys, path, *ORT, *ONE_SET)
+    assert (status, report["bad_nodes"], report["blame"]) == (1, ["b", "c"], "optimizer")
+    assert report["workaround"] == {"optimizationLevel": "basic"}
 
 
-def test_a_collision_between_a_models_nodes_is_one_small_finding(tmp_path, capsys):
-    graph = """(float[2, 32] x, bool[3, 4] a, bool[3, 1] b) => (float[2, 32] y, bool[3, 4] p, bool[3, 4] q) {
-        y = Add(x, w)
-        p = And(a, b)
-        q = And(b, a)
-    }"""
-    path = saved(tmp_path, parsed(graph, w=np.ones(32, np.float32)), external=True)
-    a, b = np.tile([True, False, False, True], (3, 1)), np.ones((3, 1), bool)
-    inputs = with_inputs(x=np.ones((2, 32), np.float32), a=a, b=b)(path)
-    assert check(path, "--target", "ort@0.5.0", *inputs) == 1
-    printed = capsys.readouterr().out
-    assert "right on its own (cold)" in printed
-    assert printed.splitlines()[-1] == "model.onnx on ort@0.5.0: mismatch (cold), with 1 finding(s)"
-    [finding] = dataset(tmp_path / "store", "findings").itertuples()
-    assert (finding.kind, finding.op) == ("collision", "And")
-    out = tmp_path / "report"
-    assert main(["repro", finding.finding_id, "--out", str(out), "--store", str(tmp_path / "store")]) == 0
-    assert [len(onnx.load(file).graph.node) for file in out.glob("step_*/model.onnx")] == [1, 1]
+def test_a_difference_that_nothing_explains_is_no_pass(tmp_path, monkeypatch, capsys):
+    def spoil_the_model_alone(ops, outputs):
+        if len(ops) > 64 and len(outputs) == 1:
+            outputs["y"] *= np.float32(1.01)
+
+    alter_target(monkeypatch, spoil_the_model_alone)
+    nodes = " ".join(f"x{n + 1} = Neg(x{n})" for n in range(64))
+    path = saved(tmp_path, parsed(f"(float[8] x0) => (float[8] y) {{ {nodes} y = Exp(x64) }}"))
+    assert check(path, *ONE_SET) == 1
+    assert "No node shows why, and rounding does not explain it." in capsys.readouterr().out
+
+
+def test_each_inputs_file_is_a_set_of_its_own(tmp_path, capsys):
+    path = saved(tmp_path, parsed(CHAIN, w=np.ones(32, np.float32)))
+    np.save(tmp_path / "x.npy", -normal(32))
+    assert check(path, *inputs(tmp_path, x=normal(32)), "--inputs", tmp_path / "x.npy") == 0
+    assert "4 node(s) run on WebGPU, and none falls back to the CPU." in capsys.readouterr().out
+    trials = set(dataset(tmp_path / "store", "results").trial_id)
+    assert {"model.onnx", "model.onnx #1"} <= trials
+
+
+def test_capture_decides_the_verdict_only_when_asked_for(tmp_path, capsys):
+    graph = "(float[1, 3, 4] x) => (float[1, 3, 2] y) { product = MatMul(x, w) y = Add(product, b) }"
+    run = functools.partial(
+        reported, capsys, saved(tmp_path, parsed(graph, w=normal(4, 2), b=normal(2))), *ORT
+    )
+    status, report = run("--input-sets", 2)
+    assert (status, report["safe_under_capture"]) == (0, False)
+    status, report = run("--input-sets", 2, "--option", "enableGraphCapture=1")
+    assert (status, report["mode"], list(report["workaround"])) == (1, "captured", ["optimizationLevel"])
+
+
+def test_decoding_names_the_first_token_that_differs(tmp_path, monkeypatch, capsys):
+    path = saved(tmp_path, decoder())
+    status, report = reported(capsys, path, *ONE_SET, "--generate", 5)
+    assert (status, report["first_token_to_differ"]) == (0, None)
+    real = Executor.execute
+
+    def lose_the_cache(executor, program):
+        *early, late, last = real(executor, program)
+        return [*early, *(dataclasses.replace(seen, outputs=[-seen.outputs[0]]) for seen in (late, last))]
+
+    monkeypatch.setattr(Executor, "execute", lose_the_cache)
+    status, report = reported(capsys, path, *ONE_SET, "--generate", 5)
+    assert (status, report["status"], report["first_token_to_differ"]) == (1, "state_dependent", 4)

@@ -1,17 +1,15 @@
 """Looks inside a model, through the oracle's worker, since a bad model can crash the CPU provider."""
 
-import functools
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gpuconform.core.configuration import Precision
 from gpuconform.core.errors import one_line
-from gpuconform.core.verdict import Verdict
+from gpuconform.core.verdict import Truth
 from gpuconform.oracle.client import Oracle
-from gpuconform.oracle.outline import Outline
+from gpuconform.oracle.tensors import Tensors
+from gpuconform.oracle.trace import Trace
 from gpuconform.system.worker import WorkerDied
-from gpuconform_cases.case import Array, Feeds
+from gpuconform_cases.case import Feeds
 
 _TIMEOUT_SECONDS = 600
 
@@ -21,42 +19,40 @@ class CannotInspect(Exception):
 
 
 class Inspector:
-    def __init__(self, oracle: Oracle, file: Path) -> None:
-        self._oracle, self._file, self._use_cpu = oracle, file, True
+    def __init__(self, oracle: Oracle, file: Path, scratch: Path) -> None:
+        """The model has no local functions, and each of its nodes has a name."""
+        self._oracle, self._file, self._scratch, self._use_cpu = oracle, file, scratch, True
 
-    def vet(self, feeds: Feeds, *, has_outputs: bool) -> str:
-        """Why the model cannot be judged with these inputs, if it cannot."""
-        for _ in range(2):
-            try:
-                return str(self._ask("vet", feeds, has_outputs))
-            except WorkerDied as death:
-                problem = f"kills the oracle: {death}"
-                self._use_cpu = False
-        return problem
-
-    @functools.cached_property
-    def outline(self) -> Outline:
-        outline: Outline = self._call("outline")
-        return outline
-
-    def values(self, feeds: Feeds) -> dict[str, Array]:
-        """Every tensor that is not a constant, as the oracle computes it."""
-        return dict(self._call("values", feeds))
-
-    def expose(self, tensors: Mapping[str, int], copy: Path) -> None:
-        """Save a copy of the model that also gives these tensors, of these element types, as outputs."""
-        self._call("expose", tensors, copy)
-
-    def audit(self, feeds: Feeds, seen: Feeds, promised: Precision) -> dict[str, Verdict]:
-        """A verdict on each tensor `seen` on the target, given the target's own values for the others."""
-        return dict(self._call("audit", feeds, seen, promised))
-
-    def _call(self, method: str, *arguments: object) -> Any:
+    def inferred_bytes(self, feeds: Feeds) -> int:
         try:
-            return self._ask(method, *arguments)
-        except (WorkerDied, RuntimeError) as error:
-            raise CannotInspect(one_line(str(error).strip().rpartition("\n")[2], 300)) from None
+            return int(self._ask("inferred_bytes", {name: x.shape for name, x in feeds.items()}))
+        except CannotInspect:
+            return 0
+
+    def answer(self, feeds: Feeds) -> Truth:
+        """The outputs, without bounds: from the CPU provider if it runs the model, or else node by node."""
+        try:
+            truth: Truth = self._ask("on_cpu", feeds)
+        except CannotInspect as death:
+            truth, self._use_cpu = Truth(problem=f"the CPU provider dies: {death}"), False
+        if truth.outputs is not None or truth.refused:
+            return truth
+        try:
+            trace = self.trace("", feeds)
+        except CannotInspect as reason:
+            return Truth(problem=f"{truth.problem}; node by node: {reason}")
+        return Truth([trace.tensors[name] for name in trace.outputs], source="numpy")
+
+    def trace(self, name: str, feeds: Feeds) -> Trace:
+        trace: Trace = self._ask("trace", name, feeds, self._scratch)
+        return trace
+
+    def strays(self, trace: Trace, seen: Tensors, level: float) -> list[int]:
+        return list(self._ask("strays", trace, seen, level))
 
     def _ask(self, question: str, *arguments: object) -> Any:
         given = self._file, self._use_cpu, question, *arguments
-        return self._oracle.call("inspect", *given, timeout=_TIMEOUT_SECONDS)
+        try:
+            return self._oracle.call("inspect", *given, timeout=_TIMEOUT_SECONDS)
+        except (WorkerDied, RuntimeError) as error:
+            raise CannotInspect(one_line(str(error).strip().rpartition("\n")[2], 300)) from None

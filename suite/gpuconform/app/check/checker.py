@@ -1,100 +1,128 @@
-"""Checks one model on each target, and records it all as an ordinary run."""
+"""Checks one model on each target: examine it, look for a way out, and record it all as an ordinary run."""
 
 import contextlib
-import dataclasses
-import shlex
+import functools
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gpuconform.app.check.diagnosis import Diagnosis
-from gpuconform.app.check.model import ModelCase, Request
-from gpuconform.core.configuration import DEFAULT
-from gpuconform.core.errors import one_line
+from gpuconform.analysis.localising import apart
+from gpuconform.analysis.localising.diagnosis import Diagnosis
+from gpuconform.analysis.localising.records import Lab
+from gpuconform.app.check import fixing, known_faults, recording, subject, workaround
+from gpuconform.app.check.examination import Examination, examine
+from gpuconform.app.check.model import ModelOracle
+from gpuconform.app.check.report import Report
+from gpuconform.app.check.request import CAPTURE, Request
+from gpuconform.app.check.subject import Subject
+from gpuconform.core.configuration import DEFAULT, Options
+from gpuconform.core.errors import BadInput, one_of
+from gpuconform.core.observation import Ending, Observation
 from gpuconform.core.settings import Settings
 from gpuconform.core.status import Mode, Status
-from gpuconform.core.tally import Tally
-from gpuconform.core.verdict import Result
-from gpuconform.oracle.client import Oracle
-from gpuconform.oracle.inspector import Inspector
-from gpuconform.pipeline import stages
-from gpuconform.pipeline.ledger import Ledger, begin
-from gpuconform.planning.plan import Batch
+from gpuconform.core.trial import Step, Trial
+from gpuconform.core.verdict import Result, Verdict
+from gpuconform.oracle.inspector import CannotInspect
+from gpuconform.pipeline.job import Job
+from gpuconform.pipeline.ledger import begin
 from gpuconform.planning.sources import GivenCases
-from gpuconform.targets.toggles import NO_OPTIMIZATION
+from gpuconform.targets import registry
+from gpuconform.targets.ort.options import FORCE_CPU
 
-_WORST_FIRST = [
-    *(Status.CRASH, Status.TIMEOUT, Status.ERROR, Status.MISMATCH, Status.FLAKY, Status.STATE_DEPENDENT),
-    *(Status.PASS, Status.UNJUDGED, Status.ORACLE_SUSPECT, Status.UNSUPPORTED),
-]
+Progress = Callable[[str], object]
 
 
-def check(request: Request, settings: Settings, say: Callable[[str], None] = print) -> int:
-    """Returns the exit status."""
-    case = ModelCase(request)
-    with contextlib.closing(Oracle(settings.step_timeout)) as oracle:
-        inspector = Inspector(oracle, case.file)
-        case.vet(inspector)
-        # Naming the case keeps the plan to its own trials, since its nodes are hunted here.
-        settings = dataclasses.replace(settings, case=case.id, toggles=(DEFAULT,))
-        ledger = begin(settings, GivenCases(case.id, [case]), oracle)
+@dataclass(frozen=True)
+class Outcome:
+    reports: list[Report]
+    run_id: str
+    store: str
+
+    @property
+    def exit_status(self) -> int:
+        if any(report.status.fails for report in self.reports):
+            return 1
+        return 0 if all(report.status is Status.PASS for report in self.reports) else 2
+
+
+def check(request: Request, settings: Settings, progress: Progress) -> Outcome:
+    request, settings = _with_capture_apart(request, settings)
+    oracle = ModelOracle(max(settings.step_timeout, Settings.step_timeout))
+    with contextlib.closing(oracle), tempfile.TemporaryDirectory(prefix="gpuconform-") as scratch:
+        progress("running the model on the CPU")
+        model = subject.of_request(request, oracle, Path(scratch))
+        # Naming the case keeps the plan from hunting, since the model's nodes are run here.
+        settings = replace(settings, case=model.case.id, toggles=(DEFAULT,))
+        progress("starting the target")
+        ledger = begin(settings, GivenCases(model.case.id, [model.case]), oracle)
         try:
-            endings = [_check_on(ledger, batch, request, inspector, say) for batch in ledger.batches]
+            reports = []
+            for batch in ledger.batches:
+                report = _report(ledger.job, batch.target, model, request, Path(scratch), progress)
+                progress("storing the run")
+                reports.append(recording.record(ledger, batch, request, report))
         finally:
             ledger.finish()
-    for line in ledger.summary(detailed=True):
-        say(line)
-    for target, (_, words) in zip(ledger.totals, endings, strict=True):
-        say(one_line(f"{case.id} on {target}: {words}"))
-    return ledger.exit_status or (0 if all(status.is_judged for status, _ in endings) else 2)
+    return Outcome(reports, ledger.identity.run_id, ledger.store.name)
 
 
-def _check_on(
-    ledger: Ledger, batch: Batch, request: Request, inspector: Inspector, say: Callable[[str], None]
-) -> tuple[Status, str]:
-    """The model's status, and the same in words."""
-    job = ledger.job
-    examiner = job.examiner(batch.target)
-    if not examiner.executor.toggle.needs <= job.identity.found[batch.target].capabilities:
-        ledger.record(tally := stages.run_batch(job, batch))
-        return Status.UNSUPPORTED, f"{Status.UNSUPPORTED}: {tally.refusal}"
-    own = [result for trial in job.plan.trials(batch) for result in examiner.results(trial)]
-    optimizes = NO_OPTIMIZATION in job.plan.toggles[batch.target]
-    unoptimized = job.examiner(batch.target, NO_OPTIMIZATION) if optimizes else None
-    with tempfile.TemporaryDirectory() as scratch:
-        found = Diagnosis(own, examiner, unoptimized, inspector, Path(scratch))
-        found.investigate()
-    model_id = own[0].case.id
-    for line in [f"{model_id} on {batch.target}", *(f"  {line}" for line in found.lines)]:
-        say(line)
-    of_model, of_parts = (
-        stages.assess_and_store(job, batch, [results]) for results in (found.own, found.parts)
-    )
-    findings = stages.conclude(job, batch, [*of_parts, *of_model] if found.unexplained else of_parts)
-    for row in findings:
-        row["replay"] = shlex.join(_command(job.plan.settings, batch.target, request))
-        if any(result.status.fails for result in found.own) and not found.unexplained:
-            row["case_ids"].append(model_id)
-    ledger.record(Tally.of(batch.target, [*of_model, *of_parts], findings, []))
-    return _ending(found.own, len(findings))
+def _with_capture_apart(request: Request, settings: Settings) -> tuple[Request, Settings]:
+    """To a target, capture is a mode rather than an option."""
+    if request.fix and len(settings.targets) > 1:
+        raise BadInput("--fix takes one --target")
+    asked = [value for key, value in settings.options if key.casefold() == CAPTURE.casefold()]
+    needs_capture = any(one_of(f"value of {CAPTURE}", value, ("0", "1")) == "1" for value in asked)
+    for target in map(registry.resolve, settings.targets):
+        if needs_capture and Mode.CAPTURED not in target.modes:
+            raise BadInput(f"{target.name} cannot be run under graph capture here")
+    others = tuple(option for option in settings.options if option[0].casefold() != CAPTURE.casefold())
+    return replace(request, needs_capture=needs_capture), replace(settings, options=others)
 
 
-def _command(settings: Settings, target: str, request: Request) -> Iterator[str]:
-    yield from ("gpuconform", "check", str(request.path), "--target", target, *request.options)
-    yield from (f"--option={key}={value}" for key, value in settings.options)
+def _report(
+    job: Job, target: str, model: Subject, request: Request, scratch: Path, progress: Progress
+) -> Report:
+    lab = Lab(job.examiner(target), job.oracle, model.inspector, model.case.level, progress)
+    description, executor = job.identity.found[target], lab.examiner.executor
+    if lacking := sorted(executor.toggle.needs - description.capabilities):
+        return Report(
+            model, target, _not_run(model, f"{target} does not offer {', '.join(lacking)} here"), None
+        )
+    found = examine(lab, model, request)
+    report = Report(model, target, found, _webgpu_nodes(model, found.diagnosis.colds[0]))
+    if found.status.fails:
+        lab_of = functools.partial(_other_lab, job, lab)
+        way_out = workaround.search(lab, lab_of, model, request, found, description.version)
+        is_general = way_out and way_out.options and FORCE_CPU not in way_out.options
+        cured = lab_of(target, way_out.options).examiner if way_out and is_general else None
+        known = list(known_faults.matches(lab.examiner, description, found.diagnosis.bad, cured))
+        report = replace(report, workaround=way_out, known=known)
+    return replace(report, fix=fixing.fix(lab, model, request, found, scratch)) if request.fix else report
 
 
-def _ending(own: list[Result], findings: int) -> tuple[Status, str]:
-    worst = min(
-        own, key=lambda result: (_WORST_FIRST.index(result.status), result.trial.mode is not Mode.COLD)
-    )
-    if worst.status.fails:
-        return worst.status, f"{worst.status} ({worst.trial.mode}), with {findings} finding(s)"
-    if worst.status is not Status.PASS:
-        return worst.status, f"{worst.status}: {worst.verdict.message}"
-    unjudged = sum(not result.status.is_judged for result in own)
-    words = f"pass, though {unjudged} of its {len(own)} results could not be judged" if unjudged else "pass"
-    return (
-        worst.status,
-        f"{words}, but its nodes on their own give {findings} finding(s)" if findings else words,
-    )
+def _other_lab(job: Job, lab: Lab, name: str, more: Options) -> Lab:
+    own = lab.examiner.executor.toggle.options
+    if more and more.items() <= own.items():
+        raise BadInput("these options are in effect already")
+    target, tried = registry.resolve(name), " ".join(more) or name
+    toggle = target.configured({**own, **more})
+    examiner = job.examiner_under(target, toggle)
+    return replace(lab, examiner=examiner, progress=lambda text: lab.progress(f"trying {tried}: {text}"))
+
+
+def _not_run(model: Subject, reason: str) -> Examination:
+    seen, verdict = Observation(Ending.UNSUPPORTED, reason), Verdict(Status.UNSUPPORTED, reason)
+    return Examination(Diagnosis([Result(Trial.of(Step.of(model.case)), 0, model.case, seen, verdict)]))
+
+
+def _webgpu_nodes(model: Subject, cold: Result) -> int | None:
+    """The target's count is without the nodes that it optimises away, and ours without those that we add."""
+    if cold.observation.outputs is None:
+        return None
+    try:
+        trace = model.trace_of(cold.step)
+    except CannotInspect:
+        return cold.observation.webgpu_count
+    reached = len({trace.node_name(piece.places[0]) for piece in apart.nodes_of(trace, cold)})
+    return min(reached, cold.observation.webgpu_count or reached)

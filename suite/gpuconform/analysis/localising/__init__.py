@@ -1,0 +1,1 @@
+"""Finds the nodes that make a whole model wrong, or shows that its difference is only rounding."""

@@ -1,0 +1,139 @@
+"""Runs a model's nodes apart, each on the oracle's inputs, so that no rounding can grow between them."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from gpuconform.analysis.localising.pieces import Piece
+from gpuconform.analysis.localising.records import BadNode, Lab, Why
+from gpuconform.core.status import Status
+from gpuconform.core.trial import Step, Trial
+from gpuconform.core.verdict import Result
+from gpuconform.oracle.trace import ADDED, Trace, subgraphs
+from gpuconform.planning import modes
+from gpuconform.store import evidence
+
+_TRIAL_BYTES = 64 << 20
+_WINDOW = 32
+
+
+@dataclass(frozen=True)
+class Tried:
+    results: list[Result]
+    bad: list[BadNode]
+
+    def __add__(self, other: "Tried") -> "Tried":
+        return Tried(self.results + other.results, self.bad + other.bad)
+
+
+def nodes_of(trace: Trace, cold: Result) -> list[Piece]:
+    """The user's nodes that the target does not leave to the CPU."""
+    on_cpu = set(cold.observation.cpu_nodes)
+    return [
+        Piece(trace, [place])
+        for place, node in enumerate(trace.nodes)
+        if not (f"{node.op_type} {node.name}" in on_cpu or node.name.startswith(ADDED) or subgraphs(node))
+    ]
+
+
+def one_by_one(lab: Lab, nodes: Sequence[Piece], *, model_runs: bool) -> Tried:
+    """One node of each kind first. If the model gives no result, or an op fails, all of its nodes then."""
+    kinds = {piece.kind: piece for piece in reversed(nodes)}
+    first = _both_ways(lab, "kinds", [p for p in nodes if kinds[p.kind] is p], model_runs)
+    failing = {node.op for bad in first.bad for node in (bad.node, bad.poisoner) if node}
+    again = [piece for piece in nodes if piece.op in failing or not (model_runs or failing)]
+    if all(kinds[piece.kind] is piece for piece in again):
+        return first
+    return first + _both_ways(lab, "nodes", again, model_runs)
+
+
+def _both_ways(lab: Lab, name: str, nodes: Sequence[Piece], model_runs: bool) -> Tried:
+    """Through one cache, and then backwards where they share keys, which puts each pair in both orders."""
+    tried, done = Tried([], []), 0
+    for number, chunk in enumerate(_chunks(sorted(nodes, key=lambda piece: piece.op))):
+        lab.progress(f"running its nodes apart ({done} of {len(nodes)})")
+        title = f"{nodes[0].trace.name} {name} {number}"
+        forward = lab.examiner.results(modes.sampled(title, chunk))
+        users = Counter(key for result in forward for key in _keys(result))
+        sharing = [r.case for r in reversed(forward) if any(users[key] > 1 for key in _keys(r))]
+        backward = lab.examiner.results(modes.sampled(f"{title} reversed", sharing)) if sharing else []
+        tried += _sifted(forward, model_runs) + _sifted(backward, model_runs)
+        done += len(chunk)
+        lab.oracle.forget()
+    return tried
+
+
+def _chunks(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
+    """Few enough bytes to hold at once."""
+    chunk: list[Piece] = []
+    held = 0
+    for piece in pieces:
+        if chunk and held + piece.nbytes > _TRIAL_BYTES:
+            yield chunk
+            chunk, held = [], 0
+        chunk.append(piece)
+        held += piece.nbytes
+    if chunk:
+        yield chunk
+
+
+def _keys(result: Result) -> set[str]:
+    return {shader.key for shader in result.observation.shaders}
+
+
+def _sifted(results: Sequence[Result], model_runs: bool) -> Tried:
+    """Without the failures that cannot happen in the model, and without the outputs of what passed."""
+    kept, bad = [], []
+    for result in results:
+        if result.status is Status.PASS:
+            kept.append(replace(result, observation=replace(result.observation, outputs=None)))
+        elif not result.status.fails or (model_runs and result.observation.outputs is None):
+            continue
+        elif node := _bad_node(result, results):
+            kept.append(result)
+            bad.append(node)
+    return Tried(kept, bad)
+
+
+def _bad_node(result: Result, trial: Sequence[Result]) -> BadNode | None:
+    victim = piece_of(result)
+    node = victim.trace.node_name(victim.places[0])
+    if result.alone and result.alone.status.fails:
+        return BadNode(node, Why.ALONE, result.alone.verdict, result.alone)
+    if not result.clash:
+        return BadNode(node, Why.POISONED, result.verdict, result)
+    poisoner = piece_of(next((r for r in trial if result.clash[0].key in _keys(r)), result))
+    [place] = poisoner.places
+    if poisoner.trace is victim.trace and victim.places[0] in victim.trace.leading_to(place)[:-1]:
+        return None
+    return BadNode(node, Why.POISONED, result.verdict, result, poisoner.trace.node_name(place))
+
+
+def piece_of(result: Result) -> Piece:
+    assert isinstance(result.case, Piece)
+    return result.case
+
+
+def ending_at(trace: Trace, place: int) -> Iterator[Piece]:
+    """A node, and then with ever more of the nodes before it."""
+    lengths = (1 << n for n in range(min(2 * place + 1, 2 * _WINDOW).bit_length()))
+    return (Piece(trace, range(max(0, place + 1 - length), place + 1)) for length in lengths)
+
+
+def windows(trace: Trace) -> Iterator[Piece]:
+    """Overlapping runs of nodes, each long enough for a fusion and short enough for a tight bound."""
+    count, half = len(trace.nodes), _WINDOW // 2
+    starts = range(0, max(count - half, 1), half) if count else ()
+    return (Piece(trace, range(start, min(start + _WINDOW, count))) for start in starts)
+
+
+def least_failing(lab: Lab, candidates: Iterable[Piece], statuses: Collection[Status]) -> Result | None:
+    """The first that fails in one of these ways, cut down for as long as it does."""
+    for piece in candidates:
+        if piece.nbytes <= evidence.MAX_BYTES:
+            lab.progress(f"running nodes {piece.places[0]} to {piece.places[-1]} together")
+            result = lab.examiner.results(Trial.of(Step.of(piece)))[0]
+            lab.oracle.forget()
+            if result.status in statuses:
+                return least_failing(lab, piece.simpler(), statuses) or result
+    return None

@@ -1,0 +1,173 @@
+"""Has the target show the tensors inside a model, and judges each given the target's own values before it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gpuconform.analysis.localising import flips
+from gpuconform.analysis.localising.pieces import Exposed, Piece
+from gpuconform.analysis.localising.records import BadNode, Flip, Lab, Why
+from gpuconform.core.status import Status
+from gpuconform.core.trial import Step
+from gpuconform.core.verdict import Result, Verdict
+from gpuconform.numerics import gaps
+from gpuconform.numerics.compare import held_to
+from gpuconform.oracle.inspector import CannotInspect
+from gpuconform.oracle.tensors import Tensors
+from gpuconform.oracle.trace import ADDED, Trace, subgraphs
+from gpuconform_cases.case import Array
+
+RUINED = 0.1
+"""The share of a tensor by which it is off when nobody would call that rounding."""
+
+# Whatever WGSL allows, a node that is off by this share of its result is worth naming.
+_FAR = 0.01
+
+
+@dataclass(frozen=True)
+class Audit:
+    outputs: list[Array]
+    """Showing a tensor can undo a fusion, so these need not be the model's own."""
+    wrong: dict[int, BadNode]
+    left_open: list[BadNode]
+    doubts: list[str]
+    """Why the oracle could not judge some node."""
+    overflow: BadNode | None
+    drift: BadNode | None
+    """The first result that is ruined, unless a flip came before it."""
+    flip: Flip | None
+    changes_branch: bool
+
+
+def audits(lab: Lab, trace: Trace, cold: Result) -> Iterator[Audit]:
+    """With every tensor shown; then with only those around each rounding, which leaves most fusions alone."""
+    jumping = [trace.nodes[place] for place in flips.jumping(trace)]
+    rounded = {name for node in jumping for name in node.input}
+    # A whole quotient must not cross an integer, so it is judged together with the node that rounds it.
+    hidden = {node.output[0] for node in trace.nodes if node.op_type == "Div"} & rounded
+    every = [name for name in trace.writers if name not in hidden and trace.like(name).dtype.kind in "biuf"]
+    around = rounded.union(*(node.output for node in jumping))
+    exposures = [(every, 0.0)]
+    if jumping and (few := [name for name in every if name in around]) != every:
+        exposures.append((few, lab.level))
+    for inner, level in exposures:
+        lab.progress(f"looking inside {cold.step}")
+        if seen := _shown(lab, Exposed(trace, inner)):
+            yield _judged(lab, trace, seen, level, cold)
+
+
+def _shown(lab: Lab, exposed: Exposed) -> Tensors | None:
+    [observation] = lab.examiner.executor.run([Step.of(exposed)])
+    if observation.outputs is None:
+        return None
+    seen = Tensors(exposed.trace.tensors.folder)
+    for name, values in zip(exposed.outputs, observation.outputs, strict=True):
+        seen[name] = values
+    return seen
+
+
+def _judged(lab: Lab, trace: Trace, seen: Tensors, level: float, cold: Result) -> Audit:
+    values = Tensors(seen.folder, trace.tensors.entries | seen.entries)
+    on_target = replace(trace, name=f"{trace.name} as seen", tensors=values)
+    verdicts = dict(_verdicts(lab, on_target, seen, _strays(lab, trace, seen, level), cold))
+    wrong = {
+        n: BadNode(trace.node_name(n), Why.INSIDE, v) for n, (v, _) in verdicts.items() if v.status.fails
+    }
+    if inner := {n: bad for n, bad in wrong.items() if not subgraphs(trace.nodes[n])}:
+        wrong = inner
+    far = {n: v for n, (v, share) in verdicts.items() if share > _FAR and not v.status.fails}
+    flipped, overflow = list(flips.flips(trace, values)), first_overflow(on_target)
+    return Audit(
+        [values[name] for name in trace.outputs],
+        wrong,
+        [
+            BadNode(trace.node_name(n), Why.OPEN, verdict)
+            for n, verdict in far.items()
+            if not verdict.flaws and _is_open(verdict)
+        ],
+        [f"{trace.node_name(n)}: {v.message}" for n, (v, _) in verdicts.items() if _is_in_doubt(v)],
+        None if overflow is None else overflowing(on_target, overflow),
+        _drift(trace, seen, {flip.place for flip in flipped}),
+        flipped[0] if flipped else None,
+        any(not np.array_equal(values[name], trace.tensors[name]) for name in trace.conditions),
+    )
+
+
+def _strays(lab: Lab, trace: Trace, seen: Tensors, level: float) -> list[int]:
+    """After a tensor whose shape is wrong, the oracle may be unable to go on."""
+    try:
+        return lab.inspector.strays(trace, seen, level)
+    except CannotInspect:
+        reshaped = [trace.writers[y] for y in seen if seen.entries[y].shape != trace.like(y).shape]
+        if not reshaped:
+            raise
+        return [min(reshaped)]
+
+
+def _is_open(verdict: Verdict) -> bool:
+    return bool(verdict.open_elements) or not verdict.status.is_judged
+
+
+def _is_in_doubt(verdict: Verdict) -> bool:
+    return verdict.status is Status.ORACLE_SUSPECT and (bool(verdict.flaws) or verdict.error is None)
+
+
+def _verdicts(
+    lab: Lab, on_target: Trace, seen: Tensors, places: Sequence[int], cold: Result
+) -> Iterator[tuple[int, tuple[Verdict, float]]]:
+    """Each node's verdict, and the share by which its first result is off."""
+    on_cpu = set(cold.observation.cpu_nodes)
+    for number, place in enumerate(places):
+        node = on_target.nodes[place]
+        if f"{node.op_type} {node.name}" in on_cpu and not subgraphs(node):
+            continue
+        lab.progress(f"judging the tensors inside the model ({number} of {len(places)})")
+        piece = Piece(on_target, on_target.leading_to(place, lambda name: name not in seen))
+        piece.outputs = tuple(name for name in on_target.written_by(place) if name in seen)
+        step, got = Step.of(piece), [seen[name] for name in piece.outputs]
+        truth = lab.examiner.truth(step)
+        lab.oracle.forget()
+        yield place, (held_to(got, truth), gaps.widest(got[:1], truth.outputs or []).share)
+
+
+def first_overflow(trace: Trace) -> int | None:
+    """The first node to make infinity or NaN of finite inputs."""
+    for name, place in trace.writers.items():
+        is_spoilt = (spoilt := _not_finite(trace, name)).size and not _is_a_mask(trace, name, spoilt)
+        if is_spoilt and not any(_not_finite(trace, x).size for x in trace.reads[place] if x):
+            return place
+    return None
+
+
+def overflowing(trace: Trace, place: int) -> BadNode:
+    name = next(name for name in trace.written_by(place) if _not_finite(trace, name).size)
+    spoilt, result = _not_finite(trace, name), trace.like(name)
+    kind = "NaN" if np.isnan(spoilt).any() else "infinite"
+    message = f"{spoilt.size} of its {result.size} {result.dtype} results are {kind}"
+    return BadNode(trace.node_name(place), Why.OVERFLOW, Verdict(Status.MISMATCH, message))
+
+
+def _not_finite(trace: Trace, name: str) -> Array:
+    if trace.like(name).dtype.kind != "f":
+        return np.zeros(0)
+    values = trace.tensors[name]
+    return np.asarray(values[~np.isfinite(values)])
+
+
+def _is_a_mask(trace: Trace, name: str, infinite: Array) -> bool:
+    """Minus infinity is as good as the lowest number, in a model that takes a softmax after it."""
+    later = (node.op_type for node in trace.nodes[trace.writers[name] :])
+    is_sum_or_cast = trace.nodes[trace.writers[name]].op_type in ("Add", "Sub", "Cast")
+    return is_sum_or_cast and bool(np.isneginf(infinite).all()) and "Softmax" in later
+
+
+def _drift(trace: Trace, seen: Tensors, flipped: set[int]) -> BadNode | None:
+    for name, place in trace.writers.items():
+        if name in seen and (gap := gaps.gap_of(seen[name], trace.tensors[name])).share > RUINED:
+            if flipped.intersection(trace.leading_to(place)):
+                return None
+            if not trace.nodes[place].name.startswith(ADDED):
+                message = f"its result is off by {gap.share:.0%}"
+                return BadNode(trace.node_name(place), Why.DRIFT, Verdict(Status.MISMATCH, message))
+    return None

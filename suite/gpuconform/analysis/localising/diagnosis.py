@@ -1,0 +1,186 @@
+"""From a model's cold results to its bad nodes. A visible difference passes only if rounding explains it."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from gpuconform.analysis.localising import apart
+from gpuconform.analysis.localising.apart import Tried
+from gpuconform.analysis.localising.audit import RUINED, Audit, audits, first_overflow, overflowing
+from gpuconform.analysis.localising.records import BadNode, Lab, Rounding, Why
+from gpuconform.core.status import Status
+from gpuconform.core.trial import Step
+from gpuconform.core.verdict import Result
+from gpuconform.numerics import gaps
+from gpuconform.oracle.inspector import CannotInspect
+from gpuconform.oracle.trace import ADDED, Trace
+from gpuconform.planning.programs import feeds_of
+from gpuconform_cases.case import Array
+
+TraceOf = Callable[[Step], Trace]
+
+# Showing tensors may undo a fusion. It is still the same run if that moves this little of the difference.
+_SAME_RUN = 0.01
+# An output that is off by less is the noise of a sum that should cancel, however large its share.
+_NOISE = 1e-5
+_NODES_CUT_OUT = 3
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    colds: list[Result]
+    """The model's, with the verdicts that hold now."""
+    parts: list[Result] = field(default_factory=list)
+    bad: list[BadNode] = field(default_factory=list)
+    rounding: list[Rounding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """Of infinity or NaN that the oracle has too."""
+    obstacle: str = ""
+    """What kept the nodes from being examined."""
+
+
+def diagnose(lab: Lab, colds: Sequence[Result], trace_of: TraceOf, ops: Collection[str] = ()) -> Diagnosis:
+    """With `ops`, only such nodes run apart."""
+    try:
+        tried = nodes_apart(lab, [c for c in colds if c.status.fails] or colds[:1], trace_of, ops)
+        found = Diagnosis([], tried.results, tried.bad)
+        for cold in colds:
+            found = _joined(found, _of_one_set(lab, cold, trace_of, found))
+    except CannotInspect as reason:
+        return Diagnosis(list(colds), obstacle=str(reason))
+    return replace(found, bad=distinct(found.bad))
+
+
+def nodes_apart(lab: Lab, colds: Sequence[Result], trace_of: TraceOf, ops: Collection[str] = ()) -> Tried:
+    """Of each shape of inputs once, and all through one cache."""
+    by_shapes: dict[str, Result] = {}
+    for cold in colds:
+        by_shapes.setdefault(repr([x.shape for x in feeds_of(cold.step).values()]), cold)
+    nodes = [piece for cold in by_shapes.values() for piece in apart.nodes_of(trace_of(cold.step), cold)]
+    model_runs = all(cold.observation.outputs is not None for cold in colds)
+    return apart.one_by_one(lab, [p for p in nodes if not ops or p.op in ops], model_runs=model_runs)
+
+
+def distinct(bad: Iterable[BadNode]) -> list[BadNode]:
+    """The first account of each node."""
+    first: dict[object, BadNode] = {}
+    for node in bad:
+        first.setdefault(node.node, node)
+    return list(first.values())
+
+
+def _joined(before: Diagnosis, more: Diagnosis) -> Diagnosis:
+    """`more` has every bad node that still stands."""
+    colds, parts = before.colds + more.colds, before.parts + more.parts
+    return Diagnosis(colds, parts, more.bad, before.rounding + more.rounding, before.notes + more.notes)
+
+
+def _of_one_set(lab: Lab, cold: Result, trace_of: TraceOf, before: Diagnosis) -> Diagnosis:
+    outputs, bad = cold.observation.outputs, before.bad
+    if not cold.status.fails:
+        expected = (outputs and lab.examiner.truth(cold.step).outputs) or []
+        finite = [np.isfinite(y) for y in expected if y.dtype.kind == "f"]
+        if all(map(np.all, finite)):
+            return Diagnosis([cold], bad=bad)
+        if len(finite) == len(expected) and not any(map(np.any, finite)):
+            cold = _overruled(cold, Status.UNJUDGED, "no element of the oracle's outputs is finite")
+        return _not_finite(cold, trace_of(cold.step), bad)
+    # One look inside is enough once a fault is known, and there is none to be had without outputs.
+    if bad and (outputs is None or any(earlier.status.fails for earlier in before.colds)):
+        return Diagnosis([cold], bad=bad)
+    trace = trace_of(cold.step)
+    for audit in audits(lab, trace, cold) if outputs is not None else ():
+        if audit.wrong:
+            return _wrong_inside(lab, cold, trace, audit, bad)
+        if bad:
+            break
+        if explained := _without_a_wrong_node(lab, cold, audit):
+            return explained
+    return Diagnosis([cold], bad=bad) if bad else _neighbours(lab, cold, trace)
+
+
+def _not_finite(cold: Result, trace: Trace, bad: list[BadNode]) -> Diagnosis:
+    """The oracle's own outputs hold infinity or NaN. That is the inputs' doing, unless f16 overflowed."""
+    place = first_overflow(trace)
+    if place is None:
+        return Diagnosis([cold], bad=bad)
+    overflow, result = overflowing(trace, place), trace.tensors[trace.written_by(place)[0]]
+    if result.dtype == np.float16 and not np.isnan(result).any():
+        return _models_fault(cold, [overflow], bad)
+    return Diagnosis([cold], bad=bad, notes=[f"at {overflow.node}, {overflow.verdict.message}"])
+
+
+def _wrong_inside(lab: Lab, cold: Result, trace: Trace, audit: Audit, bad: list[BadNode]) -> Diagnosis:
+    inside = {node.node for node in audit.wrong.values()}
+    # Of two nodes that can poison each other, the one that ran first is right.
+    standing = [node for node in bad if node.node in inside or node.poisoner not in inside]
+    known = {node.node for node in standing}
+    fresh = {place: node for place, node in audit.wrong.items() if node.node not in known}
+    for place in list(fresh)[:_NODES_CUT_OUT]:
+        if result := apart.least_failing(lab, apart.ending_at(trace, place), [Status.MISMATCH]):
+            fresh[place] = replace(fresh[place], result=result)
+    parts = [node.result for node in fresh.values() if node.result]
+    return Diagnosis([cold], parts, [*standing, *fresh.values()])
+
+
+def _without_a_wrong_node(lab: Lab, cold: Result, audit: Audit) -> Diagnosis | None:
+    """None unless the run that was audited can speak for the model's own."""
+    outputs, expected = cold.observation.outputs or [], lab.examiner.truth(cold.step).outputs or []
+    gap = gaps.widest(outputs, expected)
+    # A failure that is not visible broke the model's own bounds, so its small size is no excuse.
+    is_visible = any(gaps.is_visible(got, due, lab.level) for got, due in zip(outputs, expected, strict=True))
+    harmless = lab.level if is_visible else 0.0
+    if not (audit.changes_branch or _speaks_for(audit.outputs, outputs, expected, harmless)):
+        return None
+    if audit.doubts:
+        return Diagnosis([_overruled(cold, Status.ORACLE_SUSPECT, audit.doubts[0])])
+    is_more_than_noise = gap.share > gaps.ALIKE * lab.level and gap.largest > _NOISE
+    if is_more_than_noise and audit.overflow:
+        return _models_fault(cold, [audit.overflow])
+    if is_more_than_noise and audit.left_open:
+        return _models_fault(cold, audit.left_open)
+    if is_more_than_noise and gap.share > RUINED and audit.drift:
+        return _models_fault(cold, [audit.drift])
+    if gap.share > RUINED and is_more_than_noise and not audit.flip:
+        return None
+    why = f"a rounding flip at {audit.flip.node}" if audit.flip else "rounding that grew"
+    return Diagnosis([_overruled(cold, Status.PASS, why)], rounding=[Rounding(cold.step, gap, audit.flip)])
+
+
+def _speaks_for(audited: list[Array], own: list[Array], expected: list[Array], harmless: float) -> bool:
+    """Output by output, it is the same run, or one that strays about as far."""
+    for shown, got, due in zip(audited, own, expected, strict=True):
+        gap, legal = gaps.gap_of(got, due), gaps.gap_of(shown, due).share
+        is_same = gaps.gap_of(shown, got).share <= _SAME_RUN * min(gap.share, 1)
+        is_alike = gap.share <= gaps.ALIKE * max(harmless, legal if legal <= gaps.ALIKE * gap.share else 0)
+        if not (is_same or (is_alike and gap.share < np.inf)):
+            return False
+    return True
+
+
+def _models_fault(cold: Result, nodes: list[BadNode], others: Sequence[BadNode] = ()) -> Diagnosis:
+    first, *rest = nodes
+    message = "; ".join(filter(None, [first.verdict.message, cold.verdict.message]))
+    first = replace(first, verdict=replace(first.verdict, status=Status.MISMATCH, message=message))
+    return Diagnosis(
+        [_overruled(cold, Status.MISMATCH, f"{first.node}: {message}")], bad=[*others, first, *rest]
+    )
+
+
+def _neighbours(lab: Lab, cold: Result, trace: Trace) -> Diagnosis:
+    """No node fails by itself, so look for a few that fail as one graph."""
+    result = apart.least_failing(lab, apart.windows(trace), [cold.status])
+    if result is None:
+        return Diagnosis([cold])
+    names = [trace.node_name(place) for place in apart.piece_of(result).places]
+    why = Why.TOGETHER if len(names) > 1 else Why.ALONE
+    bad = [BadNode(name, why, result.verdict, result) for name in names if not name.name.startswith(ADDED)]
+    return Diagnosis([cold], [result], bad)
+
+
+def _overruled(cold: Result, status: Status, message: str) -> Result:
+    verdict = replace(cold.verdict, status=status, message=message)
+    return replace(
+        cold, verdict=replace(verdict, flaws=(), wrong_elements=0) if status is Status.PASS else verdict
+    )

@@ -1,0 +1,155 @@
+"""Some of a model's nodes as a case of their own, whose inputs come from a trace."""
+
+import copy
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from gpuconform.core.hashing import short_hash
+from gpuconform.oracle.tensors import Stored
+from gpuconform.oracle.trace import Trace, subgraphs
+from gpuconform_cases.case import Array, Case, Feeds
+from gpuconform_cases.folders import as_id, op_label
+
+_SETTING_ELEMENTS = 8
+
+
+class Piece(Case):
+    draws = 1
+
+    def __init__(self, trace: Trace, places: Iterable[int]) -> None:
+        self.trace, self.places = trace, list(places)
+        self._nodes = [trace.nodes[place] for place in self.places]
+        self._written = dict.fromkeys(name for place in self.places for name in trace.written_by(place))
+        reads = (name for place in self.places for name in trace.reads[place])
+        self._given = {name: trace.like(name) for name in reads if name and name not in self._written}
+        self.op = self.family = op_label(self._nodes)
+        if len(self._nodes) == 1:
+            self.id = as_id(f"{trace.name}/{self.places[0]}:{self._nodes[0].name}")
+            self.changes = self._parameters(self._nodes[0])
+        else:
+            self.id = as_id(f"{trace.name}/{self.places[0]}-{self.places[-1]}")
+
+    def _parameters(self, node: onnx.NodeProto) -> dict[str, str]:
+        """All that may choose a shader. Weights cannot, but a constant such as an exponent of 2 can."""
+        inputs = [self._given[name] for name in node.input if name]
+        constants = [
+            _setting(self._given[x]) if x and x in self.trace.constants else None for x in node.input
+        ]
+        return {a.name: f"[{short_hash(repr(a.SerializeToString()))}]" for a in node.attribute} | {
+            "dtype": ",".join(dict.fromkeys(x.dtype.name for x in inputs)),
+            "shapes": str([x.shape for x in inputs]),
+            "outputs": str([self.trace.like(name).shape if name else None for name in node.output]),
+            "constants": str(constants),
+        }
+
+    @property
+    def kind(self) -> str:
+        """Nodes that share this differ only in the values that they are given."""
+        return repr([self.op, self.changes])
+
+    @property
+    def nbytes(self) -> int:
+        return sum(self.trace.like(name).nbytes for name in (*self._given, *self._written))
+
+    @functools.cached_property
+    def outputs(self) -> tuple[str, ...]:
+        """All but those that only its own nodes read."""
+        inside, readers = set(self.places), self.trace.readers
+        return tuple(
+            name
+            for name in self._written
+            if name in self.trace.outputs or not readers[name] or not inside.issuperset(readers[name])
+        )
+
+    def model(self) -> onnx.ModelProto:
+        trace, nodes, taken = self.trace, copy.deepcopy(self._nodes), set()
+        # A loop's turns repeat its names, and onnxruntime refuses that.
+        for place, node in zip(self.places, nodes, strict=True):
+            node.name = f"{node.name}@{place}" if node.name in taken else node.name
+            taken.add(node.name)
+        outputs = ((name, trace.like(name)) for name in self.outputs)
+        graph = helper.make_graph(
+            nodes,
+            "piece",
+            [self._declared(name) for name in self._given if name not in trace.constants],
+            [helper.make_tensor_value_info(name, _type_of(y), [None] * len(y.shape)) for name, y in outputs],
+            [self._initializer(name) for name in self._given if name in trace.constants],
+        )
+        return helper.make_model(graph, opset_imports=trace.opsets, ir_version=trace.ir_version)
+
+    def _declared(self, name: str) -> onnx.ValueInfoProto:
+        return helper.make_tensor_value_info(name, _type_of(self._given[name]), self._given[name].shape)
+
+    def _initializer(self, name: str) -> onnx.TensorProto:
+        return numpy_helper.from_array(self.trace.tensors[name], name)
+
+    def feeds(self, draw: int) -> Feeds:
+        return {name: self.trace.tensors[name] for name in self._given if name not in self.trace.constants}
+
+    @property
+    def elements(self) -> int:
+        return sum(x.size for x in self._given.values())
+
+    @property
+    def dtypes(self) -> frozenset[str]:
+        return frozenset(x.dtype.name for x in self._given.values())
+
+    @property
+    def under_test(self) -> frozenset[str]:
+        is_one_op = len(self._nodes) == 1 and not subgraphs(self._nodes[0])
+        return frozenset([self._nodes[0].op_type] if is_one_op else [])
+
+    def simpler(self) -> Iterator["Piece"]:
+        """Without a half, a quarter, an eighth or one of its nodes, at either end."""
+        count = len(self.places)
+        for cut in dict.fromkeys((count // 2, count // 4, count // 8, 1)):
+            if 0 < cut < count:
+                yield Piece(self.trace, self.places[:-cut])
+                yield Piece(self.trace, self.places[cut:])
+
+
+class Exposed(Piece):
+    """All of a trace's nodes, with inner tensors as outputs. Its weights stay in the trace's files."""
+
+    def __init__(self, trace: Trace, inner: Sequence[str]) -> None:
+        super().__init__(trace, range(len(trace.nodes)))
+        self.outputs = tuple(dict.fromkeys([*(y for y in trace.outputs if y in trace.writers), *inner]))
+        self.id = f"{self.id} with {len(inner)} tensors"
+
+    def source(self) -> Path:
+        path = self.trace.tensors.folder / f"{short_hash(self.id)}.onnx"
+        path.write_bytes(self.model().SerializeToString())
+        return path
+
+    def _declared(self, name: str) -> onnx.ValueInfoProto:
+        """As in the model, since fixed extents bring other rewrites."""
+        return next((x for x in self.trace.inputs if x.name == name), None) or super()._declared(name)
+
+    def _initializer(self, name: str) -> onnx.TensorProto:
+        x = self._given[name]
+        if not isinstance(x, Stored) or x.dtype.kind not in "biuf":
+            return super()._initializer(name)
+        tensor = onnx.TensorProto(name=name, data_type=_type_of(x), dims=x.shape, data_location="EXTERNAL")
+        tensor.external_data.add(key="location", value=x.file.name)
+        return tensor
+
+
+def _type_of(x: Array | Stored) -> int:
+    return int(helper.np_dtype_to_tensor_dtype(x.dtype))
+
+
+def _setting(x: Array | Stored) -> object:
+    """Its values, if they look like a setting rather than like weights."""
+    if (
+        isinstance(x, Stored)
+        or x.size > _SETTING_ELEMENTS
+        or x.dtype.kind not in "if"
+        or x.dtype.itemsize == 1
+    ):
+        return False
+    return bool(np.isin(np.modf(np.abs(x))[0], (0, 0.5)).all()) and x.tolist()

@@ -1,0 +1,163 @@
+"""Takes a model through one configuration of a target: cold, its nodes, warm, decoding, and capture."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+
+from gpuconform.analysis.localising.diagnosis import Diagnosis, diagnose, distinct, nodes_apart
+from gpuconform.analysis.localising.records import Lab
+from gpuconform.app.check.decoding import Decoding, decode
+from gpuconform.app.check.model import ModelCase
+from gpuconform.app.check.request import Request
+from gpuconform.app.check.subject import Subject
+from gpuconform.core.status import Mode, Status
+from gpuconform.core.trial import Step, Trial
+from gpuconform.core.verdict import Result, Verdict
+from gpuconform.numerics import gaps
+from gpuconform.oracle.inspector import CannotInspect
+
+_WORST_FIRST = [
+    *(Status.CRASH, Status.TIMEOUT, Status.ERROR, Status.MISMATCH, Status.FLAKY, Status.STATE_DEPENDENT),
+    *(Status.ORACLE_SUSPECT, Status.PASS, Status.UNJUDGED, Status.UNSUPPORTED),
+]
+# A cache gathers the roundings of every step before, so it may stray this much further than one step.
+_CACHE_GAIN = 8
+
+
+@dataclass(frozen=True)
+class Examination:
+    diagnosis: Diagnosis
+    later: list[Result] = field(default_factory=list)
+    """The model's results after other work."""
+    captured: list[Result] = field(default_factory=list)
+    decoding: Decoding | None = None
+    needs_capture: bool = False
+
+    @property
+    def results(self) -> list[Result]:
+        """Those of the whole model that have a say."""
+        return [*self.diagnosis.colds, *self.later, *(self.captured if self.needs_capture else [])]
+
+    @property
+    def verdict(self) -> tuple[Verdict, Mode]:
+        """The worst, and the mode that showed it."""
+        verdicts = [(result.verdict, result.trial.mode) for result in self.results]
+        verdicts += [(bad.verdict, Mode.COLD) for bad in self.diagnosis.bad]
+        worst = min(verdicts, key=lambda pair: severity(pair[0].status))
+        if self.needs_capture and worst[0].status is Status.PASS and not self.capture.status.is_judged:
+            return self.capture, Mode.CAPTURED
+        return worst
+
+    @property
+    def status(self) -> Status:
+        return self.verdict[0].status
+
+    @property
+    def capture(self) -> Verdict:
+        verdicts = [result.verdict for result in self.captured]
+        not_passed = (verdict for verdict in verdicts if verdict.status is not Status.PASS)
+        usual = (
+            verdicts[0] if verdicts else Verdict(Status.UNSUPPORTED, "its tensors cannot stay on the device")
+        )
+        return min(not_passed, key=lambda verdict: severity(verdict.status), default=usual)
+
+
+def severity(status: Status) -> int:
+    """The lower, the worse."""
+    return _WORST_FIRST.index(status)
+
+
+def examine(lab: Lab, subject: Subject, request: Request, ops: Collection[str] = ()) -> Examination:
+    """With `ops`, only such nodes run apart."""
+    case = subject.case
+    colds = _cold(lab, [Step.of(case, draw) for draw in range(case.draws)])
+    if all(cold.status is Status.UNSUPPORTED for cold in colds):
+        return Examination(Diagnosis(colds))
+    decoding = None
+    if request.generate and subject.decoder and colds[0].observation.outputs is not None:
+        decoding = decode(lab, case, subject.decoder, request.generate)
+        colds += _cold(lab, list(map(Step.of, decoding.suspects)))
+    diagnosis = diagnose(lab, colds, subject.trace_of, ops)
+    found = Examination(diagnosis, decoding=decoding, needs_capture=request.needs_capture)
+    if Examination(diagnosis).status is not Status.PASS:
+        return found
+    later = [
+        *_warm(lab, case, diagnosis.colds),
+        *(_decoding_fault(lab, decoding, diagnosis) if decoding else []),
+    ]
+    if failed := [result for result in later if result.status.fails]:
+        return replace(found, diagnosis=_across_shapes(lab, subject, diagnosis, failed), later=later)
+    return replace(found, later=later, captured=_captured(lab, case, diagnosis.colds))
+
+
+def _cold(lab: Lab, steps: Sequence[Step]) -> list[Result]:
+    colds: list[Result] = []
+    for step in steps:
+        lab.progress(f"running {step}")
+        [cold] = lab.examiner.results(Trial.of(step))
+        seen = cold.observation
+        is_idle = lab.examiner.executor.target.shows_keys and seen.outputs is not None and not seen.shaders
+        if is_idle and not cold.status.fails:
+            cold = replace(cold, verdict=Verdict(Status.UNSUPPORTED, "no shader ran on WebGPU"))
+        colds.append(cold)
+        # Other inputs will not bring a capability, and each hang is a long wait.
+        if (seen.lacks and len(colds) == 1) or cold.status is Status.TIMEOUT:
+            break
+    return colds
+
+
+def _warm(lab: Lab, case: ModelCase, colds: Sequence[Result]) -> list[Result]:
+    """One loaded model takes the sets in order. If they are few, it takes the first again."""
+    lab.progress("running every set of inputs on one loaded model")
+    steps = tuple(Step.of(case, draw) for draw in (*range(case.draws), 0)[: max(case.draws, 3)])
+    return _after_other_work(lab, Trial(f"{case.id} warm", Mode.WARM, steps), colds)
+
+
+def _after_other_work(lab: Lab, trial: Trial, colds: Sequence[Result]) -> list[Result]:
+    """The examiner does not know what the diagnosis made of `colds`, which go by the set of inputs."""
+    results = lab.examiner.results(trial)
+    return [replace(result, verdict=_beside(lab, result, colds[result.step.draw])) for result in results]
+
+
+def _beside(lab: Lab, result: Result, cold: Result) -> Verdict:
+    if result.alone and result.verdict is result.alone.verdict:
+        return cold.verdict
+    if not result.status.fails or result.observation.outputs is None:
+        return result.verdict
+    # Atomics round otherwise in each run, and that grows as the rounding of the cold run did.
+    expected = lab.examiner.truth(cold.step).outputs or []
+    own, allowed = (gaps.widest(r.observation.outputs or [], expected).share for r in (result, cold))
+    if result.observation.sums_in_any_order and own <= gaps.ALIKE * allowed:
+        return cold.verdict
+    is_only_wrong_now = result.status is Status.MISMATCH and cold.status is Status.PASS
+    return replace(result.verdict, status=Status.STATE_DEPENDENT) if is_only_wrong_now else result.verdict
+
+
+def _decoding_fault(lab: Lab, decoding: Decoding, diagnosis: Diagnosis) -> list[Result]:
+    explained = max([lab.level, *(rounding.gap.share for rounding in diagnosis.rounding)])
+    if decoding.gap.share <= _CACHE_GAIN * explained:
+        return []
+    case, seen = decoding.worst
+    how = seen.message or f"the logits are off by {decoding.gap.largest:.3g}"
+    verdict = Verdict(
+        Status.STATE_DEPENDENT, f"{case.id} is right on the oracle's cache, but on its own {how}"
+    )
+    return [Result(Trial(f"{case.id} decoded", Mode.WARM, (Step.of(case),)), 0, case, seen, verdict)]
+
+
+def _across_shapes(lab: Lab, subject: Subject, diagnosis: Diagnosis, failed: list[Result]) -> Diagnosis:
+    """A collision between two shapes of one node shows only in a model that has run before."""
+    try:
+        tried = nodes_apart(lab, [*diagnosis.colds, *failed], subject.trace_of)
+    except CannotInspect as reason:
+        return replace(diagnosis, obstacle=str(reason))
+    return replace(diagnosis, parts=tried.results, bad=distinct(tried.bad))
+
+
+def _captured(lab: Lab, case: ModelCase, colds: Sequence[Result]) -> list[Result]:
+    """A capture is of one shape, so it takes the sets that have the first one's, and then that again."""
+    if Mode.CAPTURED not in lab.examiner.executor.target.modes:
+        return []
+    shapes = [[x.shape for x in each.feeds.values()] for each in case.sets]
+    draws = [draw for draw, own in enumerate(shapes) if own == shapes[0]]
+    lab.progress("running it under graph capture")
+    return _after_other_work(lab, Trial.of(*(Step.of(case, n, captured=True) for n in (*draws, 0))), colds)

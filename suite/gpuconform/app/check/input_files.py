@@ -1,0 +1,54 @@
+"""Reads a set of inputs that the user saved."""
+
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from gpuconform.core.errors import BadInput
+from gpuconform.oracle.trace import MAX_TENSOR_BYTES
+from gpuconform_cases.case import Array, Feeds
+from gpuconform_cases.folders import check_feeds, free_inputs, read_tensor
+
+_UNREADABLE = (OSError, ValueError, EOFError, MemoryError, RuntimeError, zipfile.BadZipFile, zlib.error)
+
+
+def read_feeds(path: Path, model: onnx.ModelProto) -> Feeds:
+    if not path.is_file():
+        raise BadInput(f"{path} is not a file")
+    if path.suffix.lower() in (".npy", ".pb"):
+        names = [value.name for value in free_inputs(model)]
+        if len(names) != 1:
+            raise BadInput(f"{path} holds one array, but the model takes {names}; save them with numpy.savez")
+        feeds = {names[0]: read_tensor(path)[1] if path.suffix.lower() == ".pb" else _array(path)}
+    else:
+        feeds = _arrays(path)
+    check_feeds(model, feeds, path)
+    return feeds
+
+
+def _array(path: Path) -> Array:
+    try:
+        # Mapped, so that a header which claims more than the file holds is an error, not an allocation.
+        mapped = np.lib.format.open_memmap(path, "r")
+        _check_size(mapped.nbytes)
+        return np.array(mapped, order="C")
+    except _UNREADABLE as error:
+        raise BadInput(f"{path} is not an .npy file of a plain array: {error}") from None
+
+
+def _arrays(path: Path) -> Feeds:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            _check_size(sum(entry.file_size for entry in archive.infolist()))
+        with np.load(path, allow_pickle=False) as arrays:
+            return {name: np.asarray(arrays[name], order="C") for name in arrays}
+    except _UNREADABLE as error:
+        raise BadInput(f"{path} is not an .npz file of plain arrays: {error}") from None
+
+
+def _check_size(unpacked: int) -> None:
+    if unpacked > MAX_TENSOR_BYTES:
+        raise ValueError(f"it unpacks to more than the limit of {MAX_TENSOR_BYTES >> 30} GiB")

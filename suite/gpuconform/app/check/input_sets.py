@@ -1,0 +1,129 @@
+"""Gathers the sets of inputs, each with the oracle's answer, before anything runs on a target."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import onnx
+
+from gpuconform.app.check.generate import Generator, Recipe
+from gpuconform.app.check.input_files import read_feeds
+from gpuconform.app.check.model import InputSet
+from gpuconform.app.check.request import Request
+from gpuconform.core.errors import BadInput
+from gpuconform.core.verdict import Truth
+from gpuconform.oracle.inspector import Inspector
+from gpuconform.oracle.trace import MAX_TENSOR_BYTES
+from gpuconform_cases.case import Array, Feeds
+from gpuconform_cases.folders import FolderCase
+
+# Some models take only one extent, though they name none: an image's side, or a speech model's frames.
+_COMMON_EXTENTS = (16, 224, 3000, 512, 384, 256, 128, 77)
+_FLOATS = ((0.1, 1.0), (0.01, 0.1), (1.1, 2.0))
+_LIMIT = f"the limit of {MAX_TENSOR_BYTES >> 30} GiB"
+
+
+def gather(
+    request: Request, model: onnx.ModelProto, folder: FolderCase | None, inspector: Inspector
+) -> list[InputSet]:
+    sets: list[InputSet] = []
+    source: Iterator[InputSet]
+    if folder:
+        source = (
+            _given(request, inspector, folder.feeds(n), folder.expected(n)) for n in range(folder.draws)
+        )
+    elif request.inputs:
+        source = (_given(request, inspector, read_feeds(file, model), None) for file in request.inputs)
+    else:
+        source = _generated(request, Generator(model, request.extents, request.seed or 0), inspector)
+    for each in source:
+        sets.append(each)
+        if (
+            sum(x.nbytes for s in sets for x in (*s.feeds.values(), *(s.answer.outputs or [])))
+            > MAX_TENSOR_BYTES
+        ):
+            raise BadInput(f"{len(sets)} sets of such inputs, with their outputs, pass {_LIMIT}; use fewer")
+    return sets
+
+
+def _given(request: Request, inspector: Inspector, feeds: Feeds, stored: list[Array] | None) -> InputSet:
+    if inspector.inferred_bytes(feeds) > MAX_TENSOR_BYTES:
+        largest = max(feeds, key=lambda name: max(feeds[name].shape, default=0), default="")
+        raise _too_large(request, f"shrink input {largest!r}")
+    answer = inspector.answer(feeds)
+    if stored is not None and answer.source != "cpu" and not answer.refused:
+        answer = Truth(stored, source="folder")
+    if answer.outputs is None:
+        raise BadInput(_no_answer(request, answer))
+    return InputSet(feeds, answer, stored)
+
+
+def _generated(request: Request, generator: Generator, inspector: Inspector) -> Iterator[InputSet]:
+    recipe, first = _first_that_runs(request, generator, inspector)
+    recipe, first = _finite(generator, inspector, 0, recipe, first)
+    yield first
+    for number in range(1, request.input_sets or generator.usual_count):
+        each = _answered(inspector, generator.feeds(number, recipe))
+        own = recipe if each.answer.outputs is not None else replace(recipe, keeps_shape=True)
+        if own is not recipe:
+            each = _answered(inspector, generator.feeds(number, own))
+        if each.answer.outputs is not None:
+            yield _finite(generator, inspector, number, own, each)[1]
+
+
+def _first_that_runs(request: Request, generator: Generator, inspector: Inspector) -> tuple[Recipe, InputSet]:
+    usual = _answered(inspector, generator.feeds(0, Recipe()))
+    if usual.answer.outputs is not None:
+        return Recipe(), usual
+    tried = [_shapes(usual.feeds)]
+    for recipe in (Recipe(keeps_shape=True, extent=extent) for extent in _COMMON_EXTENTS):
+        try:
+            feeds = generator.feeds(0, recipe)
+        except BadInput:
+            continue
+        if _shapes(feeds) not in tried:
+            tried.append(_shapes(feeds))
+            if (each := _answered(inspector, feeds)).answer.outputs is not None:
+                return recipe, each
+    if not usual.answer.problem:
+        raise _too_large(request, generator.how_to_shrink(tried[0]))
+    raise BadInput(f"{_no_answer(request, usual.answer)} (the inputs were generated: see --dim and --inputs)")
+
+
+def _finite(
+    generator: Generator, inspector: Inspector, number: int, recipe: Recipe, drawn: InputSet
+) -> tuple[Recipe, InputSet]:
+    """Other ranges of floats, until the oracle's outputs are finite. Failing that, the best of them."""
+    best = recipe, drawn
+    for other in (replace(recipe, floats=floats) for floats in _FLOATS if floats != recipe.floats):
+        if not _spoilt(best[1]):
+            break
+        each = _answered(inspector, generator.feeds(number, other))
+        if each.answer.outputs is not None and _spoilt(each) < _spoilt(best[1]):
+            best = other, each
+    return best
+
+
+def _spoilt(each: InputSet) -> int:
+    """Minus infinity does not count, since it is how models mask."""
+    floats = (y for y in each.answer.outputs or [] if y.dtype.kind == "f")
+    return sum(y.size - int(np.count_nonzero(y < np.inf)) for y in floats)
+
+
+def _answered(inspector: Inspector, feeds: Feeds) -> InputSet:
+    """Inputs that are too large get neither outputs nor a problem."""
+    fits = inspector.inferred_bytes(feeds) <= MAX_TENSOR_BYTES
+    return InputSet(feeds, inspector.answer(feeds) if fits else Truth())
+
+
+def _shapes(feeds: Feeds) -> dict[str, tuple[int, ...]]:
+    return {name: x.shape for name, x in feeds.items()}
+
+
+def _too_large(request: Request, advice: str) -> BadInput:
+    return BadInput(f"{request.path} would compute more than {_LIMIT} of tensors from these inputs: {advice}")
+
+
+def _no_answer(request: Request, answer: Truth) -> str:
+    reason = "is invalid, or its inputs are" if answer.refused else "cannot be run by the oracle"
+    return f"{request.path} {reason}: {answer.problem}"

@@ -1,0 +1,96 @@
+"""Reads the user's model, and makes the copy to check: no functions, no random draws, each node named."""
+
+import uuid
+from collections import Counter
+from pathlib import Path
+
+import onnx
+import onnx.inliner
+
+from gpuconform.app.check import pinning
+from gpuconform.core.errors import BadInput, one_line
+from gpuconform.oracle.trace import graphs_in, nodes_in
+from gpuconform_cases.folders import load_with_data, read_model
+
+_ORT_FORMAT = b"ORTM"
+_LARGEST_SINGLE_FILE = 1 << 30
+
+
+def read(file: Path) -> onnx.ModelProto:
+    """Without its external data. A model that cannot be checked gets the reason."""
+    if _is_in_ort_format(file):
+        raise BadInput(f"{file} is in onnxruntime's .ort format; check the .onnx file that it was made from")
+    model, newest = read_model(file), onnx.defs.onnx_opset_version()
+    if (opset := opset_of(model)) > newest:
+        raise BadInput(
+            f"{file} has opset {opset}, but the newest known is {newest}; export it for an older one"
+        )
+    for value in model.graph.output:
+        if value.type.WhichOneof("value") not in (None, "tensor_type"):
+            raise BadInput(f"{file} cannot be judged: its output {value.name!r} is not a tensor")
+    return model
+
+
+def _is_in_ort_format(file: Path) -> bool:
+    try:
+        with file.open("rb") as opened:
+            return opened.read(8)[4:] == _ORT_FORMAT
+    except OSError as error:
+        raise BadInput(f"{file} cannot be read: {error.strerror}") from None
+
+
+def opset_of(model: onnx.ModelProto) -> int:
+    return next((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), 0)
+
+
+def uses_f16(model: onnx.ModelProto) -> bool:
+    graphs = list(graphs_in(model.graph))
+    types = [x.type.tensor_type.elem_type for graph in graphs for x in (*graph.input, *graph.output)]
+    types += [x.data_type for graph in graphs for x in graph.initializer]
+    types += [a.i for node in nodes_in(model.graph) for a in node.attribute if a.name == "to"]
+    return onnx.TensorProto.FLOAT16 in types
+
+
+def own_names(model: onnx.ModelProto) -> frozenset[str]:
+    """The names that each stand for one node in the user's file."""
+    counts = Counter(node.name for node in nodes_in(model.graph))
+    return frozenset(name for name, count in counts.items() if name and count == 1)
+
+
+def checked_file(file: Path, model: onnx.ModelProto, scratch: Path) -> Path:
+    """The file itself, if it needs no change."""
+    is_named = len(own_names(model)) == sum(1 for _ in nodes_in(model.graph))
+    if is_named and not model.functions and not pinning.random_nodes(model):
+        return file
+    return pinned_copy(named(file), scratch)
+
+
+def named(file: Path) -> onnx.ModelProto:
+    """With its data and its functions inlined. A node without a name of its own takes its first output's."""
+    model = load_with_data(file)
+    try:
+        model = onnx.inliner.inline_local_functions(model) if model.functions else model
+    except (onnx.checker.ValidationError, RuntimeError, ValueError) as error:
+        raise BadInput(f"{file} has functions that cannot be inlined: {one_line(error, 300)}") from None
+    own = own_names(model)
+    taken = set(own)
+    for node in nodes_in(model.graph):
+        if node.name not in own:
+            name = next(filter(None, node.output), node.op_type)
+            node.name = f"{name}#{len(taken)}" if name in taken else name
+            taken.add(node.name)
+    return model
+
+
+def pinned_copy(model: onnx.ModelProto, scratch: Path) -> Path:
+    """It uses the model up."""
+    pinning.pin(model)
+    save(model, path := scratch / f"{uuid.uuid4().hex}.onnx")
+    return path
+
+
+def save(model: onnx.ModelProto, path: Path) -> None:
+    """Its weights go beside it if they are too large for one file. That uses the model up."""
+    weights = sum(x.ByteSize() for graph in graphs_in(model.graph) for x in graph.initializer)
+    is_large, data = weights > _LARGEST_SINGLE_FILE, f"{path.name}.{uuid.uuid4().hex[:8]}.data"
+    onnx.save(model, path, format="protobuf", save_as_external_data=is_large, location=data)

@@ -1,0 +1,73 @@
+"""The model that is being checked, with all that does not depend on a target."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+
+from gpuconform.app.check import input_sets, pinning, preparing
+from gpuconform.app.check.decoder import Decoder, recognise
+from gpuconform.app.check.model import InputSet, ModelCase
+from gpuconform.app.check.request import Request
+from gpuconform.core.errors import BadInput
+from gpuconform.core.trial import Step
+from gpuconform.numerics.gaps import VISIBLE
+from gpuconform.oracle.client import Oracle
+from gpuconform.oracle.inspector import Inspector
+from gpuconform.oracle.trace import Trace
+from gpuconform.planning.programs import feeds_of
+from gpuconform_cases.folders import FolderCase
+
+
+@dataclass(frozen=True)
+class Subject:
+    file: Path
+    """The user's own. The case may be a copy."""
+    case: ModelCase
+    inspector: Inspector
+    trace_of: Callable[[Step], Trace]
+    own_names: frozenset[str]
+    opset: int
+    random_nodes: int
+    decoder: Decoder | None
+
+
+def of_request(request: Request, oracle: Oracle, scratch: Path) -> Subject:
+    folder = FolderCase(request.path, request.path.name) if request.path.is_dir() else None
+    file = folder.file if folder else request.path
+    if request.fix and request.fix.exists() and request.fix.samefile(file):
+        raise BadInput("--fix would overwrite the model; give it another file")
+
+    def sets(model: onnx.ModelProto, inspector: Inspector) -> Sequence[InputSet]:
+        if request.generate and not recognise(model):
+            raise BadInput(
+                "--generate needs a decoder, with token ids, and `past` inputs that `present` outputs extend"
+            )
+        return input_sets.gather(request, model, folder, inspector)
+
+    return of_file(file, request.path.name, sets, oracle, scratch)
+
+
+def of_file(
+    file: Path,
+    name: str,
+    sets: Callable[[onnx.ModelProto, Inspector], Sequence[InputSet]],
+    oracle: Oracle,
+    scratch: Path,
+) -> Subject:
+    model = preparing.read(file)
+    checked = preparing.checked_file(file, model, scratch)
+    inspector = Inspector(oracle, checked, scratch)
+    level = VISIBLE["float16" if preparing.uses_f16(model) else "float32"]
+
+    @functools.cache
+    def trace_of(step: Step) -> Trace:
+        return inspector.trace(f"{step.case.id}@{step.draw}" if step.draw else step.case.id, feeds_of(step))
+
+    case = ModelCase(checked, name, sets(model, inspector), level)
+    own_names, opset = preparing.own_names(model), preparing.opset_of(model)
+    return Subject(
+        file, case, inspector, trace_of, own_names, opset, len(pinning.random_nodes(model)), recognise(model)
+    )

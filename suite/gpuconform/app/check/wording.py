@@ -1,0 +1,240 @@
+"""A report in plain words: the answer, the reasons, what to do, and then the facts."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from gpuconform.analysis.localising.records import BadNode, Flip, Rounding, Why
+from gpuconform.app.check.decoding import Decoding
+from gpuconform.app.check.fixing import Fix
+from gpuconform.app.check.known_faults import Match
+from gpuconform.app.check.report import Report
+from gpuconform.core.configuration import Options
+from gpuconform.core.errors import one_line
+from gpuconform.core.finding import Blame
+from gpuconform.core.status import Mode, Status
+from gpuconform.numerics.gaps import VISIBLE
+from gpuconform.targets.ort.options import FORCE_CPU, OPTIMIZATION, OPTIMIZATION_LEVELS
+
+_NAMES_SHOWN = 12
+_ANSWERS = {
+    Status.PASS: "gives the right output",
+    Status.MISMATCH: "gives a WRONG output",
+    Status.STATE_DEPENDENT: "is right at first, but gives a WRONG output once it has run before",
+    Status.FLAKY: "gives another output from one run to the next",
+    Status.ERROR: "FAILS with an error",
+    Status.CRASH: "CRASHES the runtime",
+    Status.TIMEOUT: "HANGS, or takes longer than --step-timeout",
+}
+_WHY = {
+    Why.ALONE: "fails, also on its own",
+    Why.POISONED: "is right on its own, but wrong after other nodes have run",
+    Why.INSIDE: "is wrong inside the model, given the values that reach it",
+    Why.TOGETHER: "is right on its own, but fails together with its neighbours",
+    Why.OVERFLOW: "is the first to overflow or turn NaN",
+    Why.OPEN: "gets values for which WebGPU promises no accurate result",
+    Why.DRIFT: "is where rounding has ruined the values, though each step is within its bound",
+}
+_TOO_NEW = re.compile(r"opset|IR version", re.IGNORECASE)
+
+
+def lines(report: Report) -> Iterator[str]:
+    """Names and messages come from the model, so no line can hold a control character."""
+    yield one_line(f"{report.subject.case.id} on {report.target} {_answer(report)}.")
+    for line in (*_reasons(report), *_advice(report), *_facts(report)):
+        indent = " " * (2 + len(line) - len(line.lstrip(" ")))
+        yield indent + "".join(char if char.isprintable() else "?" for char in line.lstrip(" "))
+
+
+def ending(report: Report) -> str:
+    verdict, mode = report.found.verdict
+    words = f"{verdict.status}: {verdict.message}"
+    if verdict.status.fails:
+        words = f"{verdict.status} ({mode}), with {len(report.findings)} finding(s)"
+    elif verdict.status is Status.PASS:
+        results = report.found.results
+        unjudged = sum(not result.status.is_judged for result in results)
+        words = (
+            f"pass, though {unjudged} of its {len(results)} results could not be judged"
+            if unjudged
+            else "pass"
+        )
+    return one_line(f"{report.subject.case.id} on {report.target}: {words}")
+
+
+def _answer(report: Report) -> str:
+    verdict, mode = report.found.verdict
+    if not verdict.status.is_judged:
+        return f"could not be checked: {_obstacle(report)}"
+    if report.bad and not any(result.status.fails for result in report.found.results):
+        return "has a node that gives WRONG results, though these inputs hide it in the output"
+    if mode is Mode.CAPTURED and verdict.status.fails:
+        return "gives a WRONG output under graph capture"
+    if report.blame is Blame.MODEL:
+        return f"{_ANSWERS[verdict.status]}, and the model is at fault, not the runtime"
+    return _ANSWERS[verdict.status] + (
+        ", but for rounding" if report.found.diagnosis.rounding and not report.blame else ""
+    )
+
+
+def _obstacle(report: Report) -> str:
+    verdict, mode = report.found.verdict
+    message = one_line(verdict.message, 400)
+    if verdict.status is Status.UNSUPPORTED and _TOO_NEW.search(message):
+        return f"its opset, {report.subject.opset}, or its IR version is too new for the target: {message}"
+    return f"it cannot run under graph capture: {message}" if mode is Mode.CAPTURED else message
+
+
+def _reasons(report: Report) -> Iterator[str]:
+    groups: dict[object, list[BadNode]] = defaultdict(list)
+    for bad in report.bad:
+        groups[bad.why, bad.poisoner, bad.why is Why.TOGETHER or bad.node.op].append(bad)
+    for first, *others in groups.values():
+        yield f"{first.node} {_why(first)}: {one_line(first.verdict.message, 400)}"
+        if others:
+            yield f"  So too: {_listed([str(bad.node) for bad in others])}"
+    if failed := next((result for result in report.found.results if result.status.fails), None):
+        if report.blame is not Blame.MODEL:
+            yield f"On input set {failed.step.draw}: {one_line(failed.verdict.message, 600)}"
+        if not report.bad and failed.trial.mode is Mode.COLD:
+            yield "No node shows why, and rounding does not explain it."
+    if report.blame is Blame.OPTIMIZER:
+        yield "It is right with less optimisation, so the cause is a rewrite or a fused node."
+    yield from map(_known, {match.fault: match for match in report.known}.values())
+    if rounding := report.found.diagnosis.rounding:
+        yield from _rounding(report, max(rounding, key=lambda each: each.gap.share))
+    if report.found.decoding:
+        yield _decoding(report.found.decoding)
+
+
+def _why(bad: BadNode) -> str:
+    if bad.poisoner is None:
+        return _WHY[bad.why]
+    other = "itself at another shape" if bad.poisoner == bad.node else bad.poisoner
+    return f"is right on its own, but poisoned by {other}, whose cached shader it is handed"
+
+
+def _known(match: Match) -> str:
+    fault = match.fault
+    what = f"the known fault {fault.finding_id}: {fault.reason}" + (f" ({fault.link})" if fault.link else "")
+    if match.is_certain:
+        return f"This is {what}"
+    if match.shares_the_cure:
+        return f"The same kernel fails in the same way, and the same option cures it, in {what}"
+    return f"The same kernel fails in the same way in {what}. The cause may be another."
+
+
+def _rounding(report: Report, rounding: Rounding) -> Iterator[str]:
+    gap, output = rounding.gap, f"Output {report.subject.case.outputs[rounding.gap.output]!r}"
+    if gap.shapes:
+        yield f"{output} has shape {list(gap.shapes[0])}, and on the CPU {list(gap.shapes[1])}."
+    else:
+        facts = [f"{output} differs from the CPU's by up to {gap.largest:.3g}"]
+        if gap.cosine is not None:
+            facts += [f"{gap.share:.2%} of its size", f"cosine similarity {gap.cosine:.6f}"]
+        if gap.rows:
+            facts += [f"the arg-max changes in {gap.argmax_changes or 'none'} of {gap.rows} row(s)"]
+        yield f"{'; '.join(facts)}."
+    yield "  That is rounding, not a fault: every node is within its bound, given the values that reach it."
+    if rounding.flip:
+        yield f"  {_flip(rounding.flip)}"
+
+
+def _flip(flip: Flip) -> str:
+    words = f"The first to round the other way is {flip.node}: {flip.changed} of {flip.elements}"
+    if tie := flip.tie:
+        return (
+            f"{words}, by up to {flip.largest:g}; at {tie.index} the CPU rounds {tie.due:.9g} "
+            f"and the target {tie.got:.9g}, {tie.margin:.2g} of a step from the tie."
+        )
+    return f"{words}."
+
+
+def _decoding(decoding: Decoding) -> str:
+    if token := decoding.first_to_differ:
+        return (
+            f"Token {token.number} of {decoding.tokens} is the first to differ: {token.got}, where the CPU "
+            f"prefers {token.due} by {token.lead:.3g}. The logits differ by up to {decoding.gap.largest:.3g}."
+        )
+    if decoding.worst[1].outputs is None:
+        return f"Decoding fails at {decoding.worst[0].id}: {one_line(decoding.worst[1].message, 400)}"
+    return f"All {decoding.tokens} tokens, decoded on the target's own cache, are the CPU's."
+
+
+def _advice(report: Report) -> Iterator[str]:
+    if options := report.options:
+        yield f"Workaround: it passes with {', '.join(f'{k}={one_line(v, 200)}' for k, v in options.items())}"
+        yield from (f"  Python:      {line}" for line in _python(options))
+        yield f"  JavaScript:  {_javascript(options)}"
+    elif report.workaround:
+        yield f"Workaround: it passes on {report.workaround.target}"
+    elif report.status.fails:
+        yield "No option or other release that was tried cures it."
+        if not report.subject.own_names.issuperset(bad.node.name for bad in report.bad):
+            yield f"  {FORCE_CPU} was not tried, since the file gives these nodes no names of their own."
+    if report.fix:
+        yield _fix(report.fix)
+    elif report.status.fails and report.subject.case.level == VISIBLE["float16"]:
+        yield "--fix OUT.onnx looks for the fewest nodes that cure it when they are kept in f32."
+
+
+def _python(options: Options) -> Iterator[str]:
+    if level := options.get(OPTIMIZATION):
+        constant = OPTIMIZATION_LEVELS[level]
+        yield f"options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.{constant}"
+    if provider := {key: value for key, value in options.items() if key != OPTIMIZATION}:
+        yield f"options.add_provider_for_devices(devices, {provider!r})"
+
+
+def _javascript(options: Options) -> str:
+    provider: dict[str, object] = {"name": "webgpu"}
+    session: dict[str, object] = {"executionProviders": [provider]}
+    for key, value in options.items():
+        if key == OPTIMIZATION:
+            session["graphOptimizationLevel"] = "disabled" if value == "none" else value
+        elif key.startswith("enable"):
+            session["extra"] = {f"ep.webgpuexecutionprovider.{key}": value}
+        else:
+            provider[key] = value.split("\n") if key == FORCE_CPU else value
+    return f"ort.InferenceSession.create(model, {json.dumps(session)})"
+
+
+def _fix(fix: Fix) -> str:
+    if fix.path is None:
+        return f"--fix wrote nothing: {fix.reason}."
+    nodes = _listed([repr(name) for name in fix.nodes])
+    return f"Wrote {fix.path}, with {len(fix.nodes)} node(s) in f32 ({nodes}). Checked again: {fix.status}."
+
+
+def _facts(report: Report) -> Iterator[str]:
+    found, on_cpu = report.found, report.cpu_nodes
+    ops = ", ".join(f"{count} {op}" for op, count in Counter(node.op for node in on_cpu).most_common())
+    fallen = f"{len(on_cpu)} fall back to the CPU: {ops}" if on_cpu else "none falls back to the CPU"
+    if report.webgpu_nodes is not None:
+        yield f"{report.webgpu_nodes} node(s) run on WebGPU, and {fallen}."
+    elif on_cpu:
+        yield f"Of its nodes, {fallen}."
+    if on_cpu and report.status is Status.UNSUPPORTED:
+        yield f"On the CPU: {_listed(list(map(str, on_cpu)))}"
+    for cold in found.diagnosis.colds if report.status is Status.PASS else ():
+        if not cold.status.is_judged:
+            yield f"Input set {cold.step.draw} could not be judged: {one_line(cold.verdict.message, 400)}"
+    for note in found.diagnosis.notes[:1]:
+        yield f"On the CPU too, these inputs leave the finite numbers: {note}."
+    if count := report.subject.random_nodes:
+        yield f"{count} node(s) that draw random numbers were given fixed draws."
+    if found.diagnosis.obstacle:
+        yield f"Its nodes could not be examined one by one: {found.diagnosis.obstacle}"
+    if report.is_safe_under_capture:
+        yield "It is safe under graph capture."
+    elif found.captured and found.verdict[1] is not Mode.CAPTURED:
+        what = "is NOT safe" if found.capture.status.fails else "cannot run"
+        yield f"It {what} under graph capture: {one_line(found.capture.message, 200)}"
+    elif report.status is Status.PASS:
+        yield "Graph capture was not tried: it needs a target, and tensors, that can stay on the device."
+
+
+def _listed(names: list[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more (see --json)" if more > 0 else "")
