@@ -17,6 +17,7 @@ import psutil
 
 from gpuconform.planning import profiles
 from gpuconform.store.files import Row, Store
+from gpuconform.store.scan import Scanner
 from gpuconform_cases import catalogue
 from gpuconform_cases.case import Case
 from gpuconform_webgpu import driver
@@ -52,7 +53,7 @@ def measure(*arguments: str) -> Measured:
                         peak, sum(p.memory_full_info().pss for p in (run, *run.children(recursive=True)))
                     )
         seconds = time.perf_counter() - started
-        results = Store(store).rows("results", columns=["case_id", "mode", "status"])
+        results = Scanner(Store(store)).rows("results", None, ["case_id", "mode", "status"])
         print(f"  exit {status}: gpuconform {' '.join(arguments)[:70]}")
         return Measured(seconds, peak / 1e6, results)
 
@@ -70,54 +71,44 @@ def start() -> None:
 
 def cold() -> None:
     ops = [word for op in COLD_OPS for word in ("--op", op)]
-    suite = measure(
-        "run", "--target", "ort", "--profile", "full", "--mode", "cold", "--toggle", "default", *ops
-    )
+    command = ("run", "--target", "ort", "--profile", "full", "--mode", "cold", "--toggle", "default", *ops)
+    # The first fills the driver's shader cache, from which the plain loop gains too.
+    runs = {
+        "first": measure(*command),
+        "packed": measure(*command),
+        "unpacked": measure(*command, "--no-packing"),
+    }
     cases = [case for op in COLD_OPS for case in profiles.cases_of(op, "full", None)][::PLAIN_LOOP_EVERY]
-    each, ours = plain_loop(cases) / len(cases), suite.seconds / len(suite.results)
-    statuses = {row["case_id"]: row["status"] for row in suite.results}
-    same = sum(statuses[case_id] == status for case_id, status in in_one_worker(cases).items())
-    print(f"suite: {len(suite.results)} cold verdicts, {ours * 1e3:.1f} ms each, {suite.megabytes:.0f} MB")
-    print(f"plain loop: {len(cases)} of them, {each * 1e3:.1f} ms each")
-    print(f"{each / ours:.1f} times as fast; {same} have the same status when run one after another")
+    each = plain_loop(cases) / len(cases)
+    print(f"plain loop: {len(cases)} cases, {each * 1e3:.1f} ms each")
+    for name, run in runs.items():
+        ours = run.seconds / len(run.results)
+        print(
+            f"{name}: {len(run.results)} cold verdicts, {ours * 1e3:.1f} ms each, {each / ours:.1f} times as fast"
+        )
+    packed, unpacked = (
+        {(r["case_id"], r["status"]) for r in runs[n].results} for n in ("packed", "unpacked")
+    )
+    print(f"{len(packed & unpacked)} of {len(unpacked)} statuses are the same, packed or not")
 
 
 def plain_loop(cases: Sequence[Case]) -> float:
     """Seconds to create, run and drop a session for each. It pays for no start-up, oracle or store."""
     import onnxruntime
 
-    from gpuconform.core.trial import Step
     from gpuconform.targets.ort.runtime import load_plugin
     from gpuconform.targets.ort.target import Ort
 
     onnxruntime.set_default_logger_severity(_FATAL_ONLY)
-    devices, works = load_plugin(Ort("ort").build), [Step.of(case).work() for case in cases]
+    devices, works = load_plugin(Ort("ort").build), [(case.source(), case.feeds(0)) for case in cases]
     started = time.perf_counter()
-    for work in works:
+    for source, feeds in works:
         options = onnxruntime.SessionOptions()
         options.add_provider_for_devices(devices, {})
         # Some cases are refused, and some must be.
         with contextlib.suppress(Exception):
-            onnxruntime.InferenceSession(work.model, options, enable_fallback=0).run(None, work.feeds)
+            onnxruntime.InferenceSession(source, options, enable_fallback=0).run(None, feeds)
     return time.perf_counter() - started
-
-
-def in_one_worker(cases: Sequence[Case]) -> dict[str, str]:
-    """The statuses when nothing overlaps."""
-    from gpuconform.judge import Judge
-    from gpuconform.rig import Rig, Workers
-    from gpuconform.targets.base import Toggle
-
-    from gpuconform.core.trial import Step
-    from gpuconform.oracle.client import Oracle
-    from gpuconform.targets.ort.target import Ort
-
-    class Alone(Ort):
-        workers_in_turn = 1
-
-    with contextlib.closing(Workers(120)) as workers, contextlib.closing(Oracle(120)) as oracle:
-        judge = Judge(Rig(workers, Alone("ort"), Toggle()), oracle)
-        return {case.id: judge.cold(Step.of(case)).verdict.status for case in cases}
 
 
 def growth() -> None:

@@ -2,27 +2,41 @@ import dataclasses
 from pathlib import Path
 
 import pytest
-from gpuconform.expectations import Expectations, listing
-from gpuconform.targets.base import Description
 
-from gpuconform import expectations, targets
+from gpuconform.analysis import known, proposal, signatures
+from gpuconform.analysis.expectations import Expectations
+from gpuconform.core.configuration import Description
 from gpuconform.core.errors import BadInput
-from gpuconform.core.status import Status
-from gpuconform.numerics.compare import Verdict
-from suite_helpers import dataset, run_in_process
+from gpuconform.core.finding import Signature, Symptom, Trigger
+from gpuconform.report import listing
+from suite_helpers import dataset, gpuconform, run_in_process
 
 CLEAN = """[[fault]]
+name = "wide-add"
 reason = "Add is wrong"
-cases = ["Add/*dtype=f16*"]
-status = ["mismatch"]
+
+[[failure]]
+fault = "wide-add"
+op = "Add"
+kind = "mismatch"
+kernels = ["Add"]
+detail = ["output 0: value"]
+cases = ["Add/broadcast:dtype=f16"]
 versions = ">=0.4,<0.6"
 adapter = "llvmpipe"
 """
+FOUND = Description("0.5.0", "llvmpipe", "Mesa", 8)
+WRONG = Signature("Add", "mismatch", ("Add",), ("output 0: value",))
+LISTED = Symptom("Add/broadcast:dtype=f16", WRONG)
 
 
-def read(tmp_path, text, encoding="utf-8"):
-    (tmp_path / "known.toml").write_bytes(text.encode(encoding))
-    return expectations.read(tmp_path / "known.toml")
+def read(tmp_path, text):
+    (tmp_path / "known.toml").write_bytes(text.encode())
+    return known.read(tmp_path / "known.toml")
+
+
+def excuses(file, symptom, found=FOUND, toggles=()):
+    return Expectations([file], [], "ort", found).excuse(symptom, toggles) is not None
 
 
 @pytest.mark.parametrize(
@@ -31,7 +45,7 @@ def read(tmp_path, text, encoding="utf-8"):
         "\ufeff" + CLEAN,
         CLEAN.replace("\n", "  \r\n\r\n"),
         CLEAN.replace("fault", "Fault").replace("reason", "REASON").replace("mismatch", " Mismatch "),
-        CLEAN.replace('["Add/*dtype=f16*"]', '" Add/*dtype=f16* "'),
+        CLEAN.replace('["Add/broadcast:dtype=f16"]', '" Add/broadcast:dtype=f16 "'),
     ],
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
@@ -41,12 +55,14 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (CLEAN.replace("cases", "case"), "did you mean cases"),
+        (CLEAN.replace("cases", "case"), "failure 1: unknown key 'case' .did you mean cases"),
         (CLEAN.replace("[[fault]]", "[fault]"), r"\[\[fault\]\]"),
         (CLEAN.replace('">=0.4,<0.6"', '"0.5"'), "takes a range"),
-        (CLEAN.replace('"mismatch"', '"pass"'), "unknown status"),
-        (CLEAN.replace('reason = "Add is wrong"\n', ""), "lacks reason"),
-        (CLEAN + "oops", "line 7|end of document"),
+        (CLEAN.replace('"mismatch"', '"pass"'), "unknown kind"),
+        (CLEAN.replace('reason = "Add is wrong"\n', ""), "fault 1: it lacks reason"),
+        (CLEAN.replace('op = "Add"', "op = 3"), "op takes text in quotes, not 3"),
+        (CLEAN + "oops", "line 14|end of document"),
+        ('[[fault]]\nreason = "r"\ncases = ["Add/*"]', "`gpuconform expect` writes both"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, text, cause):
@@ -54,30 +70,64 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, text, cause):
         read(tmp_path, text)
 
 
-def test_an_entry_covers_only_its_cases_versions_and_adapter(tmp_path):
-    [fault] = read(tmp_path, CLEAN)
-    ort, found = targets.resolve("ort@0.5.0"), Description("0.5.0", "llvmpipe", "Mesa", 8)
-    assert fault.applies_to(ort, found)
-    assert not fault.applies_to(ort, dataclasses.replace(found, version="0.6.0"))
-    assert not fault.applies_to(ort, dataclasses.replace(found, adapter="H100"))
-    known = Expectations([fault])
-    assert known.covering("Add/broadcast:dtype=f16", "default", Verdict(Status.MISMATCH))
-    assert not known.covering("Add/broadcast:dtype=f16", "default", Verdict(Status.CRASH))
-    assert not known.covering("Add/broadcast", "default", Verdict(Status.MISMATCH))
+def test_an_entry_covers_only_its_cases_signature_versions_and_adapter(tmp_path):
+    file = read(tmp_path, CLEAN)
+    assert excuses(file, LISTED)
+    assert not excuses(file, LISTED, dataclasses.replace(FOUND, version="0.6.0"))
+    assert not excuses(file, LISTED, dataclasses.replace(FOUND, adapter="H100"))
+    assert not excuses(file, Symptom("Add/broadcast", WRONG))
+    for other in ({"kind": "crash"}, {"kernels": ("Cast",)}, {"detail": ("output 0: finiteness",)}):
+        assert not excuses(file, Symptom(LISTED.case_id, dataclasses.replace(WRONG, **other)))
 
 
-def test_an_entry_with_messages_does_not_hide_another_error_of_its_cases(tmp_path):
-    entry = '[[fault]]\nreason = "r"\ncases = "Conv/*"\nmessages = ["Dilations should be ?D", "too big"]'
-    known = Expectations(read(tmp_path, entry))
-    assert known.covering("Conv/line", "default", Verdict(Status.ERROR, "failed: dilations should be 2D."))
-    assert not known.covering("Conv/line", "default", Verdict(Status.ERROR, "invalid shader"))
+def test_a_failure_that_needs_a_toggle_is_excused_only_under_it(tmp_path):
+    file = read(tmp_path, CLEAN + 'needs = "int64"')
+    assert excuses(file, LISTED, toggles={"int64", "combined"})
+    assert not excuses(file, LISTED, toggles={"nchw"})
 
 
 @pytest.mark.parametrize(
-    "entry", ['cases = "Add/*"\nwitness = "Add/broadcast:shapes=5~5"', 'cases = "Add/broadcast"']
+    ("triggers", "is_excused"),
+    [
+        (["Add/broadcast:dtype=f16"], True),
+        (["Add/broadcast:dtype=f16,shapes=5~5"], True),
+        (["Add/broadcast:shapes=5~5"], False),
+        (["Add/broadcast:dtype=f16", "Add/broadcast:shapes=5~5"], False),
+        ([], False),
+    ],
 )
-def test_an_unexpected_pass_is_red(tmp_path, entry):
-    (tmp_path / "known.toml").write_text(f'[[fault]]\nreason = "long fixed"\n{entry}')
+def test_a_drawn_case_is_excused_only_if_each_fault_in_it_is_known(tmp_path, triggers, is_excused):
+    found = tuple(Trigger(case_id, WRONG) for case_id in triggers)
+    drawn = Symptom("Add/broadcast:dtype=f16,shapes=5~5,const=true", WRONG, found)
+    assert excuses(read(tmp_path, CLEAN), drawn) is is_excused
+
+
+def test_a_fault_keeps_its_name_in_a_version_that_should_not_have_it(tmp_path):
+    later = Expectations([read(tmp_path, CLEAN)], [], "ort", dataclasses.replace(FOUND, version="0.9.0"))
+    assert (later.excuse(LISTED, ()), later.name(LISTED, ()).name) == (None, "wide-add")
+
+
+def test_an_entry_reads_back_as_it_was_written(tmp_path):
+    ids = tuple(f'my "case" \\ {n} é' for n in range(30))
+    entry = known.Failure(fault="f", op="Add", kind="error", detail=("a, b",), cases=ids)
+    assert read(tmp_path, proposal.as_toml(entry)).failure == [entry]
+
+
+@pytest.mark.parametrize(
+    "prefix",
+    ["", "FAIL : Conv node. Name:'a_1' Status Message: ", "Error: Conv node. Name:'b' Status Message: "],
+)
+@pytest.mark.parametrize("place", ["program_manager.cc:51 Normalize ", "manager.cc:977 NormalizeSize "])
+def test_the_gist_of_an_error_has_no_prefix_place_or_extent(prefix, place):
+    assert signatures.gist(f"{prefix}{place}Invalid dispatch size (1, 7, 0)") == "Invalid dispatch size"
+
+
+@pytest.mark.parametrize("witness", ['witness = "Add/broadcast:shapes=5~5"', ""])
+def test_an_unexpected_pass_is_red(tmp_path, witness):
+    (tmp_path / "known.toml").write_text(
+        f'[[fault]]\nname = "old"\nreason = "long fixed"\n{witness}\n'
+        '[[failure]]\nfault = "old"\nop = "Add"\nkind = "mismatch"\ncases = "Add/broadcast"'
+    )
     run = run_in_process(tmp_path, ops=("Add",), modes=("cold",), expectations=(tmp_path / "known.toml",))
     results = dataset(tmp_path, "results")
     assert run.exit_status == 1
@@ -86,15 +136,15 @@ def test_an_unexpected_pass_is_red(tmp_path, entry):
     ]
 
 
-@pytest.mark.parametrize(
-    "path", sorted(Path(expectations.__file__).parent.glob("*.toml")), ids=lambda path: path.name
-)
-def test_each_shipped_witness_is_a_case_that_its_entry_covers(path):
-    for fault in expectations.read(path):
-        if trial := fault.witness_trial:
-            assert fault.names(trial.steps[-1].cases[-1].id, fault.witness_toggle), fault.reason
+def test_a_stored_run_is_explained_by_what_it_proposes_without_running_again(tmp_path):
+    settings = {"options": (("fault", "int64-Map"),), "modes": ("cold",), "toggles": ("default",)}
+    assert run_in_process(tmp_path / "s", ops=("Tile",), profile="full", seed=3, **settings).exit_status == 1
+    file = read(tmp_path, gpuconform("expect", "--store", "s", cwd=tmp_path).stdout)
+    now_known = Expectations([file], [], "reference", dataclasses.replace(FOUND, version="0.1.0"))
+    red = dataset(tmp_path / "s", "results").query("not expected").to_dict("records")
+    assert [now_known.excuse(Symptom.of_row(row), ()).name for row in red] == [r["finding_id"] for r in red]
 
 
 def test_the_list_of_findings_is_current():
     page = (Path(__file__).parents[2] / "docs" / "findings.md").read_text(encoding="utf-8")
-    assert listing.page(page) == page, "run: python -m gpuconform.expectations.listing docs/findings.md"
+    assert listing.page(page) == page, "run: python -m gpuconform.report.listing docs/findings.md"

@@ -5,11 +5,12 @@ import subprocess
 import sys
 
 import pytest
-from gpuconform.rig import Rig, Workers
-from gpuconform.targets.base import Toggle
 
-from gpuconform import targets
+from gpuconform.core.configuration import Toggle
 from gpuconform.core.trial import Step
+from gpuconform.execution.executor import Executor
+from gpuconform.execution.workers import Workers
+from gpuconform.targets import registry
 from gpuconform_cases import catalogue
 from suite_helpers import dataset, gpuconform, run_in_process
 
@@ -42,7 +43,9 @@ def test_the_history_shrinks_to_the_case_that_poisons(collision):
 def test_the_reproduction_tells_the_releases_apart(collision, tmp_path, release, status):
     folder, finding, _ = collision
     assert gpuconform("repro", finding["finding_id"], "--out", tmp_path, cwd=folder).returncode == 0
-    environment = os.environ | {"PYTHONPATH": str(targets.resolve(f"ort@{release}").build.library.parents[1])}
+    environment = os.environ | {
+        "PYTHONPATH": str(registry.resolve(f"ort@{release}").build.library.parents[1])
+    }
     done = subprocess.run(
         [sys.executable, tmp_path / "repro.py"], env=environment, capture_output=True, text=True
     )
@@ -76,9 +79,9 @@ def test_a_node_on_the_cpu_is_unsupported_until_an_option_moves_it(tmp_path):
 
 def test_a_cache_that_stays_warm_is_noticed():
     workers, step = Workers(60), Step.of(catalogue.find("Add/broadcast"))
-    rig = Rig(workers, targets.resolve("ort"), Toggle(options={"preserveDevice": "1"}))
+    executor = Executor(workers, registry.resolve("ort"), Toggle(options={"preserveDevice": "1"}))
     try:
-        rounds = [[rig.run([step])[0] for _ in range(rig.target.workers_in_turn)] for _ in range(2)]
+        rounds = [[executor.run([step])[0] for _ in range(executor.target.workers_in_turn)] for _ in range(2)]
     finally:
         workers.close()
     assert all(first.outputs is not None for first in rounds[0])
@@ -95,7 +98,7 @@ def test_an_inlined_op_whose_body_runs_on_the_cpu_is_unsupported(tmp_path):
 def test_a_witness_of_two_cases_in_one_graph_is_not_fixed_while_one_of_them_fails(tmp_path):
     pair = "BiasAdd/channels & BiasAdd/channels:channels=1"
     known = tmp_path / "known.toml"
-    known.write_text(f'[[fault]]\nreason = "r"\ncases = "BiasAdd/*"\nwitness = "{pair}"')
+    known.write_text(f'[[fault]]\nname = "pair"\nreason = "r"\nwitness = "{pair}"')
     run = run_in_process(tmp_path / "store", targets=("ort@0.5.0",), replay=(pair,), expectations=(known,))
     assert sorted(dataset(tmp_path / "store", "results").status) == ["pass", "state_dependent"]
     assert run.exit_status == 0

@@ -43,10 +43,18 @@ def test_a_seed_adds_cases_that_replay_from_their_ids():
     assert all(catalogue.find(case.id).model() == case.model() for case in fresh)
 
 
-@given(data=st.data(), draw=st.integers(0, 1), dynamic=st.booleans())
-def test_a_step_parses_back_from_its_text(data, draw, dynamic):
+def test_no_seed_changes_which_fixed_cases_run_under_a_toggle():
+    def fixed(seed):
+        steps = planned(ops=("Conv",), toggles=("folded-grid",), seed=seed).values()
+        return [step.case for trial in steps for step in trial if not step.case.is_drawn]
+
+    assert fixed(1) == fixed(None) != []
+
+
+@given(data=st.data(), draw=st.integers(0, 1), dynamic=st.booleans(), captured=st.booleans())
+def test_a_step_parses_back_from_its_text(data, draw, dynamic, captured):
     cases = data.draw(
         st.lists(st.sampled_from(catalogue.families_of("Add")[0].cases), min_size=1, max_size=2)
     )
-    step = Step(tuple(cases), draw, dynamic)
+    step = Step(tuple(cases), draw, dynamic, captured and not dynamic and len(cases) == 1)
     assert Step.parse(str(step), catalogue.find) == step

@@ -3,10 +3,12 @@
 import pytest
 from gpuconform.rig import Workers
 
-from gpuconform import targets
 from gpuconform.core.settings import Settings
+from gpuconform.execution.workers import Workers
 from gpuconform.planning.plan import Batch, Plan
-from gpuconform.targets.reference.runtime import ReferenceRuntime
+from gpuconform.planning.programs import program_of
+from gpuconform.targets import registry
+from gpuconform.targets.interpreter import Interpreter
 from suite_helpers import dataset, run_in_process
 
 OPS = {
@@ -15,25 +17,27 @@ OPS = {
     "no-packedDecode": "MatMulNBits",
     "optimized": "DequantizeLinear",
 }
-TOGGLES = targets.resolve("reference").toggles()
+TOGGLES = registry.resolve("reference").toggles()
 
 
-def dispatches(runtime, options, steps):
-    runtime.reset(options)
-    seen = []
-    for step in steps:
-        runtime.run(step.work())
-        seen += [(dispatch.pipeline.source, dispatch.grid) for dispatch in runtime.trace]
-    return seen
+def dispatches(interpreter, options, steps):
+    interpreter.runtime.reset(options)
+    interpreter.runtime.trace.clear()
+    for instruction in program_of([steps], options, None).instructions:
+        interpreter.perform(instruction)
+    return [(dispatch.pipeline.source, dispatch.grid) for dispatch in interpreter.runtime.trace]
 
 
 @pytest.mark.parametrize("toggle", [t for t in TOGGLES if not t.environment], ids=lambda toggle: toggle.name)
 def test_each_toggle_changes_a_shader_or_a_grid(toggle):
-    runtime = ReferenceRuntime("dawn" if toggle.name == "no-subgroupMatrix" else "wgpu")
+    runtime = Interpreter(
+        registry.resolve("reference").runtime, "dawn" if toggle.name == "no-subgroupMatrix" else "wgpu"
+    )
     op = OPS.get(toggle.name, "Add")
     [trial] = Plan(Settings(ops=(op,), profile="full")).trials(Batch("reference", toggle.name, op))
+    valid = (step for step in trial.steps if not step.case.must_reject)
     changed = (
-        dispatches(runtime, {}, [step]) != dispatches(runtime, toggle.options, [step]) for step in trial.steps
+        dispatches(runtime, {}, [step]) != dispatches(runtime, toggle.options, [step]) for step in valid
     )
     assert any(changed)
 
@@ -42,7 +46,7 @@ def test_each_toggle_changes_a_shader_or_a_grid(toggle):
 def test_subgroup_toggles_change_the_subgroup_size(toggle):
     workers = Workers(60)
     try:
-        found = workers.of(targets.resolve("reference"), toggle).call("describe", timeout=60)
+        found = workers.ask(registry.resolve("reference"), "describe", toggle)
     finally:
         workers.close()
     assert toggle.name == f"subgroup-{found.subgroup_size}" or not toggle.needs <= found.capabilities

@@ -5,52 +5,66 @@ import itertools
 import os
 import signal
 import time
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
 import pytest
-from gpuconform.rig import Rig, Workers
-from gpuconform.targets.base import Outcome, Toggle
 
-from gpuconform import targets
+from gpuconform.core.configuration import Toggle
 from gpuconform.core.trial import Step
+from gpuconform.execution.executor import Executor
+from gpuconform.execution.workers import Workers
 from gpuconform.system.worker import Worker
+from gpuconform.targets import registry
 from gpuconform.targets.reference.runtime import ReferenceRuntime
 from gpuconform.targets.reference.target import Reference
+from gpuconform.targets.runtime import Placement, Runtime
+from gpuconform.targets.target import Target
 from gpuconform_cases import catalogue
 from reference_helpers import parse_model
 from suite_helpers import dataset, run_in_process, write_case
 
 
 class UnrulyRuntime(ReferenceRuntime):
-    runs = itertools.count()
+    runs = itertools.count(1)
 
-    def run(self, work):
-        if work.slot == "crashes":
+    def run(self, run):
+        if run.model.startswith("crashes"):
             os.kill(os.getpid(), signal.SIGSEGV)
-        if work.slot == "hangs":
+        if run.model.startswith("hangs"):
             time.sleep(600)
-        outcome = super().run(work)
-        if work.slot == "flakes":
-            outcome.outputs[0] = outcome.outputs[0] + next(self.runs) + 1
-        return outcome
+        super().run(run)
+        [output] = run.outputs.values()
+        if run.model.startswith("flakes"):
+            # By a few units in the last place, which is within its bound.
+            self.buffers[output] = (self.read(output).view(np.int32) + next(self.runs) % 3).view(np.float32)
+        if run.model.startswith("varies"):
+            self.buffers[output] = self.read(output) + next(self.runs)
 
 
 class Unruly(Reference):
     kind = "unruly"
     spellings = ("unruly",)
     runtime = "test_workers:UnrulyRuntime"
+    modes = Target.modes
 
 
 @pytest.fixture(autouse=True)
 def importable_by_workers(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, Path(__file__).parents[:2])))
+    monkeypatch.setenv(
+        "PYTHONPATH", os.pathsep.join(map(str, Path(__file__).parents[:2])), prepend=os.pathsep
+    )
 
 
 @pytest.fixture
 def results(tmp_path, monkeypatch):
-    monkeypatch.setattr(targets, "TARGETS", (*targets.TARGETS, Unruly))
-    for name, op in {"crashes": "Abs", "flakes": "Neg", "hangs": "Floor", "works": "Relu"}.items():
+    added = metadata.EntryPoint("unruly", "test_workers:Unruly", registry.ENTRY_POINT)
+    installed = metadata.EntryPoints([*metadata.entry_points(group=registry.ENTRY_POINT), added])
+    monkeypatch.syspath_prepend(Path(__file__).parent)
+    monkeypatch.setattr(registry, "_entry_points", lambda: installed)
+    ops = {"crashes": "Abs", "flakes": "Exp", "varies": "Neg", "hangs": "Floor", "works": "Relu"}
+    for name, op in ops.items():
         model = parse_model(f"g(float[3] x) => (float[3] y) {{ y = {op}(x) }}")
         write_case(tmp_path / "cases" / name, model, [np.float32([1, -2, 3])])
     store = tmp_path / "store"
@@ -63,11 +77,12 @@ def results(tmp_path, monkeypatch):
 
 def test_a_crash_or_a_hang_is_one_row_and_the_run_goes_on(results):
     # The trial that mixes ops runs without regard to cold results, so it meets each fault once more.
-    results = results[~results.trial_id.str.startswith("mixed")]
+    results = results[~results.mixed]
     statuses = results.groupby("case_id").status.agg(list)
     assert statuses["crashes"] == ["crash"]
     assert statuses["hangs"] == ["timeout"]
-    assert set(statuses["flakes"]) == {"flaky"}
+    assert set(statuses["flakes"]) == {"pass", "flaky"}
+    assert set(statuses["varies"]) == {"mismatch"}
     assert set(statuses["works"]) == {"pass"}
     assert "SIGSEGV" in results[results.status == "crash"].message.item()
 
@@ -83,21 +98,29 @@ def test_a_workers_log_does_not_grow_from_call_to_call():
         assert [worker.call("log_size_after_writing", 100, timeout=60) for _ in range(3)] == [100] * 3
 
 
-class Historian:
+class Historian(Runtime):
     """Answers with its process and the steps since its last reset. An option says how a teardown ends."""
 
-    steps = 0
+    def describe(self):
+        raise NotImplementedError
 
     def reset(self, options):
-        if self.steps and "dies" in options:
-            os.kill(os.getpid(), signal.SIGSEGV)
-        while self.steps and "awaits" in options and not Path(options["awaits"]).exists():
-            time.sleep(0.01)
-        self.steps = 0
+        self.steps, self.options = 0, options
 
-    def run(self, work):
+    def load(self, load):
+        return Placement()
+
+    def run(self, run):
         self.steps += 1
-        return Outcome([os.getpid(), self.steps])
+
+    def read(self, buffer):
+        return [os.getpid(), self.steps]
+
+    def drop(self, model):
+        if "dies" in self.options:
+            os.kill(os.getpid(), signal.SIGSEGV)
+        while "awaits" in self.options and not Path(self.options["awaits"]).exists():
+            time.sleep(0.01)
 
 
 class TakingTurns(Reference):
@@ -111,8 +134,8 @@ class TakingTurns(Reference):
 @contextlib.contextmanager
 def trials_of_two_steps(**options):
     with contextlib.closing(Workers(60)) as workers:
-        rig = Rig(workers, TakingTurns("turns"), Toggle(options=options))
-        yield lambda: rig.run([Step.of(catalogue.find("Add/broadcast"))] * 2)[-1].outputs
+        executor = Executor(workers, TakingTurns("turns"), Toggle(options=options))
+        yield lambda: executor.run([Step.of(catalogue.find("Add/broadcast"))] * 2)[-1].outputs[0]
 
 
 def test_a_trial_runs_while_the_last_one_is_torn_down_and_still_starts_cold(tmp_path):

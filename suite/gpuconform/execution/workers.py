@@ -18,7 +18,7 @@ class Workers:
     def __init__(self, step_timeout: float, *, in_turns: bool = True) -> None:
         self.step_timeout, self._in_turns = step_timeout, in_turns
         self._rotas: dict[tuple[object, ...], deque[Worker]] = {}
-        self._spent: dict[Worker, bool] = {}
+        self._spent: set[Worker] = set()
 
     def start(self, target: Target) -> None:
         self._rota(target, Toggle())[0].start()
@@ -34,9 +34,11 @@ class Workers:
         """After its last turn, a worker starts anew."""
         rota = self._rota(target, toggle)
         rota.rotate(-1)
-        if self._spent.pop(worker := rota[-1], False):
+        if (worker := rota[-1]) in self._spent:
+            self._spent.remove(worker)
             worker.close()
-        self._spent[worker] = is_its_last
+        if is_its_last:
+            self._spent.add(worker)
         return worker
 
     def _rota(self, target: Target, toggle: Toggle) -> deque[Worker]:

@@ -1,0 +1,61 @@
+"""The table for results that come after other work. test_verdicts.py has the one against the oracle."""
+
+import numpy as np
+import pytest
+
+from gpuconform.core.observation import Ending, Observation, Shader
+from gpuconform.core.status import Status
+from gpuconform.core.verdict import Truth, Verdict
+from gpuconform.execution import judge
+from gpuconform.targets.ort import errors
+
+
+@pytest.mark.parametrize(
+    ("own", "cold", "difference", "variation", "status"),
+    [
+        ("pass", "pass", "", "", "pass"),
+        ("pass", "pass", "a bit", "", "state_dependent"),
+        ("error", "pass", "error in place of a result", "", "state_dependent"),
+        ("pass", "pass", "a bit", "a bit", "flaky"),
+        ("mismatch", "pass", "much", "much", "mismatch"),
+        ("mismatch", "mismatch", "much", "", "mismatch"),
+        ("crash", "pass", "crash in place of a result", "", "crash"),
+    ],
+)
+def test_after_other_work(own, cold, difference, variation, status):
+    history = judge.History(Verdict(Status(own)), Verdict(Status(cold)), difference, variation)
+    assert judge.decide(judge.AFTER_OTHER_WORK, history).status == status
+
+
+@pytest.mark.parametrize(
+    ("source", "got", "differs"),
+    [
+        ("atomicCompareExchangeWeak(&y)", 1.0001, False),
+        ("atomicAdd(&y)", 1.1, True),
+        ("y += x", 1.0001, True),
+    ],
+)
+def test_only_a_kernel_with_atomics_may_vary_and_only_within_its_bound(source, got, differs):
+    seen, cold = (
+        Observation(outputs=[np.float32([y])], shaders=(Shader("K", "k", source),)) for y in (got, 1)
+    )
+    assert bool(judge.difference(seen, cold, Truth([np.float32([1])], [np.array([1e-3])]))) is differs
+
+
+@pytest.mark.parametrize(
+    ("message", "ending", "of_valid", "of_invalid"),
+    [
+        ("Status Message: ceil_mode is not supported yet", Ending.LIMIT, "error", "pass"),
+        ("Status Message: axis must be below the rank", Ending.REFUSAL, "error", "pass"),
+        ("Error while parsing WGSL: unsupported type", Ending.ERROR, "error", "error"),
+        ("Could not find an implementation for Foo(3)", Ending.UNSUPPORTED, "unsupported", "unsupported"),
+    ],
+)
+def test_a_refusal_breaks_a_valid_model_and_only_a_refusal_passes_an_invalid_one(
+    message, ending, of_valid, of_invalid
+):
+    seen, truth = errors.failure(message), Truth([np.zeros(1)], [np.zeros(())])
+    statuses = [
+        judge.decide(judge.AGAINST_THE_ORACLE, judge.Answer(seen, truth, r)).status for r in (False, True)
+    ]
+    assert (seen.ending, statuses) == (ending, [of_valid, of_invalid])

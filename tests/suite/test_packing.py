@@ -1,0 +1,40 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gpuconform.core.observation import Observation, Shader
+from gpuconform.core.trial import Step
+from gpuconform.execution.packing import Packer
+from gpuconform_cases import catalogue
+from suite_helpers import dataset, run_in_process
+
+TRIALS = [(Step.of(case),) for op in ("Add", "Relu") for case in catalogue.families_of(op)[0].cases[:6]]
+KEYS = st.lists(st.sets(st.sampled_from("abcde"), max_size=3), min_size=len(TRIALS), max_size=len(TRIALS))
+
+
+@given(keys=KEYS, remembered=KEYS)
+def test_whatever_is_remembered_each_trial_ends_up_with_only_its_own_shaders(keys, remembered):
+    dispatched = dict(zip(TRIALS, keys, strict=True))
+    packer = Packer({t[0].case.id: frozenset(k) for t, k in zip(TRIALS, remembered, strict=True)})
+    packer.add(TRIALS)
+    accepted = []
+    for trial in filter(packer.__contains__, TRIALS):
+        context = packer.context_for(trial)
+        ran = [
+            (t, [Observation(shaders=tuple(Shader("K", k, "code") for k in dispatched[t]))]) for t in context
+        ]
+        for cold, _ in packer.proved_cold(ran):
+            assert not any(dispatched[cold] & dispatched[t] for t in context[: context.index(cold)])
+            accepted.append(cold)
+    assert sorted(map(str, accepted)) == sorted(map(str, TRIALS))
+
+
+def test_packed_and_unpacked_runs_agree(tmp_path):
+    def outcome(packing):
+        chosen = {"ops": ("BiasAdd", "Relu", "Neg"), "toggles": ("default",), "shipped_expectations": False}
+        run_in_process(store := tmp_path / str(packing), targets=("ort@0.5.0",), packing=packing, **chosen)
+        results = dataset(store, "results")[["trial_id", "step", "case_id", "status"]]
+        return sorted(results.values.tolist()), dataset(store, "findings").finding_id.tolist()
+
+    statuses, findings = outcome(packing=True)
+    assert findings == ["bias-add-key"]
+    assert (statuses, findings) == outcome(packing=False)
