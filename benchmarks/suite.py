@@ -84,7 +84,7 @@ def cold() -> None:
     for name, run in runs.items():
         ours = run.seconds / len(run.results)
         print(
-            f"{name}: {len(run.results)} cold verdicts, {ours * 1e3:.1f} ms each, {each / ours:.1f} times as fast"
+            f"{name}: {len(run.results)} cold verdicts, {ours * 1e3:.1f} ms each: {each / ours:.1f}×"
         )
     packed, unpacked = (
         {(r["case_id"], r["status"]) for r in runs[n].results} for n in ("packed", "unpacked")

@@ -4,7 +4,6 @@ import pytest
 from gpuconform.rig import Workers
 
 from gpuconform.core.settings import Settings
-from gpuconform.execution.workers import Workers
 from gpuconform.planning.plan import Batch, Plan
 from gpuconform.planning.programs import program_of
 from gpuconform.targets import registry
