@@ -21,7 +21,7 @@ from gpuconform.targets import registry
 from gpuconform_cases import catalogue
 
 RELEASES = {"web": "@1.31.1", "jsep": "@1.31.1", "ort-wheel": "@1.27.0"}
-ADD, INVALID = map(catalogue.find, ("Add/broadcast", "Add/invalid"))
+ADD, INVALID = map(catalogue.find, ("Add/broadcast", "Expand/invalid"))
 
 
 @pytest.fixture(scope="module", params=[target.kind for target in registry.every_kind()])
