@@ -62,12 +62,12 @@ def run(target: Target, mutants: Sequence[Mutant], settings: Settings) -> list[F
     try:
         for fate in tqdm(threads.map(fate_of, mutants), total=len(mutants), unit="mutant", disable=None):
             fates.append(fate)
+            store.write("mutants", run_id, "mutants", [origin | each.row for each in fates])
     finally:
         stopped.set()
         threads.shutdown(cancel_futures=True)
         for trier in triers.values():
             trier.close()
-        store.write("mutants", run_id, "mutants", [origin | fate.row for fate in fates])
     return fates
 
 
