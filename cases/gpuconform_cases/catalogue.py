@@ -12,6 +12,7 @@ from gpuconform_cases.case import Case
 from gpuconform_cases.definitions import DEFINITIONS, Definition
 from gpuconform_cases.errors import BadCase
 from gpuconform_cases.family import FAMILIES, Family
+from gpuconform_cases.graphs.case import GRAPH, GraphCase
 
 
 @functools.cache
@@ -54,6 +55,8 @@ def find(case_id: str) -> Case:
     """Any valid combination of a family's values has an id, whether or not a profile lists it."""
     family_id, _, changes = case_id.strip().partition(":")
     op, _, name = family_id.partition("/")
+    if op == GRAPH:
+        return GraphCase.parse(name, changes)
     if name == node_tests.FAMILY and families_of(op):
         return node_tests.find(op, _opset_of(op), changes)
     if family_id not in all_families():

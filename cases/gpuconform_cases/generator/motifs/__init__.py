@@ -1,0 +1,1 @@
+"""The motifs. Every module here is found by itself."""
