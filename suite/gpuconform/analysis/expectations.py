@@ -61,6 +61,10 @@ class Expectations:
             or (bool(gaps) and all(is_listed(t.case_id, t.signature, by_part=True) for t in gaps))
         )
 
+    def listed(self, op: str | None = None) -> list[Failure]:
+        """The failures of one op or of all, whether or not they are expected here."""
+        return [f for name, failures in self._described.items() if op in (None, name) for f in failures]
+
     def shown_by_cold(self, case_id: str, op: str, toggles: Collection[str]) -> Fault | None:
         """A fault without a witness has to show in each of its cases that runs cold."""
         for failure in _in_effect(self._excused[op], toggles):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from gpuconform.analysis import known, signatures
 from gpuconform.analysis.assessor import Assessor
 from gpuconform.analysis.expectations import Expectations
+from gpuconform.analysis.graphs.assessor import GraphAssessor
 from gpuconform.core.configuration import DEFAULT, Description, Toggle
 from gpuconform.core.errors import BadInput
 from gpuconform.core.settings import Settings
@@ -16,6 +17,7 @@ from gpuconform.execution.executor import Executor
 from gpuconform.execution.packing import Packer
 from gpuconform.execution.workers import Workers
 from gpuconform.oracle.client import Oracle
+from gpuconform.pipeline.graph_job import GraphJob
 from gpuconform.planning.plan import Batch, Plan
 from gpuconform.store.files import Row, Store, origin_name
 from gpuconform.store.writer import ResultsWriter
@@ -24,6 +26,7 @@ from gpuconform.targets import registry
 from gpuconform.targets.target import Target
 from gpuconform_cases import catalogue
 from gpuconform_cases.errors import BadCase
+from gpuconform_cases.graphs.case import GRAPH
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,7 @@ class Job:
         self._bundle: Sequence[Batch] = ()
         self._foreseen: set[tuple[str, str]] = set()
         self._keys: dict[str, dict[str, frozenset[str]]] = {}
+        self.graphs = GraphJob(workers, self.oracle)
         self._examiners: dict[tuple[str, str], Examiner] = {}
 
     def _expectations(self, target: str) -> Expectations:
@@ -134,11 +138,11 @@ class Job:
             and (fault.witness[-1].partition("/")[0], fault.toggle) == (batch.op, batch.toggle)
         }
 
-    def assessor(self, batch: Batch) -> Assessor:
+    def assessor(self, batch: Batch) -> Assessor | GraphAssessor:
         expectations, settings = self.known[batch.target], self.plan.settings
         # A user's options may be the workaround.
         due = [] if settings.options else expectations.open_faults
-        return Assessor(
+        assessor = Assessor(
             expectations,
             self.plan.targets[batch.target].kind,
             self._toggles_in_effect(batch),
@@ -147,6 +151,9 @@ class Job:
             {trial.id: fault for fault, trial in self.witnesses(batch).items() if fault in due},
             settings.hunt_only,
         )
+        if batch.op == GRAPH:
+            return GraphAssessor(assessor, self.graphs.tracer(self.examiner(batch.target, batch.toggle)))
+        return assessor
 
     def _toggles_in_effect(self, batch: Batch) -> frozenset[str]:
         toggle = self.plan.toggles[batch.target][batch.toggle]
@@ -171,6 +178,7 @@ class Job:
 
     def close(self) -> None:
         self._remember_keys()
+        self.graphs.close()
         self.oracle.close()
         self._workers.close()
 

@@ -118,6 +118,10 @@ class Ledger:
 
     def record(self, tally: Tally) -> None:
         self._batches_left -= 1
+        self.add(tally)
+
+    def add(self, tally: Tally) -> None:
+        """A part of a batch."""
         self.totals[tally.target].add(tally)
         if time.monotonic() - self._saved > _SECONDS_BETWEEN_SAVES:
             self._save()

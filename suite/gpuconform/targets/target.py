@@ -10,6 +10,7 @@ from gpuconform.core.configuration import Options, Precision, Toggle
 from gpuconform.core.evidence import Evidence
 from gpuconform.core.status import Mode
 from gpuconform.targets.mutant import Mutant
+from gpuconform.targets.optimizer import Optimizer
 from gpuconform_cases.case import Case
 
 
@@ -31,6 +32,7 @@ class Target(ABC):
     """More than one where dropping a cache is mostly an idle wait, which then overlaps the others' trials."""
     explaining_options: ClassVar[Options] = {}
     """Options under which an error gives its real message."""
+    optimizer: ClassVar[Optimizer | None] = None
 
     def __init__(self, name: str) -> None:
         self.name = name

@@ -17,6 +17,7 @@ from gpuconform.targets.ort import build, mutants
 from gpuconform.targets.ort.options import INT64, LAYOUT, OPTIMIZATION, OPTIMIZATION_LEVELS
 from gpuconform.targets.ort.precision import F32_ACCUMULATION, declared
 from gpuconform.targets.ort.repro import issue_form, jsonc, op_tester, script
+from gpuconform.targets.ort.rewrites import OPTIMIZER
 from gpuconform.targets.target import Target
 from gpuconform_webgpu import driver
 
@@ -64,6 +65,7 @@ class Ort(Target):
     # The provider's teardown is an idle wait of about 100 ms.
     workers_in_turn = 2
     explaining_options = {"validationMode": "full"}  # noqa: RUF012
+    optimizer = OPTIMIZER
 
     @functools.cached_property
     def build(self) -> build.Build:
