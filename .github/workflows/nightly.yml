@@ -130,6 +130,31 @@ jobs:
       - run: .venv/bin/gpuconform run --target reference --target ort
       - run: .venv/bin/gpuconform coverage
 
+  fuzz:
+    needs: plan
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [reference, ort]
+    env:
+      TARGET: ${{ matrix.target }}
+      SEED: ${{ fromJSON(needs.plan.outputs.night).seed }}
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/install
+      - run: gpuconform fuzz --target "$TARGET" --seconds 600 --seed "$SEED" --store fuzz/store --keep fuzz/cases
+      - if: always()
+        uses: actions/upload-artifact@v6
+        with:
+          name: fuzz-${{ matrix.target }}
+          path: fuzz
+          overwrite: true
+          retention-days: 14
+
   mutants:
     runs-on: ubuntu-latest
     timeout-minutes: 120
