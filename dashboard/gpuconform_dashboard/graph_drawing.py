@@ -73,7 +73,9 @@ def _type(value: onnx.ValueInfoProto) -> str:
     tensor = value.type.tensor_type
     if not tensor.elem_type:
         return ""
-    extents = [dim.dim_param or str(dim.dim_value) for dim in tensor.shape.dim]
+    extents = [
+        str(dim.dim_value) if dim.HasField("dim_value") else dim.dim_param or "?" for dim in tensor.shape.dim
+    ]
     shape = f"[{', '.join(extents)}]" if tensor.HasField("shape") else ""
     return f"{onnx.TensorProto.DataType.Name(tensor.elem_type).lower()}{shape}"
 

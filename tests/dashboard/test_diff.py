@@ -96,6 +96,12 @@ def test_previous_never_falls_back_to_another_target(store, diff, other):
     assert diff(f"latest:{other}", "latest")[0] == 0
 
 
+def test_previous_of_a_kind_comes_before_the_run_that_is_named(store, diff):
+    add_fixed_collision(store)
+    add_run(store, "narrow", [verdict("Add/a")], night=2, selection=Selection(op=("Add",)))
+    assert "Run `old` against `new`" in diff("previous:ort", "new")[1]
+
+
 def test_each_target_has_its_own_previous_run(store, diff):
     add_run(store, "a", [verdict("Add/a")], night=0, target="reference")
     add_run(store, "b", [verdict("Add/a")], night=1)

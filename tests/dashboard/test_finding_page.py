@@ -53,7 +53,7 @@ def test_releases_around_a_fault_lead_to_comparisons_from_the_lower_to_the_highe
 
 def test_a_graph_is_drawn_with_its_names_as_text():
     graph = onnx.parser.parse_graph(
-        "g (float[N, 2] x) => (float[N, 2] y) <float k = {3}> { [m] t = Mul(x, k) y = Elu<alpha = 0.5>(t) }"
+        "g (float[N, 2] x) => (float[?, 2] y) <float k = {3}> { [m] t = Mul(x, k) y = Elu<alpha = 0.5>(t) }"
     )
     graph.input[0].name = graph.node[0].input[0] = '<img src="x"/>\\N'
     dot = graph_drawing.dot(graph, marked={"m"})
@@ -63,7 +63,10 @@ def test_a_graph_is_drawn_with_its_names_as_text():
         "n2 -> n3;",
         "n3 -> n4;",
     ]
-    assert all(words in dot for words in ("float[N, 2]", "float[] = 3.0", "✖ Mul", "alpha = 0.5", "&lt;img"))
+    assert all(
+        words in dot
+        for words in ("float[N, 2]", "float[?, 2]", "float[] = 3.0", "✖ Mul", "alpha = 0.5", "&lt;img")
+    )
     assert "<img" not in dot
 
 

@@ -100,7 +100,7 @@ def test_from_the_overview_to_a_reproduction_even_after_a_restart(location, page
     with serving(location) as address:
         page.goto(address)
         assert_fits_every_width(page)
-        page.get_by_role("link", name="Cache-key collision in And").click()
+        page.get_by_role("row").filter(has_text="· collision ·").get_by_role("link").first.click()
         expect(page.locator("del mark, ins mark").first).to_be_visible()
         expect(page.locator("[data-testid=stGraphVizChart] svg")).to_contain_text("And")
         expect(page.locator("[data-testid=stVegaLiteChart] .mark-text.role-mark text").first).to_have_text(

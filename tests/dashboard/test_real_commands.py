@@ -17,7 +17,8 @@ FIRST_RELEASE = Path(__file__).parents[1] / "fixtures" / "store-format-1"
 
 @pytest.fixture
 def finding_page(visit, real_store):
-    return visit(links(visit("", real_store), "finding")["Cache-key collision in And"], real_store)
+    [address] = set(links(visit("", real_store), "finding").values())
+    return visit(address, real_store)
 
 
 def test_the_replay_command_of_a_page_shows_the_fault_again(finding_page, store):

@@ -21,7 +21,7 @@ class Pairing:
 def resolve(reader: Reader, name: str, later: Sequence[Part] = ()) -> list[Part]:
     """`RUN` or `RUN:TARGET`, where RUN is an id, the start of one, `latest` or `previous`.
 
-    A bare `previous` is the baseline of `later`, if that is given.
+    `previous` is the baseline of `later` if that is given, and else of the latest.
     """
     run, _, target = (word.strip() for word in name.partition(":"))
     reader.run(None)
@@ -32,7 +32,8 @@ def resolve(reader: Reader, name: str, later: Sequence[Part] = ()) -> list[Part]
         named = _of_target(among, target)
         runs = {id_: parts for id_, every in runs.items() if (parts := [p for p in every if p in named])}
     if run.lower() == "previous" and run not in runs:
-        return previous(reader, later if later and not target else runs[_run_id(runs, "latest")], named)
+        alike = [part for part in later if any(part.kind == other.kind for other in named or later)]
+        return previous(reader, alike or later or runs[_run_id(runs, "latest")], named)
     return runs[_run_id(runs, run)]
 
 
