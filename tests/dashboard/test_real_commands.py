@@ -38,7 +38,7 @@ def test_the_mutation_score_is_the_commands(store, visit, capsys):
     cli.main(["mutants", "bound-Trilu.diagonal", "--target", "ort", "--store", store.name, "-j", "1"])
     [total] = [line for line in capsys.readouterr().out.splitlines() if line.startswith("all ")]
     scores = [f"{n} of {of} ({share})" for n, of, share in re.findall(r"(\d+)/(\d+) +(\d+%)", total)]
-    assert len(scores) == 3
+    assert len(scores) == 2
     assert visit("page=mutants").dataframe[0].value.iloc[0].tolist() == ["bound", 1, *scores]
 
 
