@@ -7,6 +7,7 @@ import onnx
 
 from gpuconform.analysis.localising.records import Flip, Tie
 from gpuconform.core.distance import distance
+from gpuconform.numerics.gaps import VISIBLE, is_visible
 from gpuconform.oracle.trace import Trace
 from gpuconform_cases.case import Array
 
@@ -38,9 +39,14 @@ def flips(trace: Trace, seen: Mapping[str, Array]) -> Iterator[Flip]:
         got, due = seen[name], trace.tensors[name]
         if got.shape != due.shape:
             yield Flip(place, trace.node_name(place), abs(got.size - due.size), due.size, np.inf, None)
-        elif (gap := distance(got, due)).any():
+        elif (gap := distance(got, due)).any() and _is_a_step(node, got, due):
             tie = _nearest_tie(node, trace.tensors, seen, gap)
             yield Flip(place, trace.node_name(place), int((gap > 0).sum()), gap.size, float(gap.max()), tie)
+
+
+def _is_a_step(node: onnx.NodeProto, got: Array, due: Array) -> bool:
+    """A node that rounds only inside itself also passes on the last bits of its inputs."""
+    return due.dtype.kind != "f" or node.op_type in _JUMPS_AT or is_visible(got, due, VISIBLE["float32"])
 
 
 def _nearest_tie(

@@ -24,9 +24,14 @@ MAX_INPUT_ELEMENTS = 1 << 26
 # Inputs that are larger come in a batch of one, to save time.
 _LARGE_ELEMENTS = 1 << 17
 _BATCH = re.compile(r"batch|^[nb]$|\[0\]$", re.IGNORECASE)
-# By a dimension's name: its extent in shapes A, B and C. C passes the tiles of attention kernels.
-_EXTENTS = {_BATCH.pattern: (2, 1, 1), "channel": (3, 3, 3), "height|width": (64, 32, 64), "": (16, 7, 70)}
-_SHAPES = (0, 1, 0, 2)
+# By a dimension's name: its extent in shapes A to D. C passes the tiles of attention kernels.
+_EXTENTS = {
+    _BATCH.pattern: (2, 1, 1, 1),
+    "channel": (3, 3, 3, 3),
+    "height|width": (64, 32, 64, 16),
+    "": (16, 7, 70, 4),
+}
+_SHAPES, _SMALL_SHAPES = (0, 1, 0, 2), (1, 3, 1, 3)
 # New tokens and cached ones: a prompt, a step, a prompt after a cache, and then longer ones.
 _DECODER_LENGTHS = ((70, 0), (1, 70), (33, 37), (130, 0), (1, 257))
 _RESHAPES = {"Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Expand", "Tile"}
@@ -52,6 +57,7 @@ class Recipe:
 
     keeps_shape: bool = False
     """Every set has the first one's shapes."""
+    is_small: bool = False
     extent: int | None = None
     """Of every free axis but the batch, which is then 1."""
     floats: tuple[float, float] = (-1, 1)
@@ -207,7 +213,8 @@ def _usual_extent(name: str, number: int, recipe: Recipe) -> int:
     if recipe.extent and "channel" not in name.lower():
         return 1 if _BATCH.search(name) else recipe.extent
     each = next(each for pattern, each in _EXTENTS.items() if re.search(pattern, name, re.IGNORECASE))
-    return each[_SHAPES[number % len(_SHAPES)]]
+    order = _SMALL_SHAPES if recipe.is_small else _SHAPES
+    return each[order[number % len(order)]]
 
 
 def _extent(dim: int | str, extents: Mapping[str, int]) -> int:

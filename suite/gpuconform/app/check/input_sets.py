@@ -1,5 +1,6 @@
 """Gathers the sets of inputs, each with the oracle's answer, before anything runs on a target."""
 
+import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -12,14 +13,17 @@ from gpuconform.app.check.model import InputSet
 from gpuconform.app.check.request import Request
 from gpuconform.core.errors import BadInput
 from gpuconform.core.verdict import Truth
-from gpuconform.oracle.inspector import Inspector
+from gpuconform.oracle.inspector import CannotInspect, Inspector
 from gpuconform.oracle.trace import MAX_TENSOR_BYTES
 from gpuconform_cases.case import Array, Feeds
 from gpuconform_cases.folders import FolderCase
 
 # Some models take only one extent, though they name none: an image's side, or a speech model's frames.
 _COMMON_EXTENTS = (16, 224, 3000, 512, 384, 256, 128, 77)
-_FLOATS = ((0.1, 1.0), (0.01, 0.1), (1.1, 2.0))
+_FLOATS = ((-0.1, 0.1), (0.1, 1.0), (0.01, 0.1), (1.1, 2.0))
+# No model is meant to give so much, so its inputs are far from those that it was made for.
+_BLOWN_UP = 1e8
+_AFFORDABLE_BYTES = 1 << 30
 _LIMIT = f"the limit of {MAX_TENSOR_BYTES >> 30} GiB"
 
 
@@ -61,6 +65,7 @@ def _given(request: Request, inspector: Inspector, feeds: Feeds, stored: list[Ar
 def _generated(request: Request, generator: Generator, inspector: Inspector) -> Iterator[InputSet]:
     recipe, first = _first_that_runs(request, generator, inspector)
     recipe, first = _finite(generator, inspector, 0, recipe, first)
+    recipe, first = _affordable(generator, inspector, recipe, first)
     yield first
     for number in range(1, request.input_sets or generator.usual_count):
         each = _answered(inspector, generator.feeds(number, recipe))
@@ -93,7 +98,7 @@ def _first_that_runs(request: Request, generator: Generator, inspector: Inspecto
 def _finite(
     generator: Generator, inspector: Inspector, number: int, recipe: Recipe, drawn: InputSet
 ) -> tuple[Recipe, InputSet]:
-    """Other ranges of floats, until the oracle's outputs are finite. Failing that, the best of them."""
+    """Other ranges of floats, until the oracle's outputs are finite and moderate. Failing that, the best of them."""
     best = recipe, drawn
     for other in (replace(recipe, floats=floats) for floats in _FLOATS if floats != recipe.floats):
         if not _spoilt(best[1]):
@@ -104,10 +109,25 @@ def _finite(
     return best
 
 
+def _affordable(
+    generator: Generator, inspector: Inspector, recipe: Recipe, first: InputSet
+) -> tuple[Recipe, InputSet]:
+    """Only a run shows the size of what follows from values, such as the speech for a few tokens."""
+    with contextlib.suppress(CannotInspect):
+        first = replace(first, trace=inspector.trace("", first.feeds))
+    if first.trace and sum(first.trace.like(y).nbytes for y in first.trace.writers) <= _AFFORDABLE_BYTES:
+        return recipe, first
+    small = replace(recipe, is_small=True)
+    if _shapes(feeds := generator.feeds(0, small)) == _shapes(first.feeds):
+        return recipe, first
+    each = _answered(inspector, feeds)
+    return (recipe, first) if each.answer.outputs is None else (small, each)
+
+
 def _spoilt(each: InputSet) -> int:
-    """Minus infinity does not count, since it is how models mask."""
+    """What is hugely negative does not count, since that is how models mask."""
     floats = (y for y in each.answer.outputs or [] if y.dtype.kind == "f")
-    return sum(y.size - int(np.count_nonzero(y < np.inf)) for y in floats)
+    return sum(y.size - int(np.count_nonzero(y < np.float32(_BLOWN_UP))) for y in floats)
 
 
 def _answered(inspector: Inspector, feeds: Feeds) -> InputSet:

@@ -11,7 +11,7 @@ from gpuconform.core.configuration import Precision
 from gpuconform.core.verdict import Truth
 from gpuconform.numerics.gaps import visible_bounds
 from gpuconform.oracle.client import Oracle
-from gpuconform.oracle.trace import nodes_in
+from gpuconform.oracle.trace import Trace, nodes_in
 from gpuconform_cases.case import Array, Case, Feeds
 from gpuconform_cases.folders import FileCase, as_id
 
@@ -27,6 +27,8 @@ class InputSet:
     """The oracle's outputs, without bounds."""
     stored: list[Array] | None = None
     """Outputs that came with the inputs."""
+    trace: Trace | None = None
+    """If one has been made already."""
 
 
 class ModelCase(FileCase):

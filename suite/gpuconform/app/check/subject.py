@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import onnx
@@ -17,7 +17,6 @@ from gpuconform.numerics.gaps import VISIBLE
 from gpuconform.oracle.client import Oracle
 from gpuconform.oracle.inspector import Inspector
 from gpuconform.oracle.trace import Trace
-from gpuconform.planning.programs import feeds_of
 from gpuconform_cases.folders import FolderCase
 
 
@@ -64,7 +63,9 @@ def of_file(
 
     @functools.cache
     def trace_of(step: Step) -> Trace:
-        return inspector.trace(f"{step.case.id}@{step.draw}" if step.draw else step.case.id, feeds_of(step))
+        assert isinstance(step.case, ModelCase)
+        each, label = step.case.sets[step.draw], f"{step.case.id}@{step.draw}" if step.draw else step.case.id
+        return replace(each.trace, name=label) if each.trace else inspector.trace(label, each.feeds)
 
     case = ModelCase(checked, name, sets(model, inspector), level)
     own_names, opset = preparing.own_names(model), preparing.opset_of(model)

@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from gpuconform.analysis.localising.audit import RUINED
 from gpuconform.analysis.localising.records import BadNode, Flip, Rounding, Why
 from gpuconform.app.check.decoding import Decoding
 from gpuconform.app.check.fixing import Fix
@@ -73,9 +74,12 @@ def _answer(report: Report) -> str:
         return "gives a WRONG output under graph capture"
     if report.blame is Blame.MODEL:
         return f"{_ANSWERS[verdict.status]}, and the model is at fault, not the runtime"
-    return _ANSWERS[verdict.status] + (
-        ", but for rounding" if report.found.diagnosis.rounding and not report.blame else ""
-    )
+    shares = [rounding.gap.share for rounding in report.found.diagnosis.rounding]
+    if verdict.status.fails or not shares:
+        return _ANSWERS[verdict.status]
+    if max(shares) > RUINED:
+        return "is computed correctly, but one rounding that goes the other way changes its output a lot"
+    return "gives the right output, but for rounding"
 
 
 def _obstacle(report: Report) -> str:
