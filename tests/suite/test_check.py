@@ -6,7 +6,7 @@ import json
 
 import numpy as np
 import onnx
-import onnx.reference
+import onnxruntime
 import pytest
 
 from check_helpers import check, decoder, inputs, normal, parsed, reported, saved
@@ -102,7 +102,7 @@ def test_overflow_between_f16_nodes_is_the_models_fault_and_can_be_fixed(tmp_pat
     assert list(dataset(tmp_path / "store", "findings").blame) == ["model"]
     before, after = onnx.load(path), onnx.load(fixed)
     assert (after.graph.input, after.graph.output) == (before.graph.input, before.graph.output)
-    assert onnx.reference.ReferenceEvaluator(after).run(None, {"x": x})[0][0] == -1250
+    assert onnxruntime.InferenceSession(fixed).run(None, {"x": x})[0][0] == -1250
 
 
 def test_a_model_that_runs_no_shader_is_no_pass(tmp_path, capsys):
@@ -248,3 +248,69 @@ def test_decoding_names_the_first_token_that_differs(tmp_path, monkeypatch, caps
     monkeypatch.setattr(Executor, "execute", lose_the_cache)
     status, report = reported(capsys, path, *ONE_SET, "--generate", 5)
     assert (status, report["status"], report["first_token_to_differ"]) == (1, "state_dependent", 4)
+
+
+def encoder():
+    """A convolutional stem and one block of attention, over tokens and an image."""
+    return parsed(
+        """(int64[1, 9] ids, float[1, 3, 8, 8] image) => (float[1, 9, 10] y) {
+            features = Conv<dilations = [2, 2], pads = [1, 1, 1, 1]>(image, filters)
+            active = LeakyRelu<alpha = 0.2>(features)
+            pooled = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(active)
+            flat = Reshape(pooled, rows)
+            patches = Transpose<perm = [0, 2, 1]>(flat)
+            words = Gather(table, ids)
+            both = Add(words, patches)
+            x = LayerNormalization(both, gain)
+            keys = Transpose<perm = [0, 2, 1]>(x)
+            scores = MatMul(x, keys)
+            small = Mul(scores, tenth)
+            weights = Softmax(small)
+            mixed = MatMul(weights, x)
+            mean = ReduceMean(mixed, last)
+            centred = Sub(mixed, mean)
+            sums = CumSum(centred, one)
+            y = Tanh(sums)
+        }""",
+        filters=normal(10, 3, 3, 3),
+        rows=[1, 10, 9],
+        table=normal(20, 10),
+        gain=normal(10),
+        tenth=np.float32(0.1),
+        last=[-1],
+        one=1,
+    )
+
+
+PRODUCTS, MAPS = {"Conv", "MatMul"}, {"LeakyRelu", "Add", "Mul", "Sub", "Tanh", "Transpose"}
+PLANTED = {
+    "attribute-Conv.dilations": {"Conv"},
+    "attribute-LeakyRelu.alpha": {"LeakyRelu"},
+    "attribute-Transpose.perm": {"Transpose"},
+    "key-Map.expression": MAPS,
+    "frozen-Map.x_walk": MAPS,
+    "tail-Take": {"Gather"},
+    "tail-Reduce": {"ReduceMean"},
+    "tail-Softmax": {"Softmax"},
+    "tail-Normalize": {"LayerNormalization"},
+    "last-term-Naive": PRODUCTS,
+    "last-term-Pool": {"MaxPool"},
+    "last-term-Reduce": {"ReduceMean"},
+    "last-term-Softmax": {"Softmax"},
+    "last-term-Strips": PRODUCTS,
+    "tail-Strips.depth": PRODUCTS,
+}
+
+
+@pytest.mark.parametrize("fault", PLANTED)
+def test_a_planted_fault_is_pinned_on_its_op(tmp_path, capsys, fault):
+    status, report = reported(capsys, saved(tmp_path, encoder()), *ONE_SET, "--option", f"fault={fault}")
+    named = {node["op"] for node in report["details"]}
+    assert status == 1
+    assert named
+    assert named <= PLANTED[fault]
+
+
+def test_without_a_planted_fault_there_is_no_alarm(tmp_path, capsys):
+    status, report = reported(capsys, saved(tmp_path, encoder()))
+    assert (status, report["rounding"], report["safe_under_capture"]) == (0, [], True)
