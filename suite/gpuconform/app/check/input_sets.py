@@ -98,7 +98,7 @@ def _first_that_runs(request: Request, generator: Generator, inspector: Inspecto
 def _finite(
     generator: Generator, inspector: Inspector, number: int, recipe: Recipe, drawn: InputSet
 ) -> tuple[Recipe, InputSet]:
-    """Other ranges of floats, until the oracle's outputs are finite and moderate. Failing that, the best of them."""
+    """Other ranges of floats, until the outputs are finite and moderate. Failing that, the best."""
     best = recipe, drawn
     for other in (replace(recipe, floats=floats) for floats in _FLOATS if floats != recipe.floats):
         if not _spoilt(best[1]):
