@@ -112,8 +112,8 @@ def attention_of_normalised_heads(d: Draft, x: Value) -> Value:
 
     def heads(count: int) -> Value:
         split = d.reshape(d.input((1, new, count * _HEAD)), d.pick([1, new, count, _HEAD], [1, -1, _HEAD]))
-        scale, axis = d.weights([_HEAD]), d.mostly(-1, -1, -2)
-        y = d.node("SimplifiedLayerNormalization", split, scale, axis=axis, epsilon=d.mostly(epsilon, 0.25))
+        scale = d.weights([_HEAD])
+        y = d.node("SimplifiedLayerNormalization", split, scale, axis=-1, epsilon=d.mostly(epsilon, 0.25))
         return d.reshape(y, [1, new, count * _HEAD])
 
     query, key, value = heads(2), heads(1), d.input((1, new, _HEAD))

@@ -73,8 +73,8 @@ class _Fuzzer:
             results = examiner.results(
                 modes.sampled(f"{GRAPH} {number}", search.sample(_GRAPHS_IN_A_CONTEXT))
             )
-            on_target = time.monotonic() - started
             self._record([results])
+            on_target = time.monotonic() - started
             if time.monotonic() >= deadline:
                 break
         self._look_for_fixes()
