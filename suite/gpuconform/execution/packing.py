@@ -6,7 +6,7 @@ their cache keys are disjoint. Keys seen earlier only guide the choice: the proo
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, MutableMapping, Sequence
+from collections.abc import Callable, Iterable, MutableMapping, Sequence
 
 from gpuconform.core.hashing import short_hash
 from gpuconform.core.observation import Observation
@@ -20,9 +20,11 @@ _MOST_ELEMENTS = 1 << 22
 
 
 class Packer:
-    def __init__(self, seen_keys: MutableMapping[str, frozenset[str]]) -> None:
-        """`seen_keys` has those that each case dispatched when it last ran."""
-        self._seen_keys = seen_keys
+    def __init__(
+        self, seen_keys: MutableMapping[str, frozenset[str]], on_steps: Callable[[int], object] = lambda count: None
+    ) -> None:
+        """`seen_keys` has those that each case dispatched when it last ran. `on_steps` is told of progress."""
+        self._seen_keys, self._on_steps = seen_keys, on_steps
         self._waiting: dict[Steps, frozenset[str]] = {}
 
     def __contains__(self, trial: Steps) -> bool:
@@ -70,6 +72,7 @@ class Packer:
             else:
                 del self._waiting[trial]
             compiled |= keys
+        self._on_steps(sum(len(trial) for trial, _ in cold))
         return cold
 
     def leave_out(self, trial: Steps) -> None:

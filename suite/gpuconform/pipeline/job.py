@@ -58,6 +58,7 @@ class Job:
         }
         self.known = {name: self._expectations(name) for name in plan.targets}
         self.on_results: Callable[[int], object] = lambda count: None
+        self._counted_ahead = 0
         self._bundle: Sequence[Batch] = ()
         self._foreseen: set[tuple[str, str]] = set()
         self._keys: dict[str, dict[str, frozenset[str]]] = {}
@@ -99,10 +100,20 @@ class Job:
         """A target outside the plan runs as it comes."""
         if (target, toggle) not in self._examiners:
             configuration = self.plan.toggles.get(target, {DEFAULT: Toggle()})[toggle]
-            packer = Packer(self._seen_keys(target)) if self._packs(target) else None
+            packer = Packer(self._seen_keys(target), self._count_ahead) if self._packs(target) else None
             executor = Executor(self._workers, registry.resolve(target), configuration, packer)
             self._examiners[target, toggle] = Examiner(executor, self.oracle)
         return self._examiners[target, toggle]
+
+    def _count_ahead(self, steps: int) -> None:
+        """Packed steps run long before their batch stores them, and progress would seem to stand still."""
+        self._counted_ahead += steps
+        self.on_results(steps)
+
+    def count_stored(self, results: int) -> None:
+        counted = min(results, self._counted_ahead)
+        self._counted_ahead -= counted
+        self.on_results(results - counted)
 
     def _packs(self, target: str) -> bool:
         return self.plan.settings.packing and registry.resolve(target).packs

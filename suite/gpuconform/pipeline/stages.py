@@ -49,7 +49,7 @@ def assess_and_store(job: Job, batch: Batch, trials: Iterable[list[Result]]) -> 
         assessed += (fresh := assessor.assess(results))
         mixed = batch.op == MIXED and not any(result.trial.against_cold for result in results)
         writer.add([shared | {"mixed": mixed} | rows.result_row(assessment) for assessment in fresh])
-        job.on_results(len(fresh))
+        job.count_stored(len(fresh))
     writer.flush()
     return assessed
 
