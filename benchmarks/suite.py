@@ -83,9 +83,7 @@ def cold() -> None:
     print(f"plain loop: {len(cases)} cases, {each * 1e3:.1f} ms each")
     for name, run in runs.items():
         ours = run.seconds / len(run.results)
-        print(
-            f"{name}: {len(run.results)} cold verdicts, {ours * 1e3:.1f} ms each: {each / ours:.1f}×"
-        )
+        print(f"{name}: {len(run.results)} cold verdicts, {ours * 1e3:.1f} ms each: {each / ours:.1f}×")
     packed, unpacked = (
         {(r["case_id"], r["status"]) for r in runs[n].results} for n in ("packed", "unpacked")
     )

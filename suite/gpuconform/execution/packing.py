@@ -21,7 +21,9 @@ _MOST_ELEMENTS = 1 << 22
 
 class Packer:
     def __init__(
-        self, seen_keys: MutableMapping[str, frozenset[str]], on_steps: Callable[[int], object] = lambda count: None
+        self,
+        seen_keys: MutableMapping[str, frozenset[str]],
+        on_steps: Callable[[int], object] = lambda count: None,
     ) -> None:
         """`seen_keys` has those that each case dispatched when it last ran. `on_steps` is told of progress."""
         self._seen_keys, self._on_steps = seen_keys, on_steps

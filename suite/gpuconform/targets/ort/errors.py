@@ -15,9 +15,12 @@ _NO_KERNEL = re.compile(
     r"Could not find an implementation|Provider type for .* is not set|ValidateOpsetForDomain"
     r"|only \*guarantees\* support|Unsupported model IR version|is not a registered|No Op registered"
 )
-OF_THE_DEVICE = re.compile(
+# The model got past its op's checks, and failed in the device, in the code that dispatches, or in an
+# exception that names no place in onnxruntime's source, as a shader that does not compile does.
+NO_REFUSAL = re.compile(
     r"WGSL|WebGPU (error scope|validation|device)|While (calling|validating|encoding)|\[Invalid \w+"
-    r"|(compute|WebGPU) pipeline|uncaught C\+\+ exception",
+    r"|(compute|WebGPU) pipeline|\b(program|program_manager|shader_helper)\.cc:"
+    r"|uncaught C\+\+ exception|RUNTIME_EXCEPTION(?!.*\.(cc|h):\d)",
     re.I,
 )
 _DELIBERATE = re.compile(
@@ -25,7 +28,7 @@ _DELIBERATE = re.compile(
     r"|only supports?|only .{1,40} supported",
     re.I,
 )
-_ENDINGS = ((OF_THE_DEVICE, Ending.ERROR), (_NO_KERNEL, Ending.UNSUPPORTED), (_DELIBERATE, Ending.LIMIT))
+_ENDINGS = ((NO_REFUSAL, Ending.ERROR), (_NO_KERNEL, Ending.UNSUPPORTED), (_DELIBERATE, Ending.LIMIT))
 
 
 def failure(error: object) -> Observation:

@@ -197,6 +197,8 @@ class OrtRuntime(Runtime):
         return {key: Shader(kernel, key, source) for kernel, key, source in _DUMPED.findall(log)}
 
     def failure(self, error: Exception) -> Observation:
+        if isinstance(error, LookupError | TypeError | AttributeError | MemoryError):
+            return super().failure(error)
         failed = errors.failure(error)
         if failed.ending is not Ending.ERROR and re.search("graph capture", failed.message, re.I):
             return Observation(Ending.UNSUPPORTED, failed.message, lacks=_CAPTURE)

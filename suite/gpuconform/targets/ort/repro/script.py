@@ -141,7 +141,7 @@ def _script(writer: _Writer, options: Options, is_release: bool) -> str:
         victim=_indented(victim) if evidence.must_reject else "\n".join(victim),
         checks=checks,
         has_bounds=any(check.startswith("check(") for check in checks),
-        device_error=errors.OF_THE_DEVICE.pattern,
+        no_refusal=errors.NO_REFUSAL.pattern,
     )
 
 
