@@ -25,7 +25,7 @@ class Packer:
         seen_keys: MutableMapping[str, frozenset[str]],
         on_steps: Callable[[int], object] = lambda count: None,
     ) -> None:
-        """`seen_keys` has those that each case dispatched when it last ran. `on_steps` is told of progress."""
+        """`seen_keys` has those that each case dispatched last time. `on_steps` is told of progress."""
         self._seen_keys, self._on_steps = seen_keys, on_steps
         self._waiting: dict[Steps, frozenset[str]] = {}
 
