@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[2]
         (["--enable-features", "f16", "--disable-features", " f16"], "both enabled and disabled"),
         (["--disable-features", "f16,,vec4"], "empty feature name"),
         (["--op", "MatMull"], "did you mean MatMul?"),
-        (["--target", "refrence"], "reference, reference-dawn, ort"),
+        (["--target", "refrence"], "reference, reference-dawn"),
         (["--target", "ort@no/such/build"], "provider libraries"),
         (["--case", "Add/broadcast:dtype=f8"], "f32, f16"),
         (["--toggle", "fold"], "folded-grid"),

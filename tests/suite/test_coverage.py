@@ -3,7 +3,7 @@ from collections import Counter, defaultdict
 
 import onnx
 import pytest
-from gpuconform.rig import Workers
+from gpuconform.execution.workers import Workers
 from gpuconform.targets.base import Toggle
 
 from gpuconform import targets

@@ -1,7 +1,7 @@
 """A toggle that changed nothing would pass for free."""
 
 import pytest
-from gpuconform.rig import Workers
+from gpuconform.execution.workers import Workers
 
 from gpuconform.core.settings import Settings
 from gpuconform.planning.plan import Batch, Plan

@@ -192,6 +192,8 @@ class Job:
         self.graphs.close()
         self.oracle.close()
         self._workers.close()
+        for writer in self.writers.values():
+            writer.flush()
 
 
 def witness_of(fault: known.Fault) -> Trial:
