@@ -19,6 +19,7 @@ from gpuconform.core.errors import BadInput
 from gpuconform.store import urls
 from gpuconform.store.files import MERGED, Store
 from gpuconform.store.reader import Reader
+from nightly_helpers import add_shard
 from suite_helpers import gpuconform
 
 KEY, SECRET, REGION = "dummy-key", "dummy/secret+word", "us-east-1"
@@ -97,13 +98,14 @@ def test_a_night_on_an_object_store(endpoint, tmp_path, capsys):
     parts = {part.target: part for part in Reader(store).parts}
     assert (parts["reference"].gaps, parts["ort@./no-build"].lost_shards) == ("", ("1/1",))
     assert parts["reference"].scope == parts["ort@./no-build"].scope
-    assert cli.main(["compact", "--store", url(endpoint)]) == 0
     tables = {
         name: pd.read_parquet(store.path(name), filesystem=store.filesystem)
         for name in ("runs", "results", "findings", "coverage")
     }
     assert len(tables["results"]) == parts["reference"].counts.total() > 0
-    assert [Path(path).name for path in store.parquet_files(store.path("results"))] == [MERGED]
+    whole = add_shard(store, "whole")
+    assert cli.main(["compact", "--store", url(endpoint)]) == 0
+    assert [Path(path).name for path in store.parquet_files(str(whole))] == [MERGED]
     shown = [done.stdout, done.stderr, *capsys.readouterr(), *reports.values()]
     assert "dummy" not in os.linesep.join([*shown, *(table.to_csv() for table in tables.values())])
 
