@@ -25,7 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Names and messages may hold characters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        parsed = _parser().parse_args(arguments)
+        parsed = command_line().parse_args(arguments)
         status = int(parsed.command(parsed))
         sys.stdout.flush()
     except SystemExit:
@@ -35,7 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return status
 
 
-def _parser() -> _Parser:
+def command_line() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="gpuconform",
         description="Checks that a WebGPU implementation of ONNX is right whatever it ran before.",

@@ -12,11 +12,17 @@ COLLISION = "collision"
 
 class Blame(StrEnum):
     PROVIDER = "provider"
+    """The runtime's own kernels or host code. A new finding has this blame unless more is known."""
     OPTIMIZER = "optimizer"
+    """A rewrite of the graph."""
     DRIVER = "driver"
+    """The GPU's driver."""
     ORACLE = "oracle"
+    """What computes the expected values."""
     MODEL = "model"
+    """The model itself, as when it overflows f16."""
     LIMIT = "limit"
+    """Nobody: a restriction that is deliberate, or that the specifications allow."""
 
 
 @dataclass(frozen=True, order=True)

@@ -5,15 +5,25 @@ from enum import StrEnum
 
 class Status(StrEnum):
     PASS = "pass"
+    """Within its bounds, and the same as its cold result; or an invalid model that was refused."""
     MISMATCH = "mismatch"
+    """A wrong shape, type or value; or a result for an invalid model."""
     STATE_DEPENDENT = "state_dependent"
+    """Right cold, but different after other work, if only by one bit."""
     FLAKY = "flaky"
+    """Right cold, but two cold runs differ."""
     ERROR = "error"
+    """The runtime or the device reported an error."""
     CRASH = "crash"
+    """The runtime's process, or its browser tab, died."""
     TIMEOUT = "timeout"
+    """The step took longer than `--step-timeout`."""
     UNSUPPORTED = "unsupported"
+    """The node fell back to the CPU, or the target or the device lacks something that it needs."""
     ORACLE_SUSPECT = "oracle_suspect"
+    """The oracle has no answer, no bound, or two answers. The message says which."""
     UNJUDGED = "unjudged"
+    """It ran and nothing is wrong, but some output has no element that could show a fault."""
 
     @property
     def is_judged(self) -> bool:
@@ -30,7 +40,12 @@ class Status(StrEnum):
 
 class Mode(StrEnum):
     COLD = "cold"
+    """The case alone."""
     WARM = "warm"
+    """Each loaded model again with new inputs; and one with symbolic extents through shapes A, B, …, A."""
     REORDERED = "reordered"
+    """Many cases through one cache and buffer pool: forward, reversed, shuffled, and mixed across ops."""
     PAIRED = "paired"
+    """Two twins in both orders, as two loaded models and as one graph that runs twice."""
     CAPTURED = "captured"
+    """Under graph capture, with tensors on the device: inputs A, B and A, into pre-filled outputs."""

@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         dest="gpuconform_profile",
         default="full",
         metavar="NAME",
-        help="of each mutant's run: quick, full (the default), or exhaustive",
+        help="of each mutant's run: quick, or full (the default)",
     )
     add_options(add, "--store", "-j")
 

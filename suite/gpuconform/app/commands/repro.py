@@ -8,7 +8,7 @@ from gpuconform.core.errors import BadInput
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("finding_id", metavar="FINDING_ID")
+    parser.add_argument("finding_id", metavar="FINDING_ID", help="as a run printed it")
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="a new or empty folder")
     add_options(parser.add_argument, "--store")
 
