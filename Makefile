@@ -33,7 +33,7 @@ lint: install
 
 lint-workflows: tools
 	$(TOOLS)/bin/actionlint .github/workflows/*.yml
-	$(TOOLS)/bin/shellcheck .ci/run
+	$(TOOLS)/bin/shellcheck .ci/run .ci/installed
 
 ## From conda-forge, on Linux: the workflows' linters, and the S3 server without which `make test` skips its tests.
 tools: $(TOOLS)/.installed

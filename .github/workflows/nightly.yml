@@ -130,6 +130,19 @@ jobs:
       - run: .venv/bin/gpuconform run --target reference --target ort
       - run: .venv/bin/gpuconform coverage
 
+  installed:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+          fetch-depth: 0
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: .ci/installed
+
   fuzz:
     needs: plan
     runs-on: ubuntu-latest
