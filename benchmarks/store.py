@@ -1,8 +1,9 @@
 """How quickly each page of the dashboard answers, and in how much memory, on a year of nightly runs.
 
-    python benchmarks/store.py [--nights 365] [--verdicts 100000000]
+    python benchmarks/store.py [--nights 365] [--verdicts 100000000] [--keep DIR]
 
-It exits 1 if a page is over its budget. The store is made in a temporary folder, and deleted.
+It exits 1 if a page is over its budget. The store is made in a temporary folder, and deleted, unless `--keep`
+names a folder for it. A store that is there already is measured as it is.
 """
 
 import argparse
@@ -21,25 +22,34 @@ import pyarrow.compute as pc
 from gpuconform.core.selection import Selection
 from gpuconform.core.status import Mode, Status
 from gpuconform.store.files import Row, Store, origin_name
+from gpuconform.store.reader import Reader
 from gpuconform.store.schema import RULES, SCHEMAS
 
 SECONDS, MEGABYTES = 1.0, 1000
 TARGETS = ("reference", "ort@0.4.0", "ort@0.5.0", "web@1.31.1")
 ENVIRONMENT = "llvmpipe | Mesa 26 | subgroup 8"
-OPS, FINDINGS, STEPS_PER_CASE = 200, 40, 8
+OPS, STEPS_PER_CASE = 200, 8
+# About as on the provider, where one case in eight fails. Each target here does as badly.
+FINDINGS, CASES_PER_FINDING = 110, 10
+FIRST_UNSUPPORTED = 5000
+"""Of the cases from here on, which a year's faults do not reach, one in four is unsupported."""
 ROWS_A_FILE = 8000
 COLUMNS = ("Server start-up, s", "First visit, s", "Its CPU time, s", "Second visit, s", "Peak MB")
 VIEWS = (
     {"page": "overview"},
     {"page": "overview", "days": "365"},
     {"page": "faults"},
+    {"page": "faults", "of": "latest"},
     {"page": "runs"},
     {"page": "matrix"},
     {"page": "matrix", "by": "target"},
     {"page": "cases"},
     {"page": "cases", "case": "Op7/family:dtype=f16,shape=7"},
     {"page": "compare"},
+    {"page": "compare", "a": "night-000", "a_target": "ort@0.4.0", "b_target": "ort@0.5.0"},
     {"page": "finding", "id": "ort-3"},
+    {"page": "finding", "id": "ort-300"},
+    {"page": "models"},
     {"page": "coverage"},
     {"page": "mutants"},
     {"page": "timings"},
@@ -76,50 +86,75 @@ def passing_verdicts(count: int) -> pa.Table:
 
 
 def write_night(store: Store, night: int, started_at: datetime, passing: pa.Table) -> None:
-    """Each night fixes a finding of each target and brings a new one. Finding N is in case N."""
+    """Each night fixes a finding of each target and brings a new one. The others are known."""
     run_id, faults = f"night-{night:03}", range(night, night + FINDINGS)
-    fails = pa.array(np.isin(np.arange(passing.num_rows) // STEPS_PER_CASE, faults))
-    failures = pc.sum(fails).as_py()
+    case = np.arange(passing.num_rows) // STEPS_PER_CASE
+    fault = case // CASES_PER_FINDING
+    fails, is_new = np.isin(fault, faults), fault == faults[-1]
+    is_unsupported = (case >= FIRST_UNSUPPORTED) & (case % 4 == 0)
+    status = np.select([fails, is_unsupported], ["mismatch", "unsupported"], "pass")
+    wrong = "output 0[0, 1] is 0.25, expected 0.5: error 0.25 against a bound of 1e-06"
+    verdicts = {
+        "status": pa.array(status),
+        "expected": pa.array(~is_new),
+        "message": pc.if_else(fails, wrong, ""),
+        "signature": pc.if_else(fails, '{"kind": "mismatch", "detail": ["output 0: value"]}', None),
+    }
+    counts = {row["values"]: row["counts"] for row in verdicts["status"].value_counts().to_pylist()}
+    numbers = pa.array(fault, mask=~fails).cast(pa.string())
     for target in TARGETS:
         origin = {"run_id": run_id, "target": target, "environment": ENVIRONMENT, "shard": "1/1"}
         columns = {name: pa.repeat(value, passing.num_rows) for name, value in origin.items()}
-        columns |= {"status": pc.if_else(fails, "mismatch", "pass"), "expected": pc.invert(fails)}
+        kind = target.partition("@")[0]
+        columns |= verdicts | {"finding_id": pc.binary_join_element_wise(kind, numbers, "-")}
         results = pa.table(dict(zip(passing.column_names, passing.columns, strict=True)) | columns)
         for first in range(0, results.num_rows, ROWS_A_FILE):
             store.write(
                 "results", run_id, f"{origin_name(origin)}/{first}", results.slice(first, ROWS_A_FILE)
             )
-        run = dict.fromkeys(map(str, Status), 0) | {
-            "started_at": started_at,
-            "seconds": 1800.0,
-            "finished": True,
-            "version": target.partition("@")[2],
-            "adapter": "llvmpipe",
-            "profile": "full",
-            "selection": "",
-            "selected": Selection().to_json(),
-            "rules": RULES,
-            "pass": passing.num_rows - failures,
-            "mismatch": failures,
-            "unexpected": failures,
-        }
-        store.write("runs", run_id, target, [origin | run])
-        store.write("findings", run_id, target, [origin | finding(target, number) for number in faults])
+        run = run_row(origin, started_at, Selection()) | counts | {"unexpected": int(is_new.sum())}
+        store.write("runs", run_id, target, [run])
+        rows = [origin | finding(kind, number) | {"expected": number != faults[-1]} for number in faults]
+        store.write("findings", run_id, target, rows)
 
 
-def finding(target: str, number: int) -> Row:
+def write_check(store: Store, started_at: datetime) -> None:
+    """A run of `check`, on a model that passes."""
+    origin = {"run_id": "check", "target": TARGETS[0], "environment": ENVIRONMENT, "shard": "1/1"}
+    verdict = {"case_id": "model", "mode": "cold", "status": "pass", "expected": True}
+    store.write("results", "check", f"{origin_name(origin)}/0", [origin | verdict])
+    run = run_row(origin, started_at, Selection(cases="model", case="model")) | {"pass": 1}
+    store.write("runs", "check", "model", [run])
+
+
+def run_row(origin: Row, started_at: datetime, selection: Selection) -> Row:
+    return origin | {
+        **dict.fromkeys(["unexpected", *map(str, Status)], 0),
+        "started_at": started_at,
+        "seconds": 1800.0,
+        "finished": True,
+        "version": origin["target"].partition("@")[2],
+        "adapter": "llvmpipe",
+        "profile": "full",
+        "selection": str(selection),
+        "selected": selection.to_json(),
+        "rules": RULES,
+    }
+
+
+def finding(kind: str, number: int) -> Row:
+    first = number * CASES_PER_FINDING
     return {
-        "finding_id": f"{target.partition('@')[0]}-{number}",
+        "finding_id": f"{kind}-{number}",
         "kind": "mismatch",
         "blame": "provider",
-        "op": f"Op{number % OPS}",
-        "summary": f"{case_id(number)} is wrong",
-        "case_ids": [case_id(number)],
+        "op": f"Op{first % OPS}",
+        "summary": f"{case_id(first)} is wrong",
+        "case_ids": [case_id(first + n) for n in range(CASES_PER_FINDING)],
         "statuses": ["mismatch"],
-        "expected": False,
         "mode": "cold",
         "toggle": "default",
-        "trigger": [case_id(number)],
+        "trigger": [case_id(first)],
         "replay": "gpuconform run",
     }
 
@@ -130,6 +165,7 @@ def generate(folder: str, nights: int, verdicts: int) -> None:
     passing = passing_verdicts(-(-verdicts // (nights * len(TARGETS))))
     for night in range(nights):
         write_night(store, night, now - timedelta(nights - 1 - night), passing)
+    write_check(store, now - timedelta(nights))
     op = {"run_id": "c", "target": "ort", "types": ["f16", "f32"], "exercised_types": ["f32"], "cases": 40}
     store.write("coverage", "c", "all", [op | {"op": f"Op{n}"} for n in range(OPS)])
     mutant = {"run_id": "m", "started_at": now, "fault_class": "key", "caught": True}
@@ -179,11 +215,16 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--nights", type=int, default=365)
     parser.add_argument("--verdicts", type=int, default=100_000_000)
+    parser.add_argument("--keep", metavar="DIR")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        generate(folder, arguments.nights, arguments.verdicts)
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = arguments.keep or temporary
+        if not Store(folder).exists:
+            generate(folder, arguments.nights, arguments.verdicts)
+        reader = Reader(Store(folder))
+        verdicts = sum(part.counts.total() for part in reader.parts)
         size = sum(path.stat().st_size for path in Path(folder).rglob("*.parquet"))
-        print(f"{arguments.nights} nights, {arguments.verdicts:,} verdicts, {size / 1e6:,.0f} MB\n")
+        print(f"{len(reader.runs)} runs, {verdicts:,} verdicts, {size / 1e6:,.0f} MB\n")
         return 0 if report(folder) else 1
 
 
