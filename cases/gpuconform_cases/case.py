@@ -10,6 +10,8 @@ from typing import Any
 import onnx
 from numpy.typing import NDArray
 
+from gpuconform_cases.seeded import Seeded
+
 Array = NDArray[Any]
 Feeds = dict[str, Array]
 ModelSource = bytes | Path
@@ -51,6 +53,15 @@ class Case(ABC):
     def is_drawn(self) -> bool:
         """Whether only a seed brings it into a profile."""
         return False
+
+    @property
+    def seeded(self) -> Mapping[str, Seeded]:
+        """How each input is generated, if its tensors are too large to keep."""
+        return {}
+
+    @property
+    def has_real_size(self) -> bool:
+        return bool(self.seeded)
 
     @property
     @abstractmethod

@@ -7,7 +7,7 @@ import pkgutil
 import statistics
 from types import ModuleType
 
-from gpuconform_cases import families, node_tests, standard
+from gpuconform_cases import families, node_tests, real_sizes, standard
 from gpuconform_cases.case import Case
 from gpuconform_cases.definitions import DEFINITIONS, Definition
 from gpuconform_cases.errors import BadCase
@@ -59,6 +59,8 @@ def find(case_id: str) -> Case:
         return GraphCase.parse(name, changes)
     if name == node_tests.FAMILY and families_of(op):
         return node_tests.find(op, _opset_of(op), changes)
+    if name == real_sizes.FAMILY and not changes and real_sizes.cases_of(op):
+        return real_sizes.cases_of(op)[0]
     if family_id not in all_families():
         near = difflib.get_close_matches(family_id, all_families(), n=5, cutoff=0)
         raise BadCase(f"no case family {family_id!r}; the nearest are {', '.join(near)}")

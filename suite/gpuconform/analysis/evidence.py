@@ -11,6 +11,7 @@ from gpuconform.core.status import Status
 from gpuconform.core.verdict import Result
 from gpuconform.execution.examiner import Examiner
 from gpuconform.numerics.compare import are_tensors, compare
+from gpuconform.planning import programs
 from gpuconform_cases.case import Array
 
 
@@ -22,6 +23,10 @@ def collect(result: Result, examiner: Examiner, found: Description) -> Evidence:
         # Within its bounds, so the fault is that it differs from the cold result at all.
         expected, bounds = result.alone.observation.outputs or [], None
     bounds = bounds or [np.zeros(())] * len(expected)
+    actual = result.observation.outputs or []
+    seeded = {programs.input_buffer(place): x for place, x in enumerate(result.case.seeded.values())}
+    if seeded:
+        expected, actual, bounds = [], [], [np.asarray(bound.max()) for bound in bounds]
     second = examiner.second_opinion(victim).outputs if expected and truth.source != "numpy" else None
     before = result.step.cases[: result.step.cases.index(result.case)]
     return Evidence(
@@ -32,12 +37,13 @@ def collect(result: Result, examiner: Examiner, found: Description) -> Evidence:
         expected=expected,
         bounds=bounds,
         second_opinion=second if second and compare(second, expected, bounds).status is Status.PASS else [],
-        actual=result.observation.outputs or [],
+        actual=actual,
         oracle=truth.source,
         adapter=found.adapter,
         versions=dict(found.versions),
         environment={**found.variables, **toggle.environment} if found.variables else {},
         others=list(_others(result, examiner)),
+        seeded=seeded,
         machine={
             "system": platform.system(),
             "release": platform.platform(),

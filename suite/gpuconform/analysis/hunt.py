@@ -43,7 +43,7 @@ def suspects(sightings: Iterable[Sighting], *, across_ops: bool = False) -> Susp
     With `across_ops`, only the kernels that show this in no single op.
     """
     by_key: defaultdict[str, defaultdict[str, list[Sighting]]] = defaultdict(lambda: defaultdict(list))
-    for sighting in sightings:
+    for sighting in (each for each in sightings if not each.case.has_real_size):
         by_key[sighting.key][sighting.source].append(sighting)
     pairs = defaultdict(list)
     for by_source in by_key.values():

@@ -13,7 +13,7 @@ from tqdm import tqdm
 from gpuconform.core.configuration import DEFAULT
 from gpuconform.planning.plan import MIXED, Batch, Plan
 
-_UNITS_PER_CASE = 8
+_UNITS_PER_CASE, _UNITS_AT_REAL_SIZE = 8, 200
 _SECONDS_BETWEEN_LOOKS, _SECONDS_BETWEEN_LINES = 0.5, 20
 _BAR = "{percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left"
 _LINE = "{percentage:.0f}% done in {elapsed}, about {remaining} left"
@@ -21,6 +21,8 @@ _LINE = "{percentage:.0f}% done in {elapsed}, about {remaining} left"
 
 def units_of(plan: Plan, batch: Batch) -> int:
     """A guess at its work. Under a toggle, or among other ops, a case runs just once."""
+    if batch.real_size:
+        return _UNITS_AT_REAL_SIZE
     cases = len(plan.cases_of(batch.op))
     if batch.toggle == DEFAULT:
         return cases if batch.op == MIXED else cases * _UNITS_PER_CASE

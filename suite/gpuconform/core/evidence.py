@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from gpuconform.core.program import Program, Read
 from gpuconform_cases.case import Array
+from gpuconform_cases.seeded import Seeded
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Evidence:
     """For each `Read`, what the oracle gives for its buffers that are not the victim's, if it is known."""
     machine: Mapping[str, str] = field(default_factory=dict)
     """Its `system`, `release` and `architecture`."""
+    seeded: Mapping[str, Seeded] = field(default_factory=dict)
+    """The buffers of a case of real size. Then no outputs are kept, and of `bounds` only each one's largest."""
 
     def answer(self, step: int) -> list[Array] | None:
         """What all the buffers of a `Read` should hold, if that is known."""

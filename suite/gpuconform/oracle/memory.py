@@ -23,7 +23,8 @@ class Memory:
 
     def recall(self, case: Case, draw: int, question: Hashable, ask: Callable[[], Truth]) -> Truth:
         if (key := (case, draw, question)) not in self._recent:
-            self._recent[key] = self._from_disk(repr(key), ask) if case.in_catalogue else ask()
+            is_kept = case.in_catalogue and not case.has_real_size
+            self._recent[key] = self._from_disk(repr(key), ask) if is_kept else ask()
         return self._recent[key]
 
     def forget(self) -> None:

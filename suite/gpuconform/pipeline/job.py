@@ -60,6 +60,7 @@ class Job:
         self.on_results: Callable[[int], object] = lambda count: None
         self._counted_ahead = 0
         self._bundle: Sequence[Batch] = ()
+        self._op = ""
         self._foreseen: set[tuple[str, str]] = set()
         self._keys: dict[str, dict[str, frozenset[str]]] = {}
         self.graphs = GraphJob(workers, self.oracle)
@@ -80,6 +81,9 @@ class Job:
         if batch not in self._bundle:
             self._bundle = next((bundle for bundle in self.identity.bundles if batch in bundle), [batch])
             self.forget()
+        elif batch.real_size and batch.op != self._op:
+            self.forget()
+        self._op = batch.op
         if (configuration := (batch.target, batch.toggle)) not in self._foreseen and self._packs(
             batch.target
         ):

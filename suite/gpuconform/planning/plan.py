@@ -25,9 +25,11 @@ class Batch:
     target: str
     toggle: str
     op: str
+    real_size: bool = False
+    """It has only the op's cases of real size, and no other batch has those."""
 
     def __str__(self) -> str:
-        return f"{self.target}-{self.toggle}-{self.op}"
+        return f"{self.target}-{self.toggle}-{self.op}" + "-real_size" * self.real_size
 
 
 class Plan:
@@ -62,27 +64,31 @@ class Plan:
         """An op's batches stand together, so that they can share the oracle's answers."""
         chosen = self._toggle_names or ([DEFAULT] if self._replay else None)
         batches = [
-            Batch(target, toggle, op)
+            Batch(target, toggle, op, real_size)
             for op in self.ops
+            for real_size in (False, True)
             for target, toggles in self.toggles.items()
             for toggle in toggles
-            if chosen is None or toggle in chosen
+            if (chosen is None or toggle in chosen) and (toggle == DEFAULT or not real_size)
         ]
-        batches = [batch for batch in batches if batch.toggle == DEFAULT or self.trials(batch)]
+        batches = [batch for batch in batches if _is_plain(batch) or self.trials(batch)]
         index, count = self.settings.shard
         if not (mine := batches[index - 1 :: count]):
             raise BadInput("these options select no trial")
         return mine
 
     def bundles(self, batches: Sequence[Batch], jobs: int) -> list[list[Batch]]:
-        """The largest go first. Where nothing is packed, each op is a bundle."""
-        by_op = defaultdict(list)
+        """The largest go first. Where nothing is packed, each op is a bundle.
+
+        Real sizes are one bundle, so that only one process holds such tensors, however many there are.
+        """
+        by_op, real_sizes = defaultdict(list), []
         for batch in batches:
-            by_op[batch.op].append(batch)
+            (real_sizes if batch.real_size else by_op[batch.op]).append(batch)
         sizes = {op: len(self.cases_of(op)) for op in by_op}
         packs = self.settings.packing and any(target.packs for target in self.targets.values())
         groups = bundles_of(sizes, jobs if packs else len(sizes))
-        return [[batch for op in ops for batch in by_op[op]] for ops in groups]
+        return list(filter(None, [real_sizes, *([b for op in ops for b in by_op[op]] for ops in groups)]))
 
     @property
     def hunts(self) -> bool:
@@ -105,16 +111,25 @@ class Plan:
 
     def trials(self, batch: Batch, witnesses: Sequence[Trial] = ()) -> list[Trial]:
         if self._replay:
-            return [Trial.of(*self._replay)]
-        planned = {trial.id: trial for trial in (*self._all_trials(batch), *witnesses)}
+            return [] if batch.real_size else [Trial.of(*self._replay)]
+        if batch.real_size:
+            return list(filter(self._selects, self._at_real_size(batch)))
+        affordable = (trial for trial in witnesses if not any(case.has_real_size for case in trial.cases))
+        planned = {trial.id: trial for trial in (*self._all_trials(batch), *affordable)}
         return list(filter(self._selects, planned.values()))
+
+    def _at_real_size(self, batch: Batch) -> list[Trial]:
+        if batch.op == MIXED or self.settings.hunt_only or not self.targets[batch.target].takes_real_sizes:
+            return []
+        return [Trial.of(Step.of(case)) for case in self.cases_of(batch.op) if case.has_real_size]
 
     def _selects(self, trial: Trial) -> bool:
         in_mode = not self.settings.modes or trial.mode in self.settings.modes
         return in_mode and (self._named is None or self._named in trial.cases)
 
     def _all_trials(self, batch: Batch) -> Iterator[Trial]:
-        cases, seed, profile = self.cases_of(batch.op), self.settings.seed, self.source.profile
+        cases = [case for case in self.cases_of(batch.op) if not case.has_real_size]
+        seed, profile = self.settings.seed, self.source.profile
         is_heavy = self.targets[batch.target].is_heavy
         # The catalogue's large cases are there for their size alone.
         light = [c for c in cases if not c.in_catalogue or (_is_small(c) and not is_heavy(c))]
@@ -128,6 +143,10 @@ class Plan:
         else:
             for mode in self.targets[batch.target].modes:
                 yield from modes.MODES[mode](modes.Material(batch.op, cases, light, seed, profile.twins))
+
+
+def _is_plain(batch: Batch) -> bool:
+    return batch.toggle == DEFAULT and not batch.real_size
 
 
 def _is_small(case: Case) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from gpuconform.planning import modes
-from gpuconform_cases import catalogue
+from gpuconform_cases import catalogue, real_sizes
 from gpuconform_cases.case import Case
 from gpuconform_cases.family import Family, FamilyCase
 
@@ -35,7 +35,7 @@ PROFILES = {"quick": Profile(twins=1, toggled=2), "full": Profile(twins=None, to
 def cases_of(op: str, profile: str, seed: int | None) -> list[Case]:
     families = catalogue.families_of(op)
     declared = [case for family in families for case in family.cases] if profile == "full" else []
-    cases = [*declared, *catalogue.node_tests_of(op)] if declared else _sample(op)
+    cases = [*declared, *catalogue.node_tests_of(op), *real_sizes.cases_of(op)] if declared else _sample(op)
     return [*cases, *drawn(families, seed)]
 
 

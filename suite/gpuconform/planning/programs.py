@@ -33,7 +33,7 @@ def program_of(trials: Sequence[Sequence[Step]], options: Options, outputs_of: O
 
 def _instructions(step: Step, load: Load, outputs_of: OutputsOf) -> Iterator[Instruction]:
     feeds, owner = feeds_of(step), f"{load.model} " if load.resident else ""
-    inputs = {name: f"{owner}input {place}" for place, name in enumerate(feeds)}
+    inputs = {name: owner + input_buffer(place) for place, name in enumerate(feeds)}
     names = [_prefix(step, place) + name for place, case in enumerate(step.cases) for name in case.outputs]
     outputs = {name: f"{owner}output {place}" for place, name in enumerate(names)}
     yield from (Put(inputs[name], values) for name, values in feeds.items())
@@ -47,6 +47,10 @@ def _instructions(step: Step, load: Load, outputs_of: OutputsOf) -> Iterator[Ins
     yield load
     yield Run(load.model, inputs, outputs)
     yield Read(tuple(outputs[name] for name in names), str(step))
+
+
+def input_buffer(place: int) -> str:
+    return f"input {place}"
 
 
 def can_be_captured(case: Case, outputs: Sequence[Array]) -> bool:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import re
 import typing
 import zipfile
@@ -16,6 +17,7 @@ from gpuconform.core.errors import BadInput
 from gpuconform.core.evidence import Evidence
 from gpuconform.core.program import Instruction, Load, Program, Put, Read, Run
 from gpuconform_cases.case import Array
+from gpuconform_cases.seeded import Seeded
 
 # Larger evidence is not stored; the finding's replay command still shows the fault.
 MAX_BYTES = 96 << 20
@@ -46,6 +48,8 @@ def files_of(evidence: Evidence) -> dict[str, bytes]:
         match instruction:
             case Load(_, bytes(source)):
                 files[path], entry["source"] = source, path
+            case Put(buffer) if buffer in evidence.seeded:
+                entry["values"] = vars(evidence.seeded[buffer])
             case Put(_, values):
                 files[path], entry["values"] = _encoded(values, input_name), path
         entries.append(entry)
@@ -100,15 +104,20 @@ def files_in(archive: bytes) -> dict[str, bytes]:
     with zipfile.ZipFile(io.BytesIO(archive)) as packed:
         # A store may come from someone else, so only the names that we write are taken from it.
         entries = [entry for entry in packed.infolist() if _NAME.fullmatch(entry.filename)]
-        if sum(entry.file_size for entry in entries) > _MAX_UNPACKED_BYTES:
-            raise BadInput("the finding's evidence is larger than any that gpuconform writes")
+        _check_size(sum(entry.file_size for entry in entries))
         return {entry.filename: packed.read(entry) for entry in entries}
 
 
 def unpack(files: Mapping[str, bytes]) -> Evidence:
     manifest = json.loads(files[_MANIFEST])
+    seeded = _seeded_in(manifest.get("program", ()))
     if "program" in manifest:
-        instructions = tuple(_instruction(files, entry) for entry in manifest["program"])
+        instructions = tuple(
+            Put(entry["buffer"], seeded[entry["buffer"]].values())
+            if entry.get("buffer") in seeded
+            else _instruction(files, entry)
+            for entry in manifest["program"]
+        )
     else:
         instructions = tuple(_of_first_release(files, manifest["steps"]))
     program = Program(manifest["options"], instructions)
@@ -116,7 +125,23 @@ def unpack(files: Mapping[str, bytes]) -> Evidence:
     facts: dict[str, Any] = {name: manifest[name] for name in _FACTS if name in manifest}
     facts |= {field: _read(files, last, role) for role, field in _ROLES.items()}
     others = [_read(files, step, _others_role(step, last)) for step in range(last + 1)]
-    return Evidence(program, **facts, others=others)
+    return Evidence(program, **facts, others=others, seeded=seeded)
+
+
+def _seeded_in(entries: Sequence[Mapping[str, Any]]) -> dict[str, Seeded]:
+    """Only numbers and the name of a type are taken, since they are written into a script."""
+    given = [(entry["buffer"], entry["values"]) for entry in entries if isinstance(entry.get("values"), dict)]
+    tensors = [
+        Seeded(int(x["seed"]), tuple(map(int, x["shape"])), np.dtype(x["dtype"]).name, int(x["low"]), int(x["high"]))
+        for _, x in given
+    ]
+    _check_size(sum(abs(math.prod(x.shape)) * np.dtype(x.dtype).itemsize for x in tensors))
+    return {buffer: tensor for (buffer, _), tensor in zip(given, tensors, strict=True)}
+
+
+def _check_size(unpacked_bytes: int) -> None:
+    if unpacked_bytes > _MAX_UNPACKED_BYTES:
+        raise BadInput("the finding's evidence is larger than any that gpuconform writes")
 
 
 def _instruction(files: Mapping[str, bytes], entry: dict[str, Any]) -> Instruction:

@@ -28,6 +28,8 @@ class Target(ABC):
     """Of each class of its mutants."""
     packs: ClassVar[bool] = False
     """Whether a cold cache costs so much that trials with disjoint keys should share one."""
+    takes_real_sizes: ClassVar[bool] = True
+    """Whether `full` gives it the cases with a tensor of over 128 MiB."""
     workers_in_turn: ClassVar[int] = 1
     """More than one where dropping a cache is mostly an idle wait, which then overlaps the others' trials."""
     explaining_options: ClassVar[Options] = {}
@@ -73,7 +75,7 @@ class Target(ABC):
 
     def is_heavy(self, case: Case) -> bool:
         """Whether it takes so long here that it should run only cold, and with more time."""
-        return False
+        return case.has_real_size
 
     def reproduction(self, evidence: Evidence, title: str) -> Mapping[str, bytes]:
         """Files, by name, that show a fault without gpuconform."""

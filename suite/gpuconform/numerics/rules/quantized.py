@@ -1,5 +1,7 @@
 """Quantised ops."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gpuconform.numerics.allowances import (
@@ -28,6 +30,9 @@ _ACTIVATION_EPS = {2: 2.0**-10, 3: 2.0**-7}
 _INT8_LEVEL = 4
 # How far rounding QMoE's hidden layer moves a result, against rounding its input: see benchmarks/bounds.py.
 _HIDDEN_GAIN = 6
+_WEIGHTS_AT_ONCE = 1 << 18
+# Of MatMulNBits: its weights, scales, zero points and bias.
+_BY_COLUMN = (1, 2, 3, 5)
 
 
 @rule("DequantizeLinear")
@@ -80,10 +85,27 @@ def _quantize_dynamically(run: Evaluation) -> list[Allowance]:
 
 @rule("com.microsoft.MatMulNBits", "com.microsoft.MatMulBnb4")
 def _matmul_with_packed_weights(run: Evaluation) -> Allowance:
+    """A few columns at a time where each has weights of its own, since unpacked they take 32 times the room."""
+    columns, step = run.attribute("N"), max(1, _WEIGHTS_AT_ONCE // run.attribute("K"))
+    if columns <= step or run.node.proto.op_type != "MatMulNBits":
+        return _of_columns(run)
+
+    def part(start: int) -> Array:
+        kept, inputs = slice(start, start + step), list(run.inputs)
+        for place, x in enumerate(inputs):
+            if x is not None and place in _BY_COLUMN:
+                inputs[place] = (x if place in (1, 5) else x.reshape(columns, -1))[kept]
+        result = run.result[..., kept]
+        return _of_columns(replace(run, inputs=inputs, outputs=[result]), N=result.shape[-1])
+
+    return np.concatenate([part(start) for start in range(0, columns, step)], axis=-1)
+
+
+def _of_columns(run: Evaluation, **changes: int) -> Array:
     a, bias = run.wide(0), run.input(5)
     definition = definition_of(run.node.proto.domain, run.node.proto.op_type)
     assert definition is not None
-    weights = np.abs(np.asarray(definition(np.eye(a.shape[-1]), *run.inputs[1:5], **run.node.attributes)))
+    weights = np.abs(np.asarray(definition(np.eye(a.shape[-1]), *run.inputs[1:5], **run.node.attributes | changes)))
     total = np.abs(a) @ weights + (0.0 if bias is None else np.abs(bias))
     allowance = summed(run, a.shape[-1] + 2, total, whole=is_whole(a, weights, bias))
     if run.promised.sums_in_f32(run.node.name):

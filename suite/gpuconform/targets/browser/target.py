@@ -43,6 +43,8 @@ class Jsep(Target):
     spellings = ("jsep@VERSION", "jsep@PATH")
     runtime = "gpuconform.targets.browser.runtime:BrowserRuntime"
     packs = True
+    # SwiftShader binds 1 GiB at once, so it would spend minutes on them and split none.
+    takes_real_sizes = False
     provider: ClassVar[release.Provider] = release.JSEP
     choices: ClassVar[dict[str, tuple[str, ...]]] = CHOICES
     texts: ClassVar[tuple[str, ...]] = ()
@@ -83,6 +85,8 @@ class Jsep(Target):
         return Toggle.of_options(options, needs=[*needs, *options.keys() & {INT64}])
 
     def reproduction(self, evidence: Evidence, title: str) -> Mapping[str, bytes]:
+        if evidence.seeded:
+            return {}
         page = reproduction.files(evidence, title, self._version_in(evidence), self.provider)
         needs_a_page = evidence.program.options.keys() - {OPTIMIZATION, LAYOUT, INT64}
         native = op_tester.files(evidence) if self.provider is release.NATIVE and not needs_a_page else {}

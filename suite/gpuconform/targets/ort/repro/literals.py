@@ -7,6 +7,7 @@ import onnx
 from onnx import numpy_helper
 
 from gpuconform_cases.case import Array
+from gpuconform_cases.seeded import PERIOD, Seeded
 
 _LEFT_OUT = re.compile(r"= \.\.\.(?=[,>])")
 
@@ -56,3 +57,8 @@ def model(source: bytes) -> str | None:
 
 def _constants(proto: onnx.ModelProto) -> list[str]:
     return [repr(numpy_helper.to_array(tensor).tolist()) for tensor in proto.graph.initializer]
+
+
+def seeded(x: Seeded) -> str:
+    drawn = f"np.random.default_rng({x.seed}).integers({x.low}, {x.high + 1}, {PERIOD})"
+    return f"np.resize({drawn}.astype({x.dtype!r}), {x.shape})"

@@ -59,6 +59,8 @@ class _Writer:
                 case Load(model) if model not in self.loads:
                     self.loads[model] = instruction
                     statements.append(self._load(instruction, path))
+                case Put(buffer) if buffer in self.evidence.seeded:
+                    self._on_host[buffer] = literals.seeded(self.evidence.seeded[buffer])
                 case Put(buffer, values):
                     self._on_host[buffer] = self.tensor(values, path)
                 case Run(model):
@@ -85,12 +87,16 @@ class _Writer:
         else:
             model, self.reads_files = f"onnx.load(f'{{HERE}}/{path}')", True
         capture = ", capture=True" if load.captured else ""
+        if self.evidence.seeded:
+            return f"model = {model}\n{self._name(load.model)} = load(model, {sorted(load.under_test)})"
         return f"{self._name(load.model)} = load({model}, {sorted(load.under_test)}{capture})"
 
     def _run(self, run: Run) -> list[str]:
         feeds = [f"{name!r}: {self._on_host[buffer]}" for name, buffer in run.inputs.items()]
         start = "" if self._is_dense or len(feeds) < 2 else "\n    "
         joined = start + f",{start or ' '}".join(feeds)
+        if self.evidence.seeded:
+            return [f"feeds = {{{joined}}}", f"outputs = {self._name(run.model)}.run(None, feeds)"]
         return [f"outputs = {self._name(run.model)}.run({list(run.outputs)}, {{{joined}}})"]
 
     def _run_on_device(self, run: Run) -> list[str]:
@@ -157,6 +163,13 @@ def _pins(evidence: Evidence, is_release: bool) -> list[str]:
 
 def _checks(writer: _Writer, step: int) -> Iterator[str]:
     evidence = writer.evidence
+    if evidence.seeded:
+        yield "cpu = ort.InferenceSession(model.SerializeToString(), providers=['CPUExecutionProvider'])"
+        yield "expected = cpu.run(None, feeds)"
+        for place, largest in enumerate(evidence.bounds):
+            pair = f"outputs[{place}], expected[{place}]"
+            yield f"np.testing.assert_allclose({pair}, rtol=0, atol={1.05 * float(largest):.2g}, strict=True)"
+        return
     tolerances = tolerance.uniform(evidence)
     for place, (values, bound) in enumerate(
         zip(evidence.expected, tolerance.bounds_of(evidence), strict=True)
