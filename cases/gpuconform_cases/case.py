@@ -33,6 +33,8 @@ class Case(ABC):
     """How many sets of inputs it has."""
     cold_draws: int = 1
     """How many of those stand as cases of their own, and so run cold."""
+    fed_back: Collection[str] = ()
+    """The inputs that, in each set but the first, are what the run of the set before gave."""
     path: Path | None = None
     """The model's file, if it has external data and so has to be loaded from there."""
 

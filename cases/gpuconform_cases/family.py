@@ -187,6 +187,7 @@ class FamilyCase(Case):
         self.outputs = (outputs,) if isinstance(outputs, str) else tuple(outputs)
         self._frozen = self.graph.inputs[1:] if chosen["const"] else []
         self.must_reject = self.graph.rejected
+        self.draws, self.fed_back = self.graph.draws, self.graph.fed_back
         # Where these two would change nothing, the case would repeat its base.
         self.graph.assume("const" not in self.changes or len(self.graph.inputs) > 1)
         self.graph.assume("values" not in self.changes or any(map(_follows_profile, self.graph.inputs)))
@@ -213,7 +214,8 @@ class FamilyCase(Case):
         return self.graph.model(self.outputs, self._draw(self._frozen, 0))
 
     def build_feeds(self, draw: int) -> Feeds:
-        return self._draw([value for value in self.graph.inputs if value not in self._frozen], draw)
+        fresh = self._draw([value for value in self.graph.inputs if value not in self._frozen], draw)
+        return fresh | self.graph.advance(self.feeds(draw - 1)) if draw and self.graph.advance else fresh
 
     def _draw(self, inputs: Sequence[Input], draw: int) -> Feeds:
         return {x.name: x.draw(self._profile, stable_seed(self.id, x.name, draw)) for x in inputs}

@@ -1,7 +1,7 @@
 """What a family's builder writes into. It only records, so that listing the catalogue is cheap."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +10,7 @@ import onnx
 from numpy.typing import ArrayLike
 from onnx import helper, numpy_helper
 
-from gpuconform_cases.case import Array
+from gpuconform_cases.case import Array, Feeds
 from gpuconform_cases.values import DTYPES, PROFILES, Sampler, Shape
 
 MS = "com.microsoft."
@@ -69,6 +69,12 @@ class Graph:
     """Set this when the model is invalid on purpose and must be refused."""
     bystanders: set[str] = field(default_factory=set)
     """Op types that only set the scene, and so may fall back to the CPU."""
+    draws: int = 2
+    """How many sets of inputs its cases have."""
+    advance: Callable[[Feeds], Feeds] | None = None
+    """For a decoder: from one set of inputs, those of the next that follow from it."""
+    fed_back: tuple[Value, ...] = ()
+    """Those of them that are outputs of the run before."""
     inputs: list[Input] = field(default_factory=list)
     constants: dict[Value, Array] = field(default_factory=dict)
     steps: list[Node] = field(default_factory=list)

@@ -12,6 +12,7 @@ LINEAR_LAYER = """g(float[1,2,2] x) => (float[1,2,2] y) <float[2,2] w = {1, 2, 3
     p = MatMul(x, w)
     y = Add(p, b)
 }"""
+DECODING = [f"GroupQueryAttention/decoding #{draw} #captured" for draw in range(4)]
 
 
 @pytest.mark.parametrize(("target", "second"), [("ort@0.5.0", "state_dependent"), ("reference", "pass")])
@@ -31,3 +32,18 @@ def test_a_cache_is_captured_only_in_the_buffer_of_its_past(spare, shares):
         [run] = (instruction for instruction in instructions if isinstance(instruction, Run))
         assert len({*run.inputs.values()} & {*run.outputs.values()}) == 2
         assert sum(isinstance(instruction, Put) for instruction in instructions) == len(run.inputs) + 1
+
+
+def test_a_decoders_cache_is_put_only_where_no_step_has_left_it():
+    case = catalogue.find("GroupQueryAttention/decoding")
+    outputs = run_on_cpu(case.model(), case.feeds(0))
+    np.testing.assert_array_equal(case.feeds(1)[case.fed_back[0]][:, :, :7], outputs[1][:, :, :7])
+    steps = [Step.of(case, draw, captured=True) for draw in (0, 1, 2, 0, 2)]
+    *blocks, _ = program_of([steps], {}, lambda _: outputs).blocks()
+    assert [sum(isinstance(each, Put) for each in block) for block in blocks] == [8, 6, 6, 8, 8]
+
+
+@pytest.mark.parametrize("target", ["ort@0.5.0", "reference"])
+def test_a_decoder_runs_on_the_cache_that_it_wrote(tmp_path, target):
+    run_in_process(tmp_path, targets=(target,), replay=tuple(DECODING))
+    assert dataset(tmp_path, "results").status.tolist() == ["pass"] * 4

@@ -55,3 +55,20 @@ def test_a_toggle_that_is_not_on_offer_is_unsupported_and_never_green(tmp_path):
     run = run_in_process(tmp_path, ops=("MatMul",), toggles=("no-subgroupMatrix",))
     assert set(dataset(tmp_path, "results").status) == {"unsupported"}
     assert run.exit_status == 2
+
+
+@pytest.mark.parametrize(
+    ("toggle", "case", "status"),
+    [
+        ("rotary-offset", "rotary:steps=3x4,packed=true", "pass"),
+        ("rotary-offset", "rotary:steps=1x3", "pass"),
+        ("rotary-offset", "rotary:steps=3x4", "mismatch"),
+        ("int8-cache", "inner_cache", "pass"),
+    ],
+)
+def test_options_that_change_attention_are_held_to_what_they_mean(tmp_path, toggle, case, status):
+    replay = (f"GroupQueryAttention/{case}",)
+    run_in_process(tmp_path, targets=("ort@0.5.0",), toggles=(toggle,), replay=replay)
+    [result] = dataset(tmp_path, "results").itertuples()
+    assert result.status == status
+    assert any("Int8" in kernel for kernel in result.kernels) == (toggle == "int8-cache")

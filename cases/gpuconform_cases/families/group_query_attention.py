@@ -1,20 +1,24 @@
 """GroupQueryAttention."""
 
+import itertools
+import math
 from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from gpuconform_cases import sweeps
+from gpuconform_cases.case import Array, Feeds
 from gpuconform_cases.families.attention_math import (
     BIASES,
     Steps,
     attention_bias,
     logit_factor,
 )
+from gpuconform_cases.families.group_query_definition import group_query
 from gpuconform_cases.family import family
 from gpuconform_cases.graph import MS, Graph, Value
-from gpuconform_cases.values import DTYPES, Shape, choice, fixed, uniform
+from gpuconform_cases.values import DTYPES, Sampler, Shape, choice, fixed, uniform
 
 _OP = "GroupQueryAttention"
 _PROMPT, _DECODE, _CHUNK, _LONG = Steps(5, 0), Steps(1, 6), Steps(3, 4), Steps(35, 0)
@@ -63,6 +67,8 @@ class _Call:
     packed: bool = False
     spare: int | None = None
     """Rows of the cache beyond this step's end, or None for a cache that holds just the past."""
+    cache: list[Value] = field(default_factory=list)
+    """An earlier node's present, in place of inputs."""
 
     def __post_init__(self) -> None:
         g, (new, past), self.batch = self.g, self.steps, len(self.short)
@@ -75,7 +81,9 @@ class _Call:
             inputs.key = logit_factor(g, self.dtype, self._flat(self.heads[1]), 1.5)
             inputs.value = g.input(self.dtype, self._flat(self.heads[1]))
         rows = past if self.spare is None else new + past + self.spare
-        if rows:
+        if self.cache:
+            inputs.past_key, inputs.past_value = self.cache
+        elif rows:
             cache = (self.batch, self.heads[1], rows, self.width)
             inputs.past_key = logit_factor(g, self.dtype, cache)
             inputs.past_value = logit_factor(g, self.dtype, cache)
@@ -86,7 +94,7 @@ class _Call:
         return self.batch, self.steps.new, heads * self.width
 
     def rotary(self, pairs: int) -> None:
-        shape = (sum(self.steps) + 4, pairs)
+        shape = (sum(self.steps) + max(4, self.spare or 0), pairs)
         self.inputs.cos_cache = self.g.input(self.dtype, shape, uniform(-1, 1))
         self.inputs.sin_cache = self.g.input(self.dtype, shape, uniform(-1, 1))
 
@@ -183,7 +191,7 @@ def logits(
 @family(
     _OP,
     bases=[{"steps": _DECODE, "batch": "ragged"}, {"packed": True, "steps": _CHUNK}, {"norm": "shared"}],
-    steps=_PHASES,
+    steps=[*_PHASES, Steps(4, 0), Steps(1, 3)],
     pairs=[(32, 16), (32, 8), (16, 8), (64, 24), (128, 64)],
     interleaved=[None, 1],
     packed=sweeps.FLAGS,
@@ -263,6 +271,84 @@ def caches(g: Graph, cache: str, steps: Steps, rotary: bool, dtype: str) -> list
         call.inputs.k_scale = g.constant([0.25], "f32")
         call.inputs.v_scale = g.constant([0.25], "f32")
     return call.node(**attributes)
+
+
+@family(
+    _OP,
+    bases=[{"packed": True, "rotary": True}],
+    steps=[_DECODE, Steps(1, 62), Steps(1, 126), _CHUNK, Steps(33, 2)],
+    batch=_BATCHES,
+    packed=sweeps.FLAGS,
+    rotary=sweeps.FLAGS,
+    window=[None, 3],
+    dtype=sweeps.FLOATS,
+    values=["normal"],
+    const=[False],
+)
+def decoding(
+    g: Graph, steps: Steps, batch: list[int], packed: bool, rotary: bool, window: int | None, dtype: str
+) -> list[Value]:
+    """Each set of inputs is the next step of one decoder, whose cache has room for them all."""
+    g.draws = 4
+    call = _Call(g, steps, dtype, batch, packed=packed, spare=(g.draws - 1) * steps.new)
+    if rotary:
+        call.rotary(8)
+    inputs = call.inputs
+    attributes: dict[str, Any] = {"do_rotary": 1} if rotary else {}
+    g.fed_back = tuple(filter(None, (inputs.past_key, inputs.past_value)))
+    lengths = list(filter(None, (inputs.seqlens_k, inputs.total_sequence_length)))
+
+    def advance(feeds: Feeds) -> Feeds:
+        given: list[Any] = [name and feeds[name] for name in astuple(inputs)]
+        presents = group_query(*given, num_heads=call.heads[0], kv_num_heads=call.heads[1], **attributes)[1:3]
+        caches = {name: np.asarray(y, DTYPES[dtype]) for name, y in zip(g.fed_back, presents, strict=True)}
+        return caches | {name: feeds[name] + steps.new for name in lengths}
+
+    g.advance = advance
+    return call.node(local_window_size=window, **attributes)
+
+
+def _eight_bits(width: int) -> Sampler:
+    """Each head is its own power of two times whole numbers that reach 127, so 8 bits and a scale hold it."""
+
+    def sample(rng: np.random.Generator, shape: Shape, dtype: np.dtype[Any]) -> Array:
+        codes = rng.integers(-127, 128, (math.prod(shape) // width, width))
+        codes[np.arange(len(codes)), rng.integers(0, width, len(codes))] = rng.choice([-127, 127], len(codes))
+        return np.reshape(codes * 2.0 ** rng.integers(-8, -5, (len(codes), 1)), shape)
+
+    return sample
+
+
+@family(
+    _OP,
+    bases=[{"packed": True, "rotary": True}],
+    turns=[(5, 1), (1, 1), (5, 3), (35, 1), (31, 31, 3)],
+    width=[16, 128],
+    batch=[1, 2],
+    packed=sweeps.FLAGS,
+    rotary=sweeps.FLAGS,
+    dtype=sweeps.FLOATS,
+    values=["normal"],
+    const=[False],
+)
+def inner_cache(
+    g: Graph, turns: Shape, width: int, batch: int, packed: bool, rotary: bool, dtype: str
+) -> list[Value]:
+    """A node for each of `turns` hands its cache to the next, so a runtime may keep that as it likes."""
+    results: list[Value] = []
+    cache: list[Value] = []
+    for new, total in zip(turns, itertools.accumulate(turns), strict=True):
+        call = _Call(g, Steps(new, total - new), dtype, [0] * batch, width=width, packed=packed, cache=cache)
+        call.redefine(call.inputs.query, call.inputs.key, call.inputs.value, domain=_eight_bits(width))
+        if rotary:
+            # Quarter turns, which only move a head's values and change their signs.
+            angles = np.pi / 2 * (np.arange(total)[:, None] + np.arange(width // 2))
+            call.inputs.cos_cache, call.inputs.sin_cache = (
+                g.constant(np.rint(turn(angles)), dtype) for turn in (np.cos, np.sin)
+            )
+        result, *cache = call.node(do_rotary=1 if rotary else None)
+        results.append(result)
+    return results
 
 
 @family(_OP, flaw=["heads", "half_a_past", "no_caches"], values=["normal"], const=[False])

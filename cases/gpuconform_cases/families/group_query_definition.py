@@ -11,7 +11,7 @@ from gpuconform_cases.graph import MS
 
 
 @defines(MS + "GroupQueryAttention")
-def _group_query(
+def group_query(
     query: Array,
     key: Array | None,
     value: Array | None,

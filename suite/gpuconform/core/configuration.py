@@ -71,6 +71,8 @@ class Precision:
     """Sin, Cos and Tan reduce their argument with care. WGSL bounds them only within ±π."""
     int8_expert_depth: int = 0
     """If not 0, QMoE may round activations to int8 in a product whose depth is a multiple of this."""
+    rotary_offset: int = 0
+    """If not 0, GroupQueryAttention skips this many rows of its rotary caches once its sequence is longer."""
 
     def sums_in_f32(self, op: str) -> bool:
         return any(fnmatchcase(op, pattern) for pattern in self.f32_sums)

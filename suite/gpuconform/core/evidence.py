@@ -30,7 +30,7 @@ class Evidence:
     machine: Mapping[str, str] = field(default_factory=dict)
     """Its `system`, `release` and `architecture`."""
     seeded: Mapping[str, Seeded] = field(default_factory=dict)
-    """The buffers of a case of real size. Then no outputs are kept, and of `bounds` only each one's largest."""
+    """The buffers of a case of real size. Then no outputs are kept, and of `bounds` only the largest."""
 
     def answer(self, step: int) -> list[Array] | None:
         """What all the buffers of a `Read` should hold, if that is known."""

@@ -30,7 +30,7 @@ class Examiner:
         return Truth() if step.case.must_reject else self._oracle.truth(step.case, step.draw, self.promised)
 
     def second_opinion(self, step: Step) -> Truth:
-        return self._oracle.in_numpy(step.case, step.draw)
+        return self._oracle.in_numpy(step.case, step.draw, self.promised.rotary_offset)
 
     def alone(self, step: Step) -> Result:
         """One case from a cold cache. Under capture that takes several runs, and gives the first to fail."""

@@ -5,6 +5,7 @@ from typing import Any
 
 from gpuconform.core.configuration import Precision
 from gpuconform.core.verdict import Truth
+from gpuconform.oracle import rotary_offset
 from gpuconform.oracle.memory import Memory
 from gpuconform.oracle.question import Question
 from gpuconform.system.worker import Worker, WorkerDied, WorkerHung
@@ -20,9 +21,9 @@ class Oracle:
     def truth(self, case: Case, draw: int, promised: Precision) -> Truth:
         return self._memory.recall(case, draw, promised, lambda: self._asked(case, draw, promised))
 
-    def in_numpy(self, case: Case, draw: int) -> Truth:
+    def in_numpy(self, case: Case, draw: int, offset: int = 0) -> Truth:
         """The outputs without any help from the CPU provider."""
-        return self._answer("in_numpy", case.source(), case.feeds(draw))
+        return self._answer("in_numpy", rotary_offset.applied(case.source(), offset), case.feeds(draw))
 
     def refuses(self, source: ModelSource, feeds: Feeds) -> bool:
         """Whether the CPU provider takes a model that we derived from a case to be invalid."""
@@ -38,7 +39,8 @@ class Oracle:
         self._worker.close()
 
     def _asked(self, case: Case, draw: int, promised: Precision) -> Truth:
-        question = Question(case.source(), case.feeds(draw), promised, case.expected(draw))
+        source = rotary_offset.applied(case.source(), promised.rotary_offset)
+        question = Question(source, case.feeds(draw), promised, case.expected(draw))
         try:
             truth: Truth = self.call("answer", question)
         except WorkerHung:

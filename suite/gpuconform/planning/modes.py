@@ -65,7 +65,7 @@ def paired(given: Material) -> Iterator[Trial]:
 
 
 def captured(given: Material) -> Iterator[Trial]:
-    """Inputs A, B and A, so that a replay which keeps or piles up anything shows."""
+    """Inputs A, B and A, so that a replay which keeps or piles up anything shows. A decoder has more."""
     valid = [case for case in given.light if not case.must_reject]
     for number, chunk in enumerate(chunks(valid)):
         steps = tuple(step for case in chunk for step in under_capture(case))

@@ -82,9 +82,10 @@ class Plan:
 
         Real sizes are one bundle, so that only one process holds such tensors, however many there are.
         """
-        by_op, real_sizes = defaultdict(list), []
+        real_sizes, by_op = [batch for batch in batches if batch.real_size], defaultdict(list)
         for batch in batches:
-            (real_sizes if batch.real_size else by_op[batch.op]).append(batch)
+            if not batch.real_size:
+                by_op[batch.op].append(batch)
         sizes = {op: len(self.cases_of(op)) for op in by_op}
         packs = self.settings.packing and any(target.packs for target in self.targets.values())
         groups = bundles_of(sizes, jobs if packs else len(sizes))

@@ -1,6 +1,7 @@
 """Turns steps into the program that a runtime is sent."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -23,20 +24,27 @@ def program_of(trials: Sequence[Sequence[Step]], options: Options, outputs_of: O
     loads: dict[str, Load] = {}
     instructions: list[Instruction] = []
     for number, steps in enumerate(trials):
-        for step in steps:
+        for before, step in zip([None, *steps], steps, strict=False):
             if (name := f"{number} {step.slot}" if number else step.slot) not in loads:
                 under_test = frozenset(op for case in step.cases for op in case.under_test)
                 loads[name] = Load(name, source_of(step), under_test, step.captured, step.captured)
-            instructions += _instructions(step, loads[name], outputs_of)
+            instructions += _instructions(step, loads[name], outputs_of, _left_by(before, step))
     return Program(options, (*instructions, *map(Drop, loads)))
 
 
-def _instructions(step: Step, load: Load, outputs_of: OutputsOf) -> Iterator[Instruction]:
+def _left_by(before: Step | None, step: Step) -> Collection[str]:
+    """The inputs of a decoder's step that the one before has left on the device."""
+    return step.case.fed_back if step.captured and before == replace(step, draw=step.draw - 1) else ()
+
+
+def _instructions(
+    step: Step, load: Load, outputs_of: OutputsOf, left: Collection[str]
+) -> Iterator[Instruction]:
     feeds, owner = feeds_of(step), f"{load.model} " if load.resident else ""
     inputs = {name: owner + input_buffer(place) for place, name in enumerate(feeds)}
     names = [_prefix(step, place) + name for place, case in enumerate(step.cases) for name in case.outputs]
     outputs = {name: f"{owner}output {place}" for place, name in enumerate(names)}
-    yield from (Put(inputs[name], values) for name, values in feeds.items())
+    yield from (Put(inputs[name], values) for name, values in feeds.items() if name not in left)
     if load.resident:
         pasts = _pasts(step.case)
         for name, like in zip(names, outputs_of(step.uncaptured), strict=True):

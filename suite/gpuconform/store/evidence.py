@@ -132,7 +132,13 @@ def _seeded_in(entries: Sequence[Mapping[str, Any]]) -> dict[str, Seeded]:
     """Only numbers and the name of a type are taken, since they are written into a script."""
     given = [(entry["buffer"], entry["values"]) for entry in entries if isinstance(entry.get("values"), dict)]
     tensors = [
-        Seeded(int(x["seed"]), tuple(map(int, x["shape"])), np.dtype(x["dtype"]).name, int(x["low"]), int(x["high"]))
+        Seeded(
+            int(x["seed"]),
+            tuple(map(int, x["shape"])),
+            np.dtype(x["dtype"]).name,
+            int(x["low"]),
+            int(x["high"]),
+        )
         for _, x in given
     ]
     _check_size(sum(abs(math.prod(x.shape)) * np.dtype(x.dtype).itemsize for x in tensors))

@@ -14,6 +14,7 @@ import threading
 import traceback
 from collections.abc import Generator, Mapping
 from enum import Enum
+from types import SimpleNamespace
 from typing import IO, Any
 
 from gpuconform.core.errors import USER_ERRORS, one_line
@@ -125,7 +126,10 @@ class Worker:
 
 
 def _send(message: object, pipe: IO[bytes]) -> None:
-    pipe.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+    # Nothing is written unless all of it pickles, and yet no large array is copied.
+    parts: list[bytes] = []
+    pickle.dump(message, SimpleNamespace(write=parts.append), pickle.HIGHEST_PROTOCOL)
+    pipe.writelines(parts)
     pipe.flush()
 
 
@@ -153,7 +157,7 @@ def serve(parent: int) -> None:
     # Native code prints to standard output, so answers go through a private copy of it.
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    served = None
+    served = item = None
     while True:
         try:
             name, arguments = pickle.load(sys.stdin.buffer)
@@ -173,6 +177,8 @@ def serve(parent: int) -> None:
             _send((_Reply.RAISED, error), answers)
         except Exception:
             _send((_Reply.RAISED, RuntimeError(f"in a worker:\n{traceback.format_exc()}")), answers)
+        # An idle worker holds no tensors.
+        arguments = answer = item = None
 
 
 def _empty_log() -> None:

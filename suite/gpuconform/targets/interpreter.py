@@ -39,6 +39,7 @@ class Interpreter:
             yield self._observe(block)
         for instruction in rest:
             self.perform(instruction)
+        self.runtime.buffers.clear()
 
     def perform(self, instruction: Instruction) -> list[Array] | None:
         match instruction:

@@ -85,7 +85,7 @@ def _quantize_dynamically(run: Evaluation) -> list[Allowance]:
 
 @rule("com.microsoft.MatMulNBits", "com.microsoft.MatMulBnb4")
 def _matmul_with_packed_weights(run: Evaluation) -> Allowance:
-    """A few columns at a time where each has weights of its own, since unpacked they take 32 times the room."""
+    """MatMulNBits goes a few columns at a time, since its weights take far more room once unpacked."""
     columns, step = run.attribute("N"), max(1, _WEIGHTS_AT_ONCE // run.attribute("K"))
     if columns <= step or run.node.proto.op_type != "MatMulNBits":
         return _of_columns(run)
@@ -105,7 +105,9 @@ def _of_columns(run: Evaluation, **changes: int) -> Array:
     a, bias = run.wide(0), run.input(5)
     definition = definition_of(run.node.proto.domain, run.node.proto.op_type)
     assert definition is not None
-    weights = np.abs(np.asarray(definition(np.eye(a.shape[-1]), *run.inputs[1:5], **run.node.attributes | changes)))
+    weights = np.abs(
+        np.asarray(definition(np.eye(a.shape[-1]), *run.inputs[1:5], **run.node.attributes | changes))
+    )
     total = np.abs(a) @ weights + (0.0 if bias is None else np.abs(bias))
     allowance = summed(run, a.shape[-1] + 2, total, whole=is_whole(a, weights, bias))
     if run.promised.sums_in_f32(run.node.name):

@@ -15,7 +15,7 @@ from gpuconform.targets import toggles
 from gpuconform.targets.mutant import Mutant
 from gpuconform.targets.ort import build, mutants
 from gpuconform.targets.ort.options import INT64, LAYOUT, OPTIMIZATION, OPTIMIZATION_LEVELS
-from gpuconform.targets.ort.precision import F32_ACCUMULATION, declared
+from gpuconform.targets.ort.precision import F32_ACCUMULATION, ROTARY_OFFSET, declared
 from gpuconform.targets.ort.repro import issue_form, jsonc, op_tester, script
 from gpuconform.targets.ort.rewrites import OPTIMIZER
 from gpuconform.targets.target import Target
@@ -52,6 +52,14 @@ _COMBINABLE = [
 _APART = [
     _option("robustness", "enableRobustness", "1").only(toggles.is_base),
     _option("no-subgroupMatrix", "disableFeatures", "subgroupMatrix").only(toggles.MULTIPLIES_MATRICES),
+    # The cache is then in a form of the provider's own, and only these cases lose nothing in it.
+    _option("int8-cache", "kvCacheQuantizationBits", "8").only(
+        lambda case: case.family == "GroupQueryAttention/inner_cache"
+    ),
+    # The rotary caches of these cases have as many rows to spare. Positions that are given need no offset.
+    _option("rotary-offset", ROTARY_OFFSET, "4").only(
+        lambda case: case.family == "GroupQueryAttention/rotary" and "int64" not in case.dtypes
+    ),
     *toggles.SUBGROUP_TOGGLES,
 ]
 
@@ -99,7 +107,7 @@ class Ort(Target):
 
     def reproduction(self, evidence: Evidence, title: str) -> Mapping[str, bytes]:
         own = script.files(evidence, self.explaining_options, is_release=self._is_release)
-        return own | op_tester.files(evidence) | jsonc.files(evidence)
+        return own if evidence.seeded else own | op_tester.files(evidence) | jsonc.files(evidence)
 
     def issue_form(self, evidence: Evidence) -> Mapping[str, str]:
         return issue_form.general(evidence, is_release=self._is_release)
