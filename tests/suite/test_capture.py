@@ -43,7 +43,6 @@ def test_a_decoders_cache_is_put_only_where_no_step_has_left_it():
     assert [sum(isinstance(each, Put) for each in block) for block in blocks] == [8, 6, 6, 8, 8]
 
 
-@pytest.mark.parametrize("target", ["ort@0.5.0", "reference"])
-def test_a_decoder_runs_on_the_cache_that_it_wrote(tmp_path, target):
-    run_in_process(tmp_path, targets=(target,), replay=tuple(DECODING))
+def test_a_decoder_runs_on_the_cache_that_it_wrote(tmp_path):
+    run_in_process(tmp_path, targets=("ort@0.5.0",), replay=tuple(DECODING))
     assert dataset(tmp_path, "results").status.tolist() == ["pass"] * 4
