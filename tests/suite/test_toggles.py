@@ -1,9 +1,9 @@
 """A toggle that changed nothing would pass for free."""
 
 import pytest
-from gpuconform.execution.workers import Workers
 
 from gpuconform.core.settings import Settings
+from gpuconform.execution.workers import Workers
 from gpuconform.planning.plan import Batch, Plan
 from gpuconform.planning.programs import program_of
 from gpuconform.targets import registry
