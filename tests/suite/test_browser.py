@@ -210,25 +210,17 @@ def is_alive(process):
         return False
 
 
-def test_the_page_of_a_finding_shows_its_fault(browser, tmp_path):
+def verdicts_of_page(browser, out, *targets):
     from playwright.sync_api import sync_playwright
 
-    run_in_process(tmp_path / "store", targets=(JSEP,), replay=(BROADCAST, WHOLE))
-    [finding] = dataset(tmp_path / "store", "findings").to_dict("records")
-    assert (finding["kind"], list(finding["statuses"])) == ("collision", ["state_dependent"])
-    done = gpuconform("repro", finding["finding_id"], "--out", "out", "--store", "store", cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
-    assert json.loads((tmp_path / "out/package.json").read_text())["dependencies"] == {
-        release.PACKAGE: "1.20.1"
-    }
     verdicts = []
     with sync_playwright() as playwright, chromium.launch(playwright, browser) as opened:
-        for name in (JSEP, "jsep@1.31.1"):
-            dist = tmp_path / "out/node_modules" / release.PACKAGE / "dist"
+        for name in targets:
+            dist = out / "node_modules" / release.PACKAGE / "dist"
             dist.parent.mkdir(parents=True, exist_ok=True)
             dist.unlink(missing_ok=True)
             dist.symlink_to(registry.resolve(name).build.bundle.parent)
-            handler = functools.partial(SimpleHTTPRequestHandler, directory=tmp_path / "out")
+            handler = functools.partial(SimpleHTTPRequestHandler, directory=out)
             with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
                 threading.Thread(target=server.serve_forever).start()
                 try:
@@ -239,4 +231,36 @@ def test_the_page_of_a_finding_shows_its_fault(browser, tmp_path):
                     )
                 finally:
                     server.shutdown()
+    return verdicts
+
+
+def test_the_page_of_a_finding_shows_its_fault(browser, tmp_path):
+    run_in_process(tmp_path / "store", targets=(JSEP,), replay=(BROADCAST, WHOLE))
+    [finding] = dataset(tmp_path / "store", "findings").to_dict("records")
+    assert (finding["kind"], list(finding["statuses"])) == ("collision", ["state_dependent"])
+    done = gpuconform("repro", finding["finding_id"], "--out", "out", "--store", "store", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert json.loads((tmp_path / "out/package.json").read_text())["dependencies"] == {
+        release.PACKAGE: "1.20.1"
+    }
+    verdicts = verdicts_of_page(browser, tmp_path / "out", JSEP, "jsep@1.31.1")
     assert verdicts == ["The fault is there.", "The result is right."]
+
+
+@pytest.mark.parametrize("target", ["jsep@1.31.1", WEB])
+@pytest.mark.parametrize(
+    ("case", "second"), [("Add/broadcast", "pass"), ("Clip/drawn_bounds", "unsupported")]
+)
+def test_a_captured_model_replays_on_new_inputs_unless_the_host_reads_them(
+    browser, tmp_path, target, case, second
+):
+    run_in_process(tmp_path, targets=(target,), replay=(f"{case} #captured", f"{case} #1 #captured"))
+    assert dataset(tmp_path, "results").status.tolist() == ["pass", second]
+
+
+def test_the_page_of_a_finding_under_capture_shows_its_fault(browser, tmp_path):
+    steps = ("Reshape/reshape #captured", "Reshape/reshape #1 #captured")
+    run_in_process(tmp_path / "store", targets=(WEB,), replay=steps)
+    [finding_id] = dataset(tmp_path / "store", "findings").finding_id
+    assert gpuconform("repro", finding_id, "--out", "out", "--store", "store", cwd=tmp_path).returncode == 0
+    assert verdicts_of_page(browser, tmp_path / "out", WEB) == ["The fault is there."]

@@ -3,10 +3,10 @@ from collections import Counter, defaultdict
 
 import onnx
 import pytest
-from gpuconform.execution.workers import Workers
 from gpuconform.targets.base import Toggle
 
 from gpuconform import targets
+from gpuconform.execution.workers import Workers
 from gpuconform.report import coverage
 from gpuconform_cases import catalogue
 from suite_helpers import dataset, run_in_process

@@ -1,4 +1,4 @@
-// Replays the trial that this page holds. It follows setup.js in one script.
+// Replays the trial that this page holds. It follows setup.js and resident.js in one script.
 
 const THERE = "The fault is there.";
 const GONE = "The result is right.";
@@ -36,13 +36,22 @@ async function replay() {
   say(`onnxruntime-web ${ort.env.versions.web}`);
   const options = await sessionOptions(trial.setup);
   const sessions = new Map();
-  let outputs;
-  for (const { name, slot, model, inputs } of trial.steps) {
+  let outputs, resident;
+  for (const { name, slot, model, inputs, captured } of trial.steps) {
     say(`running ${name}`);
     try {
-      if (!sessions.has(slot)) sessions.set(slot, await ort.InferenceSession.create(bytesOf(model), options));
-      const results = await sessions.get(slot).run(unpack(ort, inputs));
-      outputs = sessions.get(slot).outputNames.map((output) => results[output]);
+      const all = { ...options, ...(captured && CAPTURING) };
+      if (!sessions.has(slot)) sessions.set(slot, await ort.InferenceSession.create(bytesOf(model), all));
+      const session = sessions.get(slot);
+      if (captured) {
+        resident ??= await Resident.of(ort, options);
+        for (const [buffer, tensor] of Object.entries(unpack(ort, captured.puts))) resident.put(buffer, tensor);
+        await resident.run(session, captured.inputs, captured.outputs);
+        outputs = await Promise.all(captured.outputs.map(([, buffer]) => resident.read(buffer)));
+      } else {
+        const results = await session.run(unpack(ort, inputs));
+        outputs = session.outputNames.map((output) => results[output]);
+      }
     } catch (error) {
       if (String(error).includes("no available backend")) throw error;
       say(`  ${error}`);

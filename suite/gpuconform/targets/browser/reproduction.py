@@ -2,15 +2,16 @@
 
 import base64
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import jinja2
 import numpy as np
 
 from gpuconform.core.evidence import Evidence
+from gpuconform.core.program import Instruction, Put, Run
 from gpuconform.targets.browser import options, release, wire
-from gpuconform.targets.steps import steps_of
+from gpuconform.targets.steps import StoredStep, steps_of
 from gpuconform_cases.case import Array
 
 
@@ -19,10 +20,7 @@ def files(evidence: Evidence, title: str, version: str, provider: release.Provid
     data = {
         "bundle": "ort.all.min.mjs" if provider is release.JSEP else "ort.webgpu.min.mjs",
         "setup": options.for_page(evidence.program.options),
-        "steps": [
-            {"name": s.name, "slot": s.load.model, "model": _text(s.source), "inputs": _packed(s.feeds)}
-            for s in steps_of(evidence)
-        ],
+        "steps": list(map(_step, steps_of(evidence), evidence.program.blocks())),
         "firstOutput": evidence.first_output,
         "mustReject": evidence.must_reject,
         "expected": _packed(dict(zip(names, evidence.expected, strict=True))),
@@ -31,9 +29,21 @@ def files(evidence: Evidence, title: str, version: str, provider: release.Provid
         ),
     }
     template = jinja2.Environment(autoescape=True).from_string(_source("reproduction.html"))
-    page = template.render(title=title, data=data, scripts=map(_source, ("page/setup.js", "reproduction.js")))
+    scripts = map(_source, ("page/setup.js", "page/resident.js", "reproduction.js"))
+    page = template.render(title=title, data=data, scripts=scripts)
     package = {"private": True, "dependencies": {release.PACKAGE: version}}
     return {"repro.html": page.encode(), "package.json": json.dumps(package, indent=2).encode()}
+
+
+def _step(step: StoredStep, block: Sequence[Instruction]) -> dict[str, object]:
+    shared = {"name": step.name, "slot": step.load.model, "model": _text(step.source)}
+    if not step.load.captured:
+        return shared | {"inputs": _packed(step.feeds)}
+    [run] = (each for each in block if isinstance(each, Run))
+    puts = _packed({each.buffer: each.values for each in block if isinstance(each, Put)})
+    return shared | {
+        "captured": {"puts": puts, "inputs": [*run.inputs.items()], "outputs": [*run.outputs.items()]}
+    }
 
 
 def _source(path: str) -> str:

@@ -66,18 +66,21 @@ class BrowserRuntime(Runtime):
         self._setup, self._started = options.for_page(chosen), False
         self._sessions: dict[str, Load] = {}
         self._locked: set[str] = set()
+        self._on_device: dict[str, bytes] = {}
+        """What each buffer holds there."""
+        self._read_on_host: set[str] = set()
         self._has_f16 = "shader-f16" in {*self._adapter["features"]} - {*self._setup["hiddenFeatures"]}
 
     def load(self, load: Load) -> Placement:
-        if load.resident:
-            raise Stopped(
-                Ending.UNSUPPORTED, "a page keeps no tensor on the device", lacks="resident tensors"
-            )
+        if load.resident and not load.captured:
+            message = "a page keeps tensors on the device only under graph capture"
+            raise Stopped(Ending.UNSUPPORTED, message, lacks="resident tensors")
         if not self._started:
             release = {"bundle": self._release.bundle.name, "module": self._release.provider.module}
             self._call("startCold", release | {"setup": self._setup})
             self._started = True
-        placed = placements.in_log(self._ask("load", {"slot": load.model, **self._offer(load.source)})["log"])
+        wanted = {"slot": load.model, "captured": load.captured, **self._offer(load.source)}
+        placed = placements.in_log(self._ask("load", wanted)["log"])
         self._sessions[load.model] = load
         self._locked.discard(load.model)
         provider = self._release.provider.name
@@ -108,12 +111,36 @@ class BrowserRuntime(Runtime):
     def run(self, run: Run) -> None:
         if run.model in self._locked:
             self.load(self._sessions[run.model])
-        layouts, data = wire.encode({name: self.read(buffer) for name, buffer in run.inputs.items()})
+        if self._sessions[run.model].resident:
+            self._run_resident(run)
+        else:
+            layouts, data = wire.encode({name: self.read(buffer) for name, buffer in run.inputs.items()})
+            self._run("run", run, {"layouts": layouts, "inputs": self._server.offer(data)})
+
+    def _run_resident(self, run: Run) -> None:
+        wanted = {buffer: self.read(buffer) for buffer in (*run.inputs.values(), *run.outputs.values())}
+        puts = {buffer: x for buffer, x in wanted.items() if x.tobytes() != self._on_device.get(buffer)}
+        if others := {x.dtype.name for x in puts.values()} - wire.RESIDENT_TYPES:
+            message = f"a page can keep no {min(others)} tensor on the device"
+            raise Stopped(Ending.UNSUPPORTED, message, lacks=errors.CAPTURE)
+        for name, buffer in run.inputs.items():
+            if buffer in puts and buffer in self._read_on_host:
+                raise errors.read_on_the_host(name)
+        # After a failure, what the device holds is unknown.
+        self._on_device = {buffer: held for buffer, held in self._on_device.items() if buffer not in wanted}
+        layouts, data = wire.encode(puts)
+        names = {"inputs": [*run.inputs.items()], "outputs": [*run.outputs.items()]}
+        ran = self._run("runResident", run, {"layouts": layouts, "puts": self._server.offer(data), **names})
+        self._on_device |= {buffer: self.read(buffer).tobytes() for buffer in wanted}
+        self._read_on_host.update(ran["readOnHost"])
+
+    def _run(self, function: str, run: Run, argument: dict[str, object]) -> dict[str, Any]:
         # An exception can leave its session locked, so that a second run would wait for ever.
         self._locked.add(run.model)
-        ran = self._ask("run", {"slot": run.model, "layouts": layouts, "inputs": self._server.offer(data)})
+        ran = self._ask(function, {"slot": run.model, **argument})
         self._locked.remove(run.model)
         self.buffers |= zip(run.outputs.values(), (wire.decode(**y) for y in ran["outputs"]), strict=True)
+        return ran
 
     def drop(self, model: str) -> None:
         """The page releases its sessions when the next trial starts, unless it replaces their worker."""
@@ -138,7 +165,7 @@ class BrowserRuntime(Runtime):
             raise Stopped(Ending.UNSUPPORTED, failed.message, lacks="a higher limit")
         if function == "load" and _OLDER_THAN_THE_MODEL.search(failed.message):
             raise Stopped(Ending.UNSUPPORTED, failed.message)
-        raise Stopped(Ending.CRASH if answer["fatal"] else failed.ending, failed.message)
+        raise Stopped(Ending.CRASH if answer["fatal"] else failed.ending, failed.message, lacks=failed.lacks)
 
     def failure(self, error: Exception) -> Observation:
         if not isinstance(error, PageDied):

@@ -12,6 +12,7 @@ from gpuconform.core.configuration import Options, Precision, Toggle
 from gpuconform.core.errors import BadInput, one_of
 from gpuconform.core.evidence import Evidence
 from gpuconform.core.settings import FEATURE_LISTS
+from gpuconform.core.status import Mode
 from gpuconform.targets import toggles
 from gpuconform.targets.browser import chromium, relay, release, reproduction, tabs
 from gpuconform.targets.browser.options import (
@@ -42,6 +43,7 @@ class Jsep(Target):
     kind = "jsep"
     spellings = ("jsep@VERSION", "jsep@PATH")
     runtime = "gpuconform.targets.browser.runtime:BrowserRuntime"
+    modes = tuple(Mode)
     packs = True
     # SwiftShader binds 1 GiB at once, so it would spend minutes on them and split none.
     takes_real_sizes = False

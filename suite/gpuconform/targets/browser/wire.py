@@ -20,6 +20,8 @@ _PLAIN = (
 )
 # onnxruntime-web spells these as numpy does, and has no others but strings.
 TYPES = _PACKED | {name: helper.np_dtype_to_tensor_dtype(np.dtype(name)) for name in _PLAIN}
+RESIDENT_TYPES = {"bool", "float16", "float32", "int32", "int64", "uint8", "uint32"}
+"""Those of which it makes a tensor from a buffer on the device."""
 
 
 class Layout(TypedDict):

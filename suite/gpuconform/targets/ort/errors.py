@@ -4,6 +4,7 @@ import re
 
 from gpuconform.core.errors import one_line
 from gpuconform.core.observation import Ending, Observation
+from gpuconform.targets.runtime import Stopped
 
 _PREFIX = re.compile(
     r"^Error: |\[ONNXRuntimeError\] : \d+ : "
@@ -28,10 +29,21 @@ _DELIBERATE = re.compile(
     r"|only supports?|only .{1,40} supported",
     re.I,
 )
+CAPTURE = "graph capture for this model"
+"""What a model lacks that onnxruntime will not capture."""
 _ENDINGS = ((NO_REFUSAL, Ending.ERROR), (_NO_KERNEL, Ending.UNSUPPORTED), (_DELIBERATE, Ending.LIMIT))
 
 
 def failure(error: object) -> Observation:
     """Its message is one line, without the status codes and the paths of the machine that built it."""
     message = one_line(_PREFIX.sub("", str(error)))
-    return Observation(next((end for sign, end in _ENDINGS if sign.search(message)), Ending.REFUSAL), message)
+    ending = next((end for sign, end in _ENDINGS if sign.search(message)), Ending.REFUSAL)
+    if ending is not Ending.ERROR and re.search("graph capture", message, re.I):
+        return Observation(Ending.UNSUPPORTED, message, lacks=CAPTURE)
+    return Observation(ending, message)
+
+
+def read_on_the_host(name: str) -> Stopped:
+    """What a kernel reads on the host, such as a shape, is copied once when it is bound."""
+    message = f"its input {name!r} is read on the host, and so cannot change"
+    return Stopped(Ending.UNSUPPORTED, message, lacks=CAPTURE)

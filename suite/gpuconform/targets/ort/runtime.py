@@ -12,19 +12,18 @@ import onnxruntime
 
 from gpuconform.core.configuration import Description, Options
 from gpuconform.core.errors import BadInput, one_line
-from gpuconform.core.observation import Ending, Observation, Shader
+from gpuconform.core.observation import Observation, Shader
 from gpuconform.core.program import Load, Run
 from gpuconform.system import adapter, worker
 from gpuconform.targets.ort import errors
 from gpuconform.targets.ort.build import DISTRIBUTION, Build
 from gpuconform.targets.ort.options import DISABLED_REWRITES, OPTIMIZATION, OPTIMIZATION_LEVELS, SAVE_AS
-from gpuconform.targets.runtime import Op, Placement, Runtime, Stopped
+from gpuconform.targets.runtime import Op, Placement, Runtime
 from gpuconform_cases.case import Array
 from gpuconform_webgpu import driver
 
 PROVIDER = "WebGpuExecutionProvider"
 
-_CAPTURE = "graph capture for this model"
 _VERBOSE, _INFO, _FATAL = 0, 1, 4
 _DUMPED = re.compile(
     r'=== WebGPU Shader code \[([^\n]*?), Key="(.*?)"\] Start ===\n(.*?)\n=== WebGPU Shader', re.S
@@ -148,12 +147,10 @@ class OrtRuntime(Runtime):
         return binding
 
     def _check_host_inputs(self, run: Run) -> None:
-        """What a kernel reads on the host, such as a shape, is copied once when it is bound."""
         session = self._sessions[run.model]
         for value, memory in zip(session.get_inputs(), session.get_input_memory_infos(), strict=True):
             if memory is not None and memory.name == "Cpu" and run.inputs[value.name] in self._changed:
-                message = f"its input {value.name!r} is read on the host, and so cannot change"
-                raise Stopped(Ending.UNSUPPORTED, message, lacks=_CAPTURE)
+                raise errors.read_on_the_host(value.name)
 
     def _resident(self, buffer: str, model: str) -> Any:
         if buffer not in self._on_device:
@@ -199,7 +196,4 @@ class OrtRuntime(Runtime):
     def failure(self, error: Exception) -> Observation:
         if isinstance(error, LookupError | TypeError | AttributeError | MemoryError):
             return super().failure(error)
-        failed = errors.failure(error)
-        if failed.ending is not Ending.ERROR and re.search("graph capture", failed.message, re.I):
-            return Observation(Ending.UNSUPPORTED, failed.message, lacks=_CAPTURE)
-        return failed
+        return errors.failure(error)

@@ -50,6 +50,7 @@ const methods = {
   },
 
   run: (argument) => ask("run", argument),
+  runResident: (argument) => ask("runResident", argument),
 };
 
 globalThis.answer = async (request) => {

@@ -3,6 +3,7 @@
 let origins = new WeakMap(); // the shader of each module and pipeline of this trial
 let log = [];
 let dispatched = [];
+let downloaded = new Set();
 
 /** Call `after(result, ...arguments)` whenever a method has run, and its promise has resolved. */
 function watch(owner, method, after) {
@@ -17,6 +18,16 @@ function watch(owner, method, after) {
 export function startRecording() {
   for (const level of ["log", "info", "warn", "error"]) console[level] = (...words) => log.push(words.join(" "));
   watch(GPUComputePassEncoder.prototype, "setPipeline", (_, pipeline) => dispatched.push(origins.get(pipeline)));
+  watch(GPUCommandEncoder.prototype, "copyBufferToBuffer", (_, source, ...rest) => {
+    if (rest.find((given) => given instanceof GPUBuffer).usage & GPUBufferUsage.MAP_READ) downloaded.add(source);
+  });
+}
+
+/** The buffers that have been copied to the host since the last call. */
+export function takeDownloads() {
+  const taken = downloaded;
+  downloaded = new Set();
+  return taken;
 }
 
 export function recordDevice(device) {

@@ -2,15 +2,18 @@
 
 import { destroyBuffers, deviceRequests, loss, lost, shareDevices, validationError } from "./devices.js";
 import { bundleHoldsState, endSessionCreation, loadThroughHere, useCompiled } from "./module.js";
-import { forgetShaders, recordDevice, startRecording, takeRecord } from "./recorder.js";
+import { forgetShaders, recordDevice, startRecording, takeDownloads, takeRecord } from "./recorder.js";
+import { CAPTURING, Resident } from "./resident.js";
 import { decodeTensors, restrictWebGpu, sessionOptions } from "./setup.js";
 
 const VERBOSE = 0;
 const INFO = 1;
+// web@1.23 logs the key of each dispatch only at the level of the run.
+const RUN_OPTIONS = { logSeverityLevel: INFO };
 const CHUNK = 1 << 14;
 const sessions = new Map();
 const loaded = []; // also those that have lost their slot
-let ort, bundle, setup, options;
+let ort, bundle, setup, options, resident;
 let imports = 0;
 let earlierRequests = 0;
 let hasFailed = false;
@@ -47,6 +50,14 @@ async function recorded(action) {
   return { ...answer, ...record, fatal, error };
 }
 
+const fetchTensors = async (layouts, place) => decodeTensors(ort, layouts, await (await fetch(place)).arrayBuffer());
+
+function failedRun(error) {
+  // The native provider's exceptions skip its destructors, which leaves its context alive.
+  hasFailed ||= !bundleHoldsState();
+  throw error;
+}
+
 async function importBundle() {
   // Another fragment makes it another module, with variables of its own.
   ort = await import(`./${bundle}#${imports++}`);
@@ -75,6 +86,8 @@ const methods = {
     const { error } = await recorded(async () => {
       for (const session of loaded.splice(0)) await session.release();
       sessions.clear();
+      resident = undefined;
+      takeDownloads();
       destroyBuffers();
       forgetShaders();
       earlierRequests = deviceRequests;
@@ -85,10 +98,10 @@ const methods = {
     return { isCold: !error };
   },
 
-  load: ({ slot, model, externalData }) =>
+  load: ({ slot, model, externalData, captured }) =>
     recorded(async () => {
       // At this level a session logs where its nodes are placed.
-      const all = { ...options, externalData, logSeverityLevel: VERBOSE };
+      const all = { ...options, ...(captured && CAPTURING), externalData, logSeverityLevel: VERBOSE };
       const session = await ort.InferenceSession.create(model, all).finally(endSessionCreation);
       sessions.set(slot, session);
       loaded.push(session);
@@ -98,14 +111,19 @@ const methods = {
   run: ({ slot, layouts, inputs }) =>
     recorded(async () => {
       const session = sessions.get(slot);
-      const bytes = await (await fetch(inputs)).arrayBuffer();
-      // web@1.23 logs the key of each dispatch only at the level of the run.
-      const results = await session.run(decodeTensors(ort, layouts, bytes), { logSeverityLevel: INFO }).catch((error) => {
-        // The native provider's exceptions skip its destructors, which leaves its context alive.
-        hasFailed ||= !bundleHoldsState();
-        throw error;
-      });
+      const results = await session.run(await fetchTensors(layouts, inputs), RUN_OPTIONS).catch(failedRun);
       return { outputs: session.outputNames.map((name) => encodeTensor(results[name])) };
+    }),
+
+  runResident: ({ slot, layouts, puts, inputs, outputs }) =>
+    recorded(async () => {
+      resident ??= await Resident.of(ort, options);
+      for (const [name, tensor] of Object.entries(await fetchTensors(layouts, puts))) resident.put(name, tensor);
+      takeDownloads();
+      await resident.run(sessions.get(slot), inputs, outputs, RUN_OPTIONS).catch(failedRun);
+      const readOnHost = resident.namesOf(takeDownloads());
+      const results = await Promise.all(outputs.map(([, buffer]) => resident.read(buffer)));
+      return { outputs: results.map(encodeTensor), readOnHost };
     }),
 };
 
