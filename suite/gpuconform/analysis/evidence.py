@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from gpuconform_cases.case import Array
 
 
 def collect(result: Result, examiner: Examiner, found: Description) -> Evidence:
+    result = _as_it_ran(result, examiner)
     victim, toggle = result.step.only(result.case), examiner.executor.toggle
     truth = examiner.truth(victim)
     expected, bounds = truth.outputs or [], truth.bounds
@@ -50,6 +52,12 @@ def collect(result: Result, examiner: Examiner, found: Description) -> Evidence:
             "architecture": platform.machine(),
         },
     )
+
+
+def _as_it_ran(result: Result, examiner: Examiner) -> Result:
+    """Without the steps before it that could not be captured, and so were left out."""
+    before = [step for step in result.steps[:-1] if not step.captured or examiner.can_capture(step.case)]
+    return replace(result, trial=replace(result.trial, steps=(*before, result.step)), index=len(before))
 
 
 def _others(result: Result, examiner: Examiner) -> Iterator[list[Array]]:

@@ -104,11 +104,14 @@ class Examiner:
         results = self.results(replace(Trial.of(*steps), against_cold=len(steps) <= 2))
         return next((r for r in results if r.index == len(steps) - 1 and r.case == case), None)
 
+    def can_capture(self, case: Case) -> bool:
+        outputs = self.executor.cold(Step.of(case)).outputs
+        return outputs is not None and are_tensors(outputs) and can_be_captured(case, outputs)
+
     def _can_run(self, step: Step, trial: Trial) -> bool:
         """A case that kills its worker has its one row, and would only cut the history short."""
         if step.captured:
-            outputs = self.executor.cold(Step.of(step.case)).outputs
-            return outputs is not None and are_tensors(outputs) and can_be_captured(step.case, outputs)
+            return self.can_capture(step.case)
         if not trial.against_cold:
             return True
         colds = [self.executor.cold(Step.of(case)) for case in step.cases]

@@ -23,6 +23,8 @@ export default async function load(config) {
     const { instantiate } = WebAssembly;
     WebAssembly.instantiate = async (_, imports) => ({ instance: await instantiate(compiled, imports), module: compiled });
     module = await (await import(`./${name}.mjs`)).default(config);
+    // The native provider lets go of a caller's buffers after each run, though a captured graph still names them.
+    if (module.webgpuUnregisterBuffer) module.webgpuUnregisterBuffer = () => {};
   }
   return module;
 }

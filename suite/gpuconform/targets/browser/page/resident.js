@@ -32,15 +32,20 @@ export class Resident {
     this.device.queue.writeBuffer(this.#held.get(name).tensor.gpuBuffer, 0, bytes);
   }
 
-  /** `inputs` and `outputs` name the buffer of each of the model's own. */
+  /**
+   * `inputs` and `outputs` name the buffer of each of the model's own. The session allocates the outputs that are
+   * no inputs, since a replay of the native provider can throw on a buffer that it was given for one.
+   */
   async run(session, inputs, outputs, options = {}) {
-    const bound = (buffers) => Object.fromEntries(buffers.map(([name, buffer]) => [name, this.#held.get(buffer).tensor]));
-    await session.run(bound(inputs), bound(outputs), options);
+    const given = new Map(inputs.map(([, buffer]) => [buffer, this.#held.get(buffer).tensor]));
+    const bound = (buffers) => Object.fromEntries(buffers.map(([name, buffer]) => [name, given.get(buffer) ?? null]));
+    const results = await session.run(bound(inputs), bound(outputs), options);
+    for (const [name, buffer] of outputs) if (!given.has(buffer)) this.#held.get(buffer).tensor = results[name];
   }
 
   async read(name) {
     const { tensor, like } = this.#held.get(name);
-    const { size } = tensor.gpuBuffer;
+    const size = padded(like.byteLength);
     const staging = this.device.createBuffer({ size, usage: GPUBufferUsage.MAP_READ | GPUBufferUsage.COPY_DST });
     const encoder = this.device.createCommandEncoder();
     encoder.copyBufferToBuffer(tensor.gpuBuffer, 0, staging, 0, size);
