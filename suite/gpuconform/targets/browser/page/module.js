@@ -18,13 +18,14 @@ export const bundleHoldsState = () => Boolean(module?.jsepInit);
 /** Some releases forget this when they refuse a model, and then refuse every other, which would hide all else. */
 export const endSessionCreation = () => module?.webgpuOnCreateSession?.(0);
 
+/** The native provider lets go of a caller's buffers after each run, though a captured graph still names them. */
+export const keepGivenBuffers = () => (module.webgpuUnregisterBuffer &&= () => {});
+
 export default async function load(config) {
   if (!module) {
     const { instantiate } = WebAssembly;
     WebAssembly.instantiate = async (_, imports) => ({ instance: await instantiate(compiled, imports), module: compiled });
     module = await (await import(`./${name}.mjs`)).default(config);
-    // The native provider lets go of a caller's buffers after each run, though a captured graph still names them.
-    if (module.webgpuUnregisterBuffer) module.webgpuUnregisterBuffer = () => {};
   }
   return module;
 }

@@ -1,7 +1,7 @@
 // Holds one runtime, and takes it from trial to trial for as long as it can be shown to start each one cold.
 
 import { destroyBuffers, deviceRequests, loss, lost, shareDevices, validationError } from "./devices.js";
-import { bundleHoldsState, endSessionCreation, loadThroughHere, useCompiled } from "./module.js";
+import { bundleHoldsState, endSessionCreation, keepGivenBuffers, loadThroughHere, useCompiled } from "./module.js";
 import { forgetShaders, recordDevice, startRecording, takeDownloads, takeRecord } from "./recorder.js";
 import { CAPTURING, Resident } from "./resident.js";
 import { decodeTensors, restrictWebGpu, sessionOptions } from "./setup.js";
@@ -117,6 +117,7 @@ const methods = {
 
   runResident: ({ slot, layouts, puts, inputs, outputs }) =>
     recorded(async () => {
+      keepGivenBuffers();
       resident ??= await Resident.of(ort, options);
       for (const [name, tensor] of Object.entries(await fetchTensors(layouts, puts))) resident.put(name, tensor);
       takeDownloads();
