@@ -176,8 +176,7 @@ def measure(folder: str, view: dict[str, str]) -> tuple[float, ...]:
     """In a new process, as a new server would do it: a figure for each of COLUMNS."""
     from streamlit.testing.v1 import AppTest
 
-    from gpuconform_dashboard.opening import preload
-    from gpuconform_dashboard.server import APP
+    from gpuconform_dashboard.server import APP, preload
 
     started = time.perf_counter()
     preload(folder)

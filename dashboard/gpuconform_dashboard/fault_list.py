@@ -1,5 +1,6 @@
 """The faults of one or more targets, each once, the worst first."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -17,6 +18,7 @@ TONES = {State.NEW: "bad", State.FIXED: "good", State.KNOWN: "known"}
 _FAULTS_A_PAGE = 40
 
 
+@functools.lru_cache(maxsize=1)
 def latest_standings(reader: Reader) -> list[Standing]:
     """Of each series that is still being run, the worst off first."""
     found = [standing(reader, series[-1]) for series in nights.current_series(reader.parts)]

@@ -7,16 +7,15 @@ import streamlit as st
 from gpuconform.store.files import Store
 from gpuconform.store.reader import Reader
 from gpuconform.store.scan import Kept, Scanner
-from gpuconform_dashboard import fault_list
 
-_SECONDS_BETWEEN_LOOKS = 30
+SECONDS_BETWEEN_LOOKS = 30
 
 _kept: Kept = {}
 
 
-@st.cache_resource(ttl=_SECONDS_BETWEEN_LOOKS, show_spinner=False)
+@st.cache_resource(ttl=SECONDS_BETWEEN_LOOKS, show_spinner=False)
 def reader_of(location: str) -> Reader:
-    return _current(location)
+    return current_reader(location)
 
 
 def forget() -> None:
@@ -24,15 +23,7 @@ def forget() -> None:
     _reader.cache_clear()
 
 
-def preload(location: str) -> None:
-    """Read what the overview needs, so that the first visit does not have to wait for it."""
-    reader = _current(location)
-    reader.require_store()
-    fault_list.latest_standings(reader)
-    reader.coverage  # noqa: B018
-
-
-def _current(location: str) -> Reader:
+def current_reader(location: str) -> Reader:
     """A run writes its row in `runs` after its other files, so that dataset tells of them all."""
     scanner = Scanner(Store(location))
     return _reader(location, frozenset((scanner.stamps("runs") | scanner.stamps("coverage")).items()))

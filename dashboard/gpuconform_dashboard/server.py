@@ -1,6 +1,10 @@
 """Starts Streamlit on the dashboard, with nothing that calls home or asks a question."""
 
+import contextlib
+import importlib
 import socket
+import threading
+import time
 from pathlib import Path
 
 from streamlit import net_util
@@ -8,7 +12,7 @@ from streamlit.web import bootstrap
 
 from gpuconform.core.errors import BadInput, one_line
 from gpuconform.store.files import Store
-from gpuconform_dashboard.opening import preload
+from gpuconform_dashboard import fault_list, opening
 
 APP = Path(__file__).with_name("app.py")
 
@@ -42,11 +46,30 @@ def serve(location: str, host: str, port: int) -> None:
     net_util.get_external_ip = net_util.get_internal_ip = lambda: None  # type: ignore[assignment]
     bootstrap.load_config_options(options)
     preload(location)
+    threading.Thread(target=follow, args=(location,), daemon=True).start()
     print(
         f"The dashboard of {store.name} is at http://{f'[{host}]' if ':' in host else host}:{port}",
         flush=True,
     )
     bootstrap.run(str(APP), False, [location], options)
+
+
+def preload(location: str) -> None:
+    """Import the pages and read what the overview needs, so that the first visit waits for neither."""
+    importlib.import_module("gpuconform_dashboard.frame")
+    reader = opening.current_reader(location)
+    reader.require_store()
+    fault_list.latest_standings(reader)
+    reader.coverage  # noqa: B018
+
+
+def follow(location: str) -> None:
+    """Preload each new run too, so that the morning's first visit finds the night's run read."""
+    while True:
+        time.sleep(opening.SECONDS_BETWEEN_LOOKS)
+        # The next visit says what is wrong with the store.
+        with contextlib.suppress(BadInput):
+            preload(location)
 
 
 def _free_port(host: str, port: int) -> int:

@@ -236,3 +236,22 @@ def test_right_numbers_that_become_a_crash_broke_under_any_rules(store, mode, br
     add_run(store, "a", [verdict("Add/a", mode=mode)], night=0, rules=1)
     add_run(store, "b", [verdict("Add/a", "crash", mode)], night=1)
     assert compared(store).broken_cases == broken
+
+
+def test_cases_that_fail_just_as_they_did_are_counted_and_hide_no_change(store):
+    both = [verdict(f"Add/{name}", "mismatch") for name in ("alike", "spreads", "shrinks")]
+    add_run(
+        store,
+        "a",
+        [*both, verdict("Add/spreads", mode="warm"), verdict("Add/shrinks", "crash", "warm")],
+        night=0,
+    )
+    add_run(
+        store,
+        "b",
+        [*both, verdict("Add/spreads", "crash", "warm"), verdict("Add/shrinks", mode="warm")],
+        night=1,
+    )
+    comparison = compared(store)
+    assert comparison.failing_alike == {"Add/alike"}
+    assert comparison.counts == {Change.BROKE: 1, Change.STILL_FAILING: 2}

@@ -1,15 +1,17 @@
 import csv
 import io
 import re
+import shutil
 import socket
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
 from gpuconform import cli
 from gpuconform.core.selection import Selection
-from gpuconform_dashboard import opening, tables
+from gpuconform_dashboard import fault_list, opening, server, tables
 from gpuconform_dashboard.frame import PAGES
 from page_helpers import links, source, tab, text
 from store_helpers import FIRST_NIGHT, add_fixed_collision, add_run, collision, finding, verdict
@@ -227,3 +229,17 @@ def test_a_port_that_is_taken_exits_2(store, capsys):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert cli.main(["dashboard", "--store", store.name, "--port", str(taken.getsockname()[1])]) == 2
     assert "cannot listen on 127.0.0.1" in capsys.readouterr().err
+
+
+def test_the_server_reads_a_new_run_before_anyone_asks_for_it(store, monkeypatch):
+    def pass_a_night(seconds):
+        if store.exists:
+            raise InterruptedError
+        add_run(store, "a", [verdict("Add/a", "mismatch")], [finding("Add-1", "Add/a")], night=0)
+
+    monkeypatch.setattr(server, "time", SimpleNamespace(sleep=pass_a_night))
+    with pytest.raises(InterruptedError):
+        server.follow(store.name)
+    shutil.rmtree(store.path("findings"))
+    [standing] = fault_list.latest_standings(opening.current_reader(store.name))
+    assert [fault.row["finding_id"] for fault in standing.faults] == ["Add-1"]

@@ -1,17 +1,21 @@
 """Any two runs, as `gpuconform diff` compares them."""
 
+import functools
+
 import streamlit as st
 
 from gpuconform.core.errors import BadInput
 from gpuconform.report.diff import pairing, wording
 from gpuconform.report.diff.changes import CaseChange, Comparison, FindingChange
 from gpuconform.report.diff.checks import Change
-from gpuconform.report.diff.report import compare_runs
+from gpuconform.report.diff.report import Diff, compare_runs
 from gpuconform.store.files import Row
 from gpuconform.store.parts import Part
+from gpuconform.store.queries import FAILING
 from gpuconform.store.reader import Reader
 from gpuconform_dashboard import controls, labels, markup, tables
-from gpuconform_dashboard.markup import badge, faint
+from gpuconform_dashboard.address import url
+from gpuconform_dashboard.markup import badge, faint, link
 
 _FINDINGS_A_PAGE = 25
 _FOLDED = (Change.STILL_FAILING, Change.ADDED, Change.GONE, Change.INCOMPARABLE)
@@ -20,20 +24,26 @@ _PREVIOUS = ""
 
 def show(reader: Reader) -> None:
     controls.require_runs(reader)
-    runs = list(reader.runs)[::-1]
+    runs, asked = list(reader.runs)[::-1], st.query_params.to_dict()
     left, right = st.columns(2, gap="large")
     with right:
-        after = _side(reader, "Later run", "b", runs, controls.closest(reader.parts, st.query_params).run_id)
+        after = _side(reader, "Later run", "b", runs, controls.closest(reader.parts, asked).run_id)
         controls.pin({"b": after[0].run_id})
     with left:
         before = _side(reader, "Earlier run", "a", [_PREVIOUS, *runs], _PREVIOUS)
-    report = compare_runs(reader, before or _previous(reader, after), after)
+    report = _compared(reader, tuple(before or _previous(reader, after)), tuple(after))
     tone = "bad" if report.broken_cases else "good"
     markup.heading(badge(tone, report.headline), level=1)
     for sentence in report.left_out:
         markup.warning(sentence)
     for number, comparison in enumerate(report.comparisons):
         _comparison(comparison, number, is_alone=len(report.comparisons) == 1)
+
+
+@functools.lru_cache(maxsize=1)
+def _compared(reader: Reader, before: tuple[Part, ...], after: tuple[Part, ...]) -> Diff:
+    """Each action on the page draws it again."""
+    return compare_runs(reader, list(before), list(after))
 
 
 def _previous(reader: Reader, after: list[Part]) -> list[Part]:
@@ -74,7 +84,7 @@ def _comparison(comparison: Comparison, number: int, *, is_alone: bool) -> None:
     headings = wording.headings(comparison)
     markup.tiles(
         *(
-            markup.Tile(labels.tone(c), wording.counted(len(comparison.cases[c]), "case"), name.lower())
+            markup.Tile(labels.tone(c), wording.counted(comparison.counts[c], "case"), name.lower())
             for c, name in headings.items()
         )
     )
@@ -84,10 +94,17 @@ def _comparison(comparison: Comparison, number: int, *, is_alone: bool) -> None:
         shown = findings[controls.page_of(len(findings), _FINDINGS_A_PAGE, f"findings{number}")]
         markup.table(("Change", "Fault"), map(_finding_cells, shown))
     for change, name in headings.items():
-        cases = comparison.cases[change]
         is_open = change is Change.BROKE or (is_alone and change not in _FOLDED)
-        with st.expander(f"{name}: {wording.counted(len(cases), 'case')}", is_open):
-            tables.show((_row(comparison, case) for case in cases), Case="case")
+        with st.expander(f"{name}: {wording.counted(comparison.counts[change], 'case')}", is_open):
+            if change is Change.STILL_FAILING and comparison.failing_alike:
+                _failing_alike(comparison)
+            if cases := comparison.cases.get(change):
+                tables.show((_row(comparison, case) for case in cases), Case="case")
+
+
+def _failing_alike(comparison: Comparison) -> None:
+    failures = link("the later run's failures", url("cases", comparison.after, outcome=FAILING))
+    markup.text(f"In just the same way: {len(comparison.failing_alike):,}. They are among ", failures, ".")
 
 
 def _finding_cells(found: FindingChange) -> tuple[object, ...]:

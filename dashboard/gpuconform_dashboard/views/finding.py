@@ -23,7 +23,7 @@ from gpuconform_dashboard.stored import stored_evidence
 def show(reader: Reader) -> None:
     finding_id = st.query_params.get("id", "").strip()
     seen = reader.sightings(finding_id)
-    if not (matching := controls.matching(seen, st.query_params)):
+    if not (matching := controls.matching(seen, st.query_params.to_dict())):
         place = "that run" if seen else "this store"
         raise BadInput(f"There is no finding {one_line(finding_id, 100)!r} in {place}.")
     part = matching[-1]

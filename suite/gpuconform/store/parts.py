@@ -1,5 +1,6 @@
 """A part of a run: one target in one environment, with its shards joined."""
 
+import functools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -72,7 +73,7 @@ class Part:
         """The columns that pick out its rows in any dataset."""
         return {"run_id": self.run_id, "target": self.target, "environment": self.environment}
 
-    @property
+    @functools.cached_property
     def scope(self) -> str:
         """What was asked for. Parts with the same scope are comparable."""
         return "; ".join(filter(None, [self.profile, str(self.selection)]))

@@ -1,7 +1,7 @@
 """Says what became of each finding and each case between two parts."""
 
 import functools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
@@ -79,11 +79,24 @@ class Comparison:
         return cases_in_common(self._reader, self.before, self.after)
 
     @functools.cached_property
+    def failing_alike(self) -> set[str]:
+        """Most failing cases. They are still failing, and only counted, since a closer look is slow."""
+        rows = self._had | self._has
+        in_question = {case for id_ in self._had.keys() ^ self._has.keys() for case in rows[id_]["case_ids"]}
+        return self._checks.failing_alike() - in_question
+
+    @property
+    def counts(self) -> Counter[Change]:
+        """Of cases."""
+        listed = Counter({change: len(cases) for change, cases in self.cases.items()})
+        return listed + Counter({Change.STILL_FAILING: len(self.failing_alike)})
+
+    @functools.cached_property
     def cases(self) -> dict[Change, list[CaseChange]]:
-        """In the order of `Change`, and only those that some case has."""
+        """All but `failing_alike`, in the order of `Change`, and only the changes that some case has."""
         lasting = {c for id_ in self._had.keys() & self._has.keys() for c in self._has[id_]["case_ids"]}
         cases: dict[Change, list[CaseChange]] = {change: [] for change in Change}
-        self._every_check = self._checks.of_note()
+        self._every_check = self._checks.of_note(self._checks.stirring() - self.failing_alike)
         for case_id, checks in _by_case(self._every_check).items():
             change = min((check.change for check in checks), key=lambda change: change.value)
             showing = [check for check in checks if check.change is change]

@@ -1,10 +1,12 @@
 """Lines up two parts' verdicts. A check is one case in one mode under one toggle."""
 
-from collections.abc import Collection, Mapping
+import functools
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gpuconform.core.configuration import DEFAULT
 from gpuconform.core.selection import Selection
@@ -73,9 +75,16 @@ class Check:
     change: Change
 
 
-_TOGGLES = """
-    SELECT toggle FROM (SELECT DISTINCT toggle FROM a UNION ALL SELECT DISTINCT toggle FROM b)
-    GROUP BY 1 HAVING $any_toggle OR count(*) = 2
+# Whatever does not pass in such a case does so on both sides, in the same mode, toggle and way.
+_FAILING_ALIKE = """
+    SELECT case_id FROM (
+        SELECT case_id, status, bool_or(is_later) AND NOT bool_and(is_later) AS is_on_both
+        FROM (SELECT *, false AS is_later FROM a UNION ALL SELECT *, true FROM b)
+        SEMI JOIN toggles USING (toggle)
+        WHERE status <> 'pass'
+        GROUP BY case_id, mode, mixed, toggle, status, signature, expected
+    )
+    GROUP BY 1 HAVING bool_and(is_on_both) AND bool_or(status NOT IN $unjudged)
 """
 
 # Most cases pass on both sides, far from their bounds, or are unsupported on both. They need no closer look.
@@ -105,8 +114,7 @@ _CHECKS = """
     } AS seen
     FROM (
         SELECT *, CASE WHEN status = 'pass' THEN 1 WHEN status IN $unjudged THEN 2 ELSE 0 END AS rank
-        FROM results
-        SEMI JOIN cases USING (case_id) SEMI JOIN toggles USING (toggle)
+        FROM results SEMI JOIN toggles USING (toggle)
     )
     GROUP BY 1, 2, 3, 4
 """
@@ -135,9 +143,11 @@ _OF_NOTE = """
 """
 
 _IN_COMMON = """
-    SELECT count(DISTINCT case_id) AS cases
-    FROM (SELECT DISTINCT case_id, mode, toggle, status IN $unjudged AS is_unjudged FROM a) AS a
-    JOIN b USING (case_id, mode, toggle) WHERE NOT (is_unjudged AND status IN $unjudged)
+    SELECT count(DISTINCT case_id) AS cases FROM (
+        SELECT case_id FROM (SELECT *, false AS is_later FROM a UNION ALL SELECT *, true FROM b)
+        GROUP BY case_id, mode, toggle
+        HAVING bool_or(is_later) AND NOT bool_and(is_later) AND bool_or(status NOT IN $unjudged)
+    )
 """
 
 _UNJUDGED = {"unjudged": [status.value for status in Status if not status.is_judged]}
@@ -155,8 +165,18 @@ class Checks:
     _before: Part
     _after: Part
 
-    def of_note(self, cases: Collection[str] | None = None) -> list[Check]:
-        """Of these cases, or of all: those that do not pass on both sides as they did."""
+    def failing_alike(self) -> set[str]:
+        """The cases that fail just as they did."""
+        found = query(_FAILING_ALIKE, _UNJUDGED, toggles=self._toggles, **self._sides)
+        return set(found["case_id"].to_pylist())
+
+    def stirring(self) -> set[str]:
+        """The cases that may have a check of note."""
+        found = query(_STIRRING_CASES, {"level": DRIFT_LEVEL}, toggles=self._toggles, **self._sides)
+        return set(found["case_id"].to_pylist())
+
+    def of_note(self, cases: Collection[str]) -> list[Check]:
+        """Those of these cases that do not pass on both sides as they did."""
         drift = {"level": DRIFT_LEVEL, "growth": DRIFT_GROWTH}
         rows = query(_OF_NOTE, drift, lined_up=self._lined_up(cases)).to_pylist()
         checks = list(filter(None, map(self._check, rows)))
@@ -164,15 +184,20 @@ class Checks:
             _less_echoes_of_cold_fixes(checks) if self._planned_alike(self._after, self._before) else checks
         )
 
-    def _lined_up(self, cases: Collection[str] | None) -> pa.Table:
+    @property
+    def _sides(self) -> dict[str, pa.Table]:
+        return {"a": self._reader.verdicts(self._before), "b": self._reader.verdicts(self._after)}
+
+    @functools.cached_property
+    def _toggles(self) -> pa.Table:
+        """Different kinds of target are compared under the toggles that both have."""
+        a, b = (set(side["toggle"].unique().to_pylist()) for side in self._sides.values())
+        toggles = a | b if self._before.kind == self._after.kind else a & b
+        return pa.table({"toggle": pa.array(toggles, pa.string())})
+
+    def _lined_up(self, cases: Collection[str]) -> pa.Table:
         before, after = self._before, self._after
-        sides = {"a": self._reader.verdicts(before), "b": self._reader.verdicts(after)}
-        # Different kinds of target are compared under the toggles that both have.
-        among = {"toggles": query(_TOGGLES, {"any_toggle": before.kind == after.kind}, **sides)}
-        if cases is None:
-            among["cases"] = query(_STIRRING_CASES, {"level": DRIFT_LEVEL}, **among, **sides)
-        else:
-            among["cases"] = pa.table({"case_id": pa.array(cases, pa.string())})
+        among = pa.array(cases, pa.string())
         return query(
             _LINED_UP, a=self._checks_of(before, after, among), b=self._checks_of(after, before, among)
         )
@@ -185,8 +210,10 @@ class Checks:
             change = (Change.GONE if was else Change.ADDED) if same_rules else Change.INCOMPARABLE
         return change and Check(row["case_id"], row["op"], row["mode"], row["toggle"], was, now, change)
 
-    def _checks_of(self, part: Part, other: Part, among: Mapping[str, pa.Table]) -> pa.Table:
-        checks = query(_CHECKS, _UNJUDGED, results=self._reader.verdicts(part), **among)
+    def _checks_of(self, part: Part, other: Part, cases: pa.Array) -> pa.Table:
+        verdicts = self._reader.verdicts(part)
+        results = verdicts.filter(pc.is_in(verdicts["case_id"], cases))
+        checks = query(_CHECKS, _UNJUDGED, results=results, toggles=self._toggles)
         if not self._planned_alike(part, other):
             return checks
         colliding = [

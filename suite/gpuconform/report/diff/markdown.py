@@ -55,7 +55,7 @@ def _comparison(comparison: Comparison, rows: int) -> Iterator[str]:
         f"{wording.counted(comparison.cases_in_common, 'case')} in common."
     )
     yield from warnings(comparison.caveats())
-    counts = (f"- {heading}: {len(comparison.cases[change]):,}" for change, heading in headings.items())
+    counts = (f"- {heading}: {comparison.counts[change]:,}" for change, heading in headings.items())
     yield "\n".join(counts) or "No case changed."
     if comparison.findings:
         yield "### Findings"

@@ -42,7 +42,7 @@ _IN_A_MIGRATION = {
 def headings(comparison: Comparison) -> dict[Change, str]:
     """For each change that some case has."""
     words = _OF_CASES | (_IN_A_MIGRATION if comparison.is_migration else {})
-    return {change: heading for change, heading in words.items() if change in comparison.cases}
+    return {change: heading for change, heading in words.items() if change in comparison.counts}
 
 
 def title(comparison: Comparison) -> str:
