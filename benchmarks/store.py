@@ -47,6 +47,7 @@ VIEWS = (
     {"page": "cases", "case": "Op7/family:dtype=f16,shape=7"},
     {"page": "compare"},
     {"page": "compare", "a": "night-000", "a_target": "ort@0.4.0", "b_target": "ort@0.5.0"},
+    {"page": "compare", "a": "night-000", "b": "night-001"},
     {"page": "finding", "id": "ort-3"},
     {"page": "finding", "id": "ort-300"},
     {"page": "models"},

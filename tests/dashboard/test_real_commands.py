@@ -8,11 +8,14 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from check_helpers import saved
 from gpuconform import cli
 from gpuconform_dashboard.frame import PAGES
+from manual_helpers import conv_of_six_channels
 from page_helpers import links, text
 
 FIRST_RELEASE = Path(__file__).parents[1] / "fixtures" / "store-format-1"
+DIV_MUL = "Graph/21:c=const(f32,[1,1],[1.0]);d=input(f32,[2],0.5,2);r=Div(c,d);y=Mul(r,d);out(y)"
 
 
 @pytest.fixture
@@ -40,6 +43,37 @@ def test_the_mutation_score_is_the_commands(store, visit, capsys):
     scores = [f"{n} of {of} ({share})" for n, of, share in re.findall(r"(\d+)/(\d+) +(\d+%)", total)]
     assert len(scores) == 2
     assert visit("page=mutants").dataframe[0].value.iloc[0].tolist() == ["bound", 1, *scores]
+
+
+def drawing(app):
+    return "".join(chart.proto.spec for chart in app.get("graphviz_chart"))
+
+
+@pytest.mark.parametrize(
+    ("steps", "words", "ops"),
+    [
+        (["Reshape/reshape #captured", "Reshape/reshape #1 #captured"], "captured, default", ["Reshape"]),
+        ([DIV_MUL], "optimizer: a rewrite of the graph", ["Div", "Mul"]),
+    ],
+    ids=["captured", "a graph of the fuzzer"],
+)
+def test_a_finding_has_its_graph_drawn(store, visit, steps, words, ops):
+    replay = [f"--replay={step}" for step in steps]
+    assert (
+        cli.main(["run", "--target", "ort@0.5.0", "--no-expectations", *replay, "--store", store.name]) == 1
+    )
+    [address] = set(links(visit(""), "finding").values())
+    page = visit(address)
+    assert words in text(page)
+    assert all(op in drawing(page) for op in ops)
+
+
+def test_a_checked_model_has_its_bad_node_and_workaround(store, visit, tmp_path):
+    path = saved(tmp_path, conv_of_six_channels())
+    assert cli.main(["check", str(path), "--target", "ort@0.5.0", "--store", store.name]) == 1
+    page = visit("page=models")
+    assert 'Bad nodes /stem/Conv Workaround preferredLayout="NCHW"' in text(page)
+    assert "✖ Conv" in drawing(page)
 
 
 @pytest.mark.parametrize("is_mixed", [False, True])

@@ -7,11 +7,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import onnx
 import pytest
 
-from manual_helpers import PAGES, ROOT, blocks, name_of
+from manual_helpers import PAGES, ROOT, blocks, conv_of_six_channels, name_of
 
 # store.md reads the store that the tutorial leaves.
 FOLLOWED_BY = {"docs/tutorial.md": ["docs/store.md"]}
@@ -44,20 +43,10 @@ def run(command, shown):
     assert shows(printed, shown), account
 
 
-def save_the_readmes_model():
-    model = onnx.parser.parse_model("""
-        <ir_version: 9, opset_import: ["" : 17]>
-        stem (float[1,6,8,8] x) => (float[1,8,6,6] y) { ["/stem/Conv"] y = Conv(x, w) }
-    """)
-    weights = np.random.default_rng(0).standard_normal((8, 6, 3, 3), np.float32)
-    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
-    onnx.save(model, "model.onnx")
-
-
 @pytest.mark.parametrize("page", WITH_COMMANDS)
 def test_commands_print_what_the_page_shows(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    save_the_readmes_model()
+    onnx.save(conv_of_six_channels(), "model.onnx")
     for block in blocks(page):
         if block.file_name and not (ROOT / block.file_name).exists():
             Path(block.file_name).write_text(block.text, encoding="utf-8")
