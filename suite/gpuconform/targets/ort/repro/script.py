@@ -142,8 +142,7 @@ def _script(writer: _Writer, options: Options, is_release: bool) -> str:
         is_plugin=WHEEL not in evidence.versions,
         is_resident=is_resident,
         reads_files=writer.reads_files,
-        # A replay needs the run that it recorded, so there a failure of the history counts too.
-        history=[_indented(block) if not is_resident else "\n".join(block) for block in history],
+        history=list(map(_indented, history)),
         victim=_indented(victim) if evidence.must_reject else "\n".join(victim),
         checks=checks,
         has_bounds=any(check.startswith("check(") for check in checks),
