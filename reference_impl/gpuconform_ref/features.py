@@ -48,7 +48,7 @@ FEATURES = {
         ),
         Feature("f16", "context", "native half-precision loads and stores", ("shader-f16",), directive="f16"),
         Feature("vec4", "model", "kernels that handle four elements at a time"),
-        Feature("packedDecode", "model", "8-bit weights decoded in pairs through their half-precision bits"),
+        Feature("packedDecode", "model", "quantised weights decoded through the bits of a float"),
     )
 }
 

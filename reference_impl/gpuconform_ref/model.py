@@ -16,7 +16,7 @@ from gpuconform_ref.executor import Graph, Shared
 from gpuconform_ref.functions import local_functions
 from gpuconform_ref.plan import Plan, record
 from gpuconform_ref.runtime.context import Context
-from gpuconform_ref.tensor import Tensor
+from gpuconform_ref.tensor import Tensor, download
 from gpuconform_ref.weights import load_tensor
 
 ModelSource = onnx.ModelProto | bytes | str | os.PathLike[str]
@@ -67,7 +67,7 @@ class Model:
             else:
                 outputs = self._graph.run(tensors)
                 self._remember(shapes, "unplannable" if known == "unplannable" else "seen")
-            return [output.download() for output in outputs]
+            return download(outputs)
 
     def plan_for(self, feeds: Mapping[str, Array]) -> Plan | None:
         """The plan that the next run on inputs of these shapes would replay."""

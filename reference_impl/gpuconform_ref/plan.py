@@ -1,20 +1,20 @@
-"""A graph's run for one set of input shapes, recorded once and then replayed in a single submission."""
+"""A graph's run for one set of input shapes, recorded once and then replayed without its host code."""
 
-import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
-
-import numpy as np
 
 from gpuconform_ref.dtypes import Array
 from gpuconform_ref.runtime.commands import Batch, uniform_arena
 from gpuconform_ref.runtime.context import Dispatch, active
+from gpuconform_ref.runtime.readback import Readback
 from gpuconform_ref.runtime.recording import Recording
 from gpuconform_ref.tensor import Tensor
 
 Feeds = Mapping[str, Tensor]
 
 _MOST_RESULT_BYTES = 1 << 28
+# A submission costs the host more than a quick kernel costs a GPU, so short runs share one.
+_FEWEST_IN_A_SUBMISSION = 16
 
 
 class Plan:
@@ -30,52 +30,48 @@ class Plan:
         for command in commands:
             self._batch.add(command)
         self._batch.write_uniforms()
-        self._results = [(storage.buffer(), storage.size) for storage in results]
-        self._starts = [0, *itertools.accumulate(storage.size for storage in results)]
-        self._staging = device.create_buffer(size=self._starts[-1], usage="MAP_READ|COPY_DST")
+        flags = [(flag.buffer(), flag.size) for flag in recording.flags]
+        self._readback = Readback(device, [*(x.span for x in outputs), *flags])
+        self._probe = Readback(device, [(results[0].buffer(), 16)])
+        self._queued = 0
 
     def run(self, feeds: Mapping[str, Array]) -> list[Array] | None:
         """Inputs that are left out keep their last values. None if a kernel found the inputs invalid."""
         self.write(feeds)
-        return self._read_after(self._encode())
+        self._queued += 1
+        return self.read()
 
     def write(self, feeds: Mapping[str, Array]) -> None:
+        if feeds and self._queued:
+            self._flush()
         for name, values in feeds.items():
             fed = self._feeds[name]
             self._context.commands.write(fed.storage.buffer(), fed.dtype.encode(values))
 
+    def submit(self) -> None:
+        """Queue another run on the inputs that the device holds, and leave its outputs there."""
+        self._queued += 1
+        if self._queued * len(self._batch) >= _FEWEST_IN_A_SUBMISSION:
+            self._flush()
+
     def read(self) -> list[Array] | None:
         """The outputs of the last run."""
-        return self._read_after(self._context.device.create_command_encoder())
-
-    def _encode(self) -> Any:
-        if self._context.trace is not None:
-            self._context.trace += self._trace
-        return self._batch.encode()
-
-    def _read_after(self, encoder: Any) -> list[Array] | None:
-        for (buffer, size), start in zip(self._results, self._starts, strict=False):
-            encoder.copy_buffer_to_buffer(buffer, 0, self._staging, start, size)
-        self._context.device.queue.submit([encoder.finish()])
-        self._staging.map_sync("READ")
-        try:
-            data = np.frombuffer(self._staging.read_mapped(copy=False), np.uint8).copy()
-        finally:
-            self._staging.unmap()
-        parts = np.split(data, self._starts[1:-1])
+        parts = self._readback.after(self._take_queued())
         if any(flag[:4].any() for flag in parts[len(self._outputs) :]):
             return None
-        return [
-            x.dtype.decode(part.data, x.size).reshape(x.shape)
-            for x, part in zip(self._outputs, parts, strict=False)
-        ]
-
-    def submit(self) -> None:
-        """Start another run on the inputs that the device holds, and leave its outputs there."""
-        self._context.device.queue.submit([self._encode().finish()])
+        return [x.decode(part) for x, part in zip(self._outputs, parts, strict=False)]
 
     def wait(self) -> None:
-        self._context.commands.read(self._results[0][0], 4)
+        self._probe.after(self._take_queued())
+
+    def _flush(self) -> None:
+        self._context.device.queue.submit([self._take_queued().finish()])
+
+    def _take_queued(self) -> Any:
+        runs, self._queued = self._queued, 0
+        if self._context.trace is not None:
+            self._context.trace += self._trace * runs
+        return self._batch.encode(runs)
 
 
 def record(run: Callable[[Feeds], list[Tensor]], feeds: Feeds) -> tuple[list[Tensor], Plan | None]:

@@ -11,8 +11,10 @@ from numpy.typing import ArrayLike
 from gpuconform_ref import dtypes
 from gpuconform_ref.dtypes import Array, DType
 from gpuconform_ref.errors import InvalidModel, MissingCapability, require
+from gpuconform_ref.runtime.commands import round_up
 from gpuconform_ref.runtime.context import active, recording
 from gpuconform_ref.runtime.map import launch_map
+from gpuconform_ref.runtime.readback import Span
 from gpuconform_ref.runtime.storage import Storage
 from gpuconform_ref.runtime.view import View
 from gpuconform_ref.runtime.walk import dense_strides, strides_for
@@ -21,6 +23,7 @@ Shape = tuple[int, ...]
 Index = int | slice | EllipsisType | None
 
 _MAX_ELEMENTS = 1 << 31
+_MOST_BYTES_READ_TOGETHER = 1 << 26
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -116,15 +119,17 @@ class Tensor(View):
         launch_map("x", {"x": self}, copy, {})
         return copy
 
+    @property
+    def span(self) -> Span:
+        """Where the bytes of a dense tensor are. `decode` turns them into its values."""
+        return self.storage.buffer(), round_up(max(self.dtype.bytes_for(self.size), 1), 16)
+
+    def decode(self, data: Array) -> Array:
+        return self.dtype.decode(data.data, self.size).reshape(self.shape)
+
     def download(self) -> Array:
         """The values as the device holds them."""
-        if not self.size:
-            return np.empty(self.shape, self.dtype.numpy)
-        source = self.dense()
-        if recorder := recording():
-            recorder.note_host_read(source.storage)
-        data = active().commands.read(source.storage.buffer(), self.dtype.bytes_for(self.size))
-        return self.dtype.decode(data, self.size).reshape(self.shape)
+        return download([self])[0]
 
     def host(self) -> Array:
         """The values, for host code that needs a shape, an attribute or a branch. Never for arithmetic."""
@@ -132,6 +137,19 @@ class Tensor(View):
         if known is not None and self.dtype is self.storage.dtype and self.walk.is_dense:
             return known.reshape(-1)[: self.size].reshape(self.shape)
         return self.download()
+
+
+def download(tensors: Sequence[Tensor]) -> list[Array]:
+    """Their values, after one wait for the device. Large ones come alone, so that any buffer limit holds."""
+    sources = [x.dense() if x.size else Tensor.empty(x.shape, x.dtype) for x in tensors]
+    spans = [x.span for x in sources]
+    if recorder := recording():
+        for source in sources:
+            recorder.note_host_read(source.storage)
+    is_small = sum(size for _, size in spans) <= _MOST_BYTES_READ_TOGETHER
+    groups = [spans] if spans and is_small else [[span] for span in spans]
+    parts = [part for group in groups for part in active().commands.read(group)]
+    return [x.decode(part) for x, part in zip(sources, parts, strict=True)]
 
 
 def ints(values: Tensor | Sequence[int] | None) -> list[int]:

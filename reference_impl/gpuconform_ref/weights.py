@@ -32,7 +32,7 @@ def _load_external(proto: onnx.TensorProto, dtype: dtypes.DType, model_path: Pat
     # Elements narrower than a byte are already packed as the device holds them.
     storage = Tensor.of(data if dtype.bits < 8 else data.view(dtype.numpy)).storage
     # The driver stages each upload in host memory until the queue has drained, which a read forces.
-    active().commands.read(storage.buffer(), 4)
+    active().commands.read([(storage.buffer(), 16)])
     return Tensor(storage, dtype, shape, dense_strides(shape))
 
 

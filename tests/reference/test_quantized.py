@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from gpuconform_cases import catalogue
 from gpuconform_ref import backend
-from gpuconform_ref.dtypes import F32, I2, I4, I8, I16, U2, U4, U8
+from gpuconform_ref.dtypes import F16, F32, I2, I4, I8, I16, U2, U4, U8
 from gpuconform_ref.errors import InvalidModel, Unsupported
+from gpuconform_ref.kernels.matmul_variants import SubgroupMatrices
 from gpuconform_ref.kernels.packed_matmul import (
     PackedMatMul,
     PackedMatMulStaged,
@@ -120,7 +121,7 @@ def test_packed_decode_is_bit_identical_for_every_weight_and_zero_point(api, row
             picks = np.eye(16, dtype=np.float32)[: max(rows, 4)].reshape(-1, rows, 16)
             parts = [packed_matmul(Tensor.of(pick), *inputs, None, F32).download() for pick in picks]
             (pipeline,) = context.pipelines.compiled.values()
-            results["0x64006400u" in pipeline.source] = np.concatenate(parts)
+            results["powers" in pipeline.source] = np.concatenate(parts)
 
     assert results[True].tobytes() == results[False].tobytes()
     centred = (weights[:, 0].T - zero).astype(np.float32)
@@ -136,8 +137,9 @@ def test_weights_may_span_bindings():
     np.testing.assert_array_equal(y, run_on_cpu(case.model(), case.feeds(0))[0])
 
 
-def test_the_catalogue_reaches_each_variant():
-    context = Context()
+@pytest.mark.parametrize("disabled", ["", "packedDecode"])
+def test_the_catalogue_reaches_each_variant(disabled):
+    context = Context(disable_features=disabled)
     for changes in ("", "block=16", "bits=8", "m=8", "m=8,block=16", "m=8,bits=8", "m=33"):
         case = catalogue.find(f"MatMulNBits/product:{changes}")
         backend.run_model(case.model(), case.feeds(0), context=context)
@@ -146,11 +148,11 @@ def test_the_catalogue_reaches_each_variant():
         backend.run_model(case.model(), case.feeds(0), context=context)
     kernels = [pipeline.spec.kernel for pipeline in context.pipelines.compiled.values()]
     assert {SumOfParts(1), SumOfParts(4)} <= set(kernels)
-    assert {(type(k), k.width, k.packed_decode) for k in kernels if isinstance(k, PackedMatMul)} == {
-        (variant, *form)
-        for variant in (PackedMatVec, PackedMatMulTiled)
-        for form in ((4, False), (1, False), (4, True))
-    } | {(PackedMatMulStaged, 1, False), (PackedMatMulStaged, 1, True)}
+    products = [k for k in kernels if isinstance(k, PackedMatMul)]
+    assert {k.packed_decode for k in products} == {not disabled}
+    assert {(type(k), k.width) for k in products} == {
+        (variant, width) for variant in (PackedMatVec, PackedMatMulTiled) for width in (1, 4)
+    } | {(PackedMatMulStaged, 1)}
 
 
 def _key_without_widths(spec):
@@ -194,3 +196,28 @@ def test_refusals(node, error, message):
     model = parse_model(f"g(float[2,8] x, uint8[2,8] q) => (y) {{ y = {node} }}")
     with pytest.raises(error, match=message):
         backend.run_model(model, [np.ones((2, 8), np.float32), np.ones((2, 8), np.uint8)])
+
+
+@pytest.mark.parametrize(("dtype", "m", "k", "n"), [(U4, 37, 80, 42), (U2, 16, 48, 18)])
+def test_subgroup_matrices_take_packed_weights_with_ragged_edges(dtype, m, k, n):
+    rng = np.random.default_rng(0)
+    a, bias, scales = (rng.integers(-2, 3, shape) for shape in ((m, k), n, (n, k // 16)))
+    weights, zeros = (rng.integers(0, 1 << dtype.bits, s) for s in ((n, k // 16, 16), scales.shape))
+    with Context(api="dawn").activate() as context:
+        inputs = Tensor.of(a, F16), Tensor.of(weights, dtype), Tensor.of(scales, F16), Tensor.of(zeros, dtype)
+        y = packed_matmul(*inputs, Tensor.of(bias, F16), F32).download()
+    [spec] = context.pipelines.compiled
+    assert isinstance(spec.kernel, SubgroupMatrices) == ("subgroupMatrix" in context.features)
+    np.testing.assert_array_equal(
+        y, a @ ((weights - zeros[..., None]) * scales[..., None]).reshape(n, k).T + bias
+    )
+
+
+def test_a_long_column_is_shared_by_more_threads(context):
+    rng = np.random.default_rng(0)
+    a, weights = rng.integers(-2, 3, (2, 4128)), rng.integers(0, 16, (9, 129, 32))
+    y = packed_matmul(
+        Tensor.of(a, F32), Tensor.of(weights, U4), Tensor.of(np.ones((9, 129)), F32), None, None, F32
+    )
+    assert any(getattr(spec.kernel, "is_long", False) for spec in context.pipelines.compiled)
+    np.testing.assert_array_equal(y.download(), a @ (weights - 8).reshape(9, -1).T)

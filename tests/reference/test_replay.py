@@ -86,3 +86,22 @@ def test_only_the_latest_shapes_keep_their_plans():
         model.run(one)
         model.run(one)
     assert [model.plan_for(one) is not None for one in feeds] == [False] * 3 + [True] * 4
+
+
+def test_queued_replays_all_run_and_come_before_new_inputs():
+    context, feeds = Context(), {"x": np.ones(4, np.float32)}
+    plan = planned("g (float[4] x) => (y) { y = Neg(x) }", feeds, context).plan_for(feeds)
+    context.trace = []
+    for _ in range(37):
+        plan.submit()
+    plan.write({"x": 2 * feeds["x"]})
+    assert plan.read()[0].tolist() == [-1] * 4
+    assert len(context.trace) == 37
+    plan.submit()
+    assert plan.read()[0].tolist() == [-2] * 4
+
+
+def test_a_run_may_span_several_submissions():
+    nodes = " ".join(f"x{n + 1} = Add(x{n}, x0)" for n in range(150))
+    model = planned(f"g (float x0) => (x150) {{ {nodes} }}", {"x0": np.float32(1)}, Context())
+    assert model.run({"x0": np.float32(2)}) == [302]

@@ -1,11 +1,15 @@
 """Activations by their ONNX names, for the ops themselves and for those that fuse one."""
 
+import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpuconform_ref.dtypes import DType
 from gpuconform_ref.errors import Unsupported, require
 from gpuconform_ref.kernels.elementwise import elementwise
 from gpuconform_ref.tensor import Tensor
+
+_NAMES = re.compile(r"\b(x|alpha|beta)\b")
 
 
 class Activation(NamedTuple):
@@ -39,13 +43,23 @@ ACTIVATIONS = {
 
 
 def activate(name: str, x: Tensor, *parameters: float | None, dtype: DType | None = None) -> Tensor:
-    """`parameters` are alpha and beta; those that are None or left out take their defaults."""
+    expression, scalars = spell(name, parameters)
+    require(x.dtype.is_float, f"{name} takes floats, not {x.dtype}")
+    return elementwise(expression, dtype, x=x, **scalars)
+
+
+def spell(
+    name: str, parameters: Sequence[float | None], x: str = "x", tag: str = ""
+) -> tuple[str, dict[str, float]]:
+    """The WGSL that applies it to `x`, and the numbers which that names, each with `tag` at its end.
+
+    `parameters` are alpha and beta; those that are None or left out take their defaults.
+    """
     if name not in ACTIVATIONS:
         raise Unsupported(f"activation {name!r} is not implemented")
-    require(x.dtype.is_float, f"{name} takes floats, not {x.dtype}")
     expression, defaults = ACTIVATIONS[name]
     scalars = {
-        key: float(default if given is None else given)
+        key + tag: float(default if given is None else given)
         for key, default, given in zip(("alpha", "beta"), defaults, (*parameters, None, None), strict=False)
     }
-    return elementwise(expression, dtype, x=x, **scalars)
+    return _NAMES.sub(lambda found: x if found[0] == "x" else found[0] + tag, expression), scalars

@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from gpuconform_ref.dtypes import F32, I32
 from gpuconform_ref.errors import require
 from gpuconform_ref.kernels.elementwise import elementwise
 from gpuconform_ref.kernels.matmul import matmul
-from gpuconform_ref.kernels.reduce import reduce
+from gpuconform_ref.kernels.softmax import softmax
 from gpuconform_ref.tensor import Tensor
 
 _FAR = 1 << 29
-_POSITION = "(i32(i / keys % queries) + start)"
-_KEY = "i32(i % keys)"
-_VISIBLE = f"{_KEY} < count && {_KEY} >= {_POSITION} - i32(left) && {_KEY} <= {_POSITION} + i32(right)"
 
 
 class Visibility(NamedTuple):
@@ -34,8 +33,15 @@ class Attended(NamedTuple):
     output: Tensor
     scaled: Tensor
     capped: Tensor
-    masked: Tensor
+    biased: Tensor
     weights: Tensor
+    spans: Tensor
+    """[batch or 1, 1, queries, 2]: the first key that each query sees, and the end of those."""
+
+    def masked(self) -> Tensor:
+        seen = "select(-infinity(), x, i32(i % keys) >= first && i32(i % keys) < end)"
+        first, end = self.spans[..., :1], self.spans[..., 1:]
+        return elementwise(seen, x=self.biased, first=first, end=end, keys=self.biased.shape[3])
 
 
 def attend(
@@ -58,18 +64,19 @@ def attend(
     require(q.rank == k.rank == v.rank == 4 and k.shape[:3] == v.shape[:3], shapes)
     (batch, heads, queries, width), (_, groups, keys, _) = q.shape, k.shape
     require(groups and not heads % groups and k.shape[::3] == (batch, width), shapes)
-    grouped = (batch, groups, heads // groups, queries)
+    # Single queries that share a key head are the rows of one product, which reads the keys once.
+    grouped = (batch, groups, *((1, heads // groups) if queries == 1 else (heads // groups, queries)))
 
     gain = max(width, 1) ** -0.5 if scale is None else scale
     products = matmul(q.reshape(*grouped, width), k.move_axis(2, 3)[:, :, None], F32, alpha=gain)
     scaled = products.reshape(batch, heads, queries, keys)
     capped = elementwise("cap * safe_tanh(x / cap)", x=scaled, cap=softcap) if softcap > 0 else scaled
-    masked = _hidden(capped, visibility)
+    biased, spans = capped, _spans(visibility, queries, keys)
     for bias in filter(None, biases):
-        masked = elementwise("x + bias", x=masked, bias=bias.expand(*masked.shape))
-    weights = _softmax(masked, sink)
+        biased = elementwise("x + bias", x=biased, bias=bias.expand(*biased.shape))
+    weights = softmax(biased, 3, spans=spans, sink=sink and sink[:, None])
     output = matmul(weights.reshape(*grouped, keys), v[:, :, None], q.dtype)
-    return Attended(output.reshape(*q.shape[:3], v.shape[3]), scaled, capped, masked, weights)
+    return Attended(output.reshape(*q.shape[:3], v.shape[3]), scaled, capped, biased, weights, spans)
 
 
 def split_heads(x: Tensor, heads: int) -> Tensor:
@@ -83,28 +90,9 @@ def merge_heads(x: Tensor) -> Tensor:
     return x.move_axis(1, 2).reshape(batch, positions, heads * width)
 
 
-def _hidden(logits: Tensor, visibility: Visibility) -> Tensor:
-    if visibility == Visibility(visibility.starts):
-        return logits
-    return elementwise(
-        f"select(-infinity(), x, {_VISIBLE})",
-        x=logits,
-        start=Tensor.of(visibility.starts, I32)[:, None, None, None],
-        count=Tensor.of(visibility.counts, I32)[:, None, None, None],
-        queries=logits.shape[2],
-        keys=logits.shape[3],
-        left=visibility.left if 0 <= visibility.left < _FAR else _FAR,
-        right=visibility.right if 0 <= visibility.right < _FAR else _FAR,
-    )
-
-
-def _softmax(logits: Tensor, sink: Tensor | None) -> Tensor:
-    peak = reduce("max", logits, [-1])
-    if sink:
-        peak = elementwise("max_f32(peak, sink)", peak=peak, sink=sink[:, None, None])
-    terms = elementwise("select(exp(x - peak), 0.0, is_inf(x) && x < 0.0)", x=logits, peak=peak)
-    total = reduce("sum", terms, [-1])
-    if sink:
-        total = elementwise("total + exp(sink - peak)", total=total, sink=sink[:, None, None], peak=peak)
-    # The peak's own term is 1, so only a row without keys has a smaller total.
-    return elementwise("x / max_f32(total, 1.0)", x=terms, total=total)
+def _spans(visibility: Visibility, queries: int, keys: int) -> Tensor:
+    starts, counts = (np.array(numbers, np.int64)[:, None] for numbers in visibility[:2])
+    left, right = (reach if 0 <= reach < _FAR else _FAR for reach in visibility[2:])
+    positions = starts + np.arange(queries)
+    ends = np.broadcast_arrays(positions - left, np.minimum(positions + right + 1, counts))
+    return Tensor.of(np.stack(ends, -1).clip(0, keys), I32)[:, None]

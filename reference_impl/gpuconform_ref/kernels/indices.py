@@ -58,7 +58,7 @@ def _locate(tuples: Tensor, origin: Shape, extents: Shape, strides: Shape) -> Te
         values, bounds = tuples.host(), np.array(extents, np.int64)
         require(((-bounds <= values) & (values < bounds)).all(), _out_of_range(extents))
     uniforms = {
-        "origin": walk_of(positions.shape, origin),
+        "origin_walk": walk_of(positions.shape, origin),
         "indexed": Walk(0, tuple(zip(extents, strides, strict=True))),
     }
     outputs = {"positions": positions, "invalid": invalid}
@@ -72,7 +72,7 @@ def require_clear(flag: Tensor, problem: str) -> None:
     """Refuse the model if a kernel has set `flag`. This waits for the device; a replay looks at its end."""
     if recorder := recording():
         recorder.flags.append(flag.storage)
-    require(not any(active().commands.read(flag.storage.buffer(), 4)), problem)
+    require(not active().commands.read([flag.span])[0][:4].any(), problem)
 
 
 def _out_of_range(extents: Shape) -> str:

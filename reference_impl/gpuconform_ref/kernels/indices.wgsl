@@ -1,7 +1,7 @@
 // Index tuples to positions. `u.indexed` holds the extent and stride of each indexed axis, last first.
 fn each(i: u32) {
   let depth = u.indexed.rank;
-  var position = origin(i);
+  var position = origin_walk(i);
   var valid = true;
   for (var axis = 0u; axis < depth; axis++) {
     let extent = u.indexed.axes[axis].x;

@@ -1,11 +1,23 @@
 """A key or value cache, [batch, heads, positions, width]: full-length or windowed, float or quantised."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from gpuconform_ref.dtypes import F32, I8, U4, U8, DType
+from gpuconform_ref.dtypes import F32, I8, I32, U4, U8, DType
 from gpuconform_ref.errors import Unsupported, require
-from gpuconform_ref.kernels.elementwise import copy, elementwise, full
+from gpuconform_ref.kernels.elementwise import elementwise, full
+from gpuconform_ref.runtime.launch import launch, vector_width
+from gpuconform_ref.runtime.spec import Kernel
 from gpuconform_ref.tensor import Tensor
+
+
+@dataclass(frozen=True)
+class Splice(Kernel):
+    """Lays out a cache from two runs of positions, with zeros around them."""
+
+    template = "kv_cache.wgsl"
+    width: int
 
 
 class Progress(NamedTuple):
@@ -69,17 +81,34 @@ def update_cache(
     require(window is None or 0 < window <= capacity, "a windowed cache must hold its window")
 
     new = encoding.encode(new)
-    whole = copy(full((batch, heads, max(length, capacity), width), 0, encoding.dtype))
-    present = whole if window is None else copy(full(stored.shape, 0, encoding.dtype))
-    for row, (_, cached, total) in enumerate(entries):
-        oldest = _evicted(cached, capacity, window)
+    marks, handed_on = [], []
+    for _, cached, total in entries:
+        oldest, next_oldest = (_evicted(count, capacity, window) for count in (cached, total))
         require(cached - oldest <= capacity, f"a cache of {capacity} positions cannot hold {cached}")
-        copy(stored[row, :, : cached - oldest], whole[row, :, oldest:cached])
-        copy(new[row, :, : total - cached], whole[row, :, cached:total])
-        if window is not None:
-            oldest = _evicted(total, capacity, window)
-            copy(whole[row, :, oldest:total], present[row, :, : total - oldest])
+        marks.append((oldest, -oldest, cached, total))
+        handed_on.append((0, next_oldest, total - next_oldest, 0))
+    whole = _spliced(stored, new, marks, max(length, capacity), encoding.dtype)
+    present = whole if window is None else _spliced(whole, new, handed_on, capacity, encoding.dtype)
     return encoding.decode(whole[:, :, :length]), present.reinterpret(U8) if encoding.dtype is U4 else present
+
+
+def _spliced(
+    older: Tensor, newer: Tensor, marks: Sequence[tuple[int, ...]], length: int, dtype: DType
+) -> Tensor:
+    batch, heads, _, columns = newer.shape
+    require(older.dtype.kind == newer.dtype.kind == dtype.kind, "a cache and its new rows differ in type")
+    out = Tensor.empty((batch, heads, length, columns), dtype)
+    width = vector_width(columns, out)
+    lengths = {"length": length, "older_length": older.shape[2], "newer_length": newer.shape[2]}
+    launch(
+        Splice(width),
+        {"older": older, "newer": newer, "marks": Tensor.of(marks, I32)},
+        {"out": out},
+        {"heads": heads, "inner": columns // width, **lengths},
+        threads=out.size // width,
+        vectors=("older", "newer", "marks", "out") if width == 4 else (),
+    )
+    return out
 
 
 def _evicted(total: int, capacity: int, window: int | None) -> int:

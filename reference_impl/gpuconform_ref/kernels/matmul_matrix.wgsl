@@ -21,9 +21,17 @@ fn {{ side }}_quad(cursor: vec4<u32>, depth: u32) -> Quad {
 
 {% if reader.defines_blocks %}
 fn {{ side }}_block(cursor: vec4<u32>, depth: u32) -> Block {
+  {# A branch would make subgroup matrices wait for these loads. The other loops are quicker with it. #}
+  {% set branches = "subgroupMatrix" not in k.features %}
+  {% if branches %}
   if (depth >= u.depth) { return Block(); }
+  {% endif %}
   {% for lane in "xyzw" %}
+    {% if branches %}
   let {{ lane }} = Quad(load4_{{ side }}((cursor.{{ lane }} + depth) / 4u));
+    {% else %}
+  let {{ lane }} = select(Quad(), Quad(load4_{{ side }}((cursor.{{ lane }} + min(depth, u.depth - 4u)) / 4u)), depth < u.depth);
+    {% endif %}
   {% endfor %}
   return Block({% for d in range(4) %}vec4(x[{{ d }}], y[{{ d }}], z[{{ d }}], w[{{ d }}]), {% endfor %});
 }

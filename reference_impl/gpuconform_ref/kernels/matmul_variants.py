@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import math
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -124,17 +125,29 @@ class Fragment(NamedTuple):
     lanes: int
 
 
+class Strip(NamedTuple):
+    """How the rows or columns of one fragment lie in workgroup memory, in elements."""
+
+    pitch: int
+    size: int
+
+
 @dataclass(frozen=True)
 class SubgroupMatrices(Product):
-    """Two by two subgroups, each holding a square of `span` by `span` fragments."""
+    """Subgroups share a square tile, of 4 or 8 `fragments` a side."""
 
     body = "matmul_subgroup.wgsl"
     fragment: Fragment
-    span: int
+    fragments: int
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        """The subgroups, down and across."""
+        return 2, self.fragments // 2
 
     @property
     def workgroup_size(self) -> int:
-        return 4 * self.fragment.lanes
+        return math.prod(self.grid) * self.fragment.lanes
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -142,7 +155,7 @@ class SubgroupMatrices(Product):
 
     @property
     def tile(self) -> tuple[int, int]:
-        side = 2 * self.span * self.fragment.side
+        side = self.fragments * self.fragment.side
         return side, side
 
     @property
@@ -150,26 +163,32 @@ class SubgroupMatrices(Product):
         """The depths that are staged at a time."""
         return max(32, self.fragment.depth)
 
-    @property
-    def padding(self) -> int:
-        """Staged rows are padded, so that those of one fragment fall into different memory banks."""
-        return 8
+    def strip(self, reader: Reader) -> Strip:
+        """Padded, so that neighbouring lines and strips fall into different memory banks."""
+        if reader.defines_blocks:
+            return Strip(self.step + 8, self.fragment.side * (self.step + 8))
+        return Strip(self.fragment.side + 8, self.step * (self.fragment.side + 8) + 16)
 
     @property
     def workgroup_bytes(self) -> int:
-        elements = self.tile[0] * (self.step + self.padding) + self.step * (self.tile[1] + self.padding)
+        elements = self.fragments * (self.strip(self.left).size + self.strip(self.right).size)
         staged = elements * (2 if self.fragment.component == "f16" else 4)
-        return staged + 2 * self.fragment.side * self.tile[1] * 4
+        return staged + self.grid[0] * self.fragment.side * self.tile[1] * 4
 
 
 # Below this many terms in one matrix, a tiled shader takes longer to compile than it can save.
 _FEWEST_TILED_TERMS = 1 << 12
 # A larger tile does more with each load, but only pays while there are enough to fill a GPU.
 _FEWEST_LARGE_TILES = 200
+_FEWEST_LARGE_SUBGROUP_TILES = 96
+# From here on, a software driver gains nothing by sharing a sum, and still pays for the barrier.
+_COLUMNS_THAT_FILL_A_CPU = 256
 
 
 def is_tiled(extents: Extents, dtype: DType) -> bool:
-    _, rows, columns, depth = extents
+    batches, rows, columns, depth = extents
+    if rows == 1 and batches * columns >= _COLUMNS_THAT_FILL_A_CPU and active().is_software:
+        return False
     has_shape = depth >= 128 if rows <= 4 else columns >= 4
     return has_shape and rows * columns * depth >= _FEWEST_TILED_TERMS and dtype.bits < 64 and enabled("vec4")
 
@@ -178,19 +197,33 @@ def choose_tiled(left: Reader, right: Reader, width: int, extents: Extents, dtyp
     """`dtypes` are the types that hold the operands' values exactly."""
     if extents.rows <= 4:
         return SplitDepth(left, right, width)
-    if min(extents[1:]) >= 16 and (fragment := _fragment_for(dtypes)):
-        for span in (4, 2) if _fills_device(extents, 8 * fragment.side) else (2,):
-            kernel = SubgroupMatrices(left, right, width, fragment, span)
-            if kernel.workgroup_bytes <= active().limits["max-compute-workgroup-storage-size"]:
-                return kernel
+    if kernel := on_subgroup_matrices(left, right, width, extents, dtypes):
+        return kernel
     # Shallow products pass few barriers. They keep the GPU's tiles, so that a software driver runs those too.
     if extents.columns > 32 and extents.depth > 16 and active().is_software:
         return Strips(left, right, width)
     return Staged(left, right, width, next((side for side in (128, 64) if _fills_device(extents, side)), 32))
 
 
-def _fills_device(extents: Extents, side: int) -> bool:
-    return min(extents.rows, extents.columns) >= side and extents.tiles(side, side) >= _FEWEST_LARGE_TILES
+def on_subgroup_matrices(
+    left: Reader, right: Reader, width: int, extents: Extents, dtypes: set[DType]
+) -> Product | None:
+    if min(extents[1:]) < 16 or not (fragment := _fragment_for(dtypes)):
+        return None
+    is_large, limits = (
+        _fills_device(extents, 8 * fragment.side, _FEWEST_LARGE_SUBGROUP_TILES),
+        active().limits,
+    )
+    for fragments in (8, 4) if is_large else (4,):
+        kernel = SubgroupMatrices(left, right, width, fragment, fragments)
+        has_threads = kernel.workgroup_size <= limits["max-compute-workgroup-size-x"]
+        if has_threads and kernel.workgroup_bytes <= limits["max-compute-workgroup-storage-size"]:
+            return kernel
+    return None
+
+
+def _fills_device(extents: Extents, side: int, tiles: int = _FEWEST_LARGE_TILES) -> bool:
+    return min(extents.rows, extents.columns) >= side and extents.tiles(side, side) >= tiles
 
 
 def _fragment_for(dtypes: set[DType]) -> Fragment | None:
@@ -206,7 +239,7 @@ def _fragment_for(dtypes: set[DType]) -> Fragment | None:
 
 @functools.cache
 def _fragments(adapter: Adapter) -> list[Fragment]:
-    """The kernel gives each subgroup a quarter of the tile, so their size has to be fixed."""
+    """The kernel gives each subgroup a fixed part of the tile, so their size has to be fixed."""
     properties = importlib.import_module("wgpudawn.backends.dawn.extras").get_adapter_properties(adapter)
     return [
         Fragment(config["component_type"], config["m"], config["k"], config["max_subgroup_size"])

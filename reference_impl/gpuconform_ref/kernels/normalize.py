@@ -58,7 +58,7 @@ def normalize(
         {"x": x, **repeated},
         {"y": y, "total": total, "statistics": statistics},
         {"epsilon": float(epsilon), "rows": rows, **periods},
-        per_row="statistics",
+        per_row=["statistics"],
     )
     return Normalized(y, statistics and statistics[0], statistics and statistics[1], total)
 

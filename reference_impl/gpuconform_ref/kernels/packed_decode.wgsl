@@ -1,10 +1,12 @@
 {# `decode` gives the lowest four weights of a word, less their zero point. #}
 {% if k.packed_decode %}
-// As a half, 0x6400 | q is exactly 1024 + q, so one unpack converts two weights.
+{% set shifts = range(0, 4 * k.bits, k.bits) %}
+// Each weight stays in its place, under the exponent at which that place counts ones. That needs no conversion.
 fn decode(word: u32, zero: f32) -> vec4<f32> {
-  let even = unpack2x16float((word & 0x00ff00ffu) | 0x64006400u);
-  let odd = unpack2x16float(((word >> 8u) & 0x00ff00ffu) | 0x64006400u);
-  return vec4(even.x, odd.x, even.y, odd.y) - zero;
+  let words = vec4({% for shift in shifts %}word >> {{ shift // 16 * 16 }}u, {% endfor %});
+  let masks = vec4({% for shift in shifts %}{{ 2 ** k.bits - 1 }}u << {{ shift % 16 }}u, {% endfor %});
+  let powers = vec4<f32>({% for shift in shifts %}{{ 2 ** (23 - shift % 16) }}, {% endfor %});
+  return bitcast<vec4<f32>>((words & masks) | bitcast<vec4<u32>>(powers)) - (powers + zero);
 }
 {% else %}
 fn decode(word: u32, zero: f32) -> vec4<f32> {
@@ -14,6 +16,5 @@ fn decode(word: u32, zero: f32) -> vec4<f32> {
 {% endif %}
 
 fn zero_point(column: u32, block: u32) -> f32 {
-  let zero = {{ "load_zeros(column * u.zeros_per_column + block)" if zeros is defined else "%du" % 2 ** (k.bits - 1) }};
-  return {{ "unpack2x16float(0x6400u | zero).x" if k.packed_decode else "f32(zero)" }};
+  return f32({{ "load_zeros(column * u.zeros_per_column + block)" if zeros is defined else "%du" % 2 ** (k.bits - 1) }});
 }

@@ -1,10 +1,12 @@
 """Multiplies by block-quantised weights, which are decoded on the fly and never stored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from gpuconform_ref.dtypes import F32, U32, DType
 from gpuconform_ref.kernels.elementwise import concatenate, full
+from gpuconform_ref.kernels.matmul import Matrix, Source, multiply
+from gpuconform_ref.kernels.matmul_variants import Extents, Reader, on_subgroup_matrices
 from gpuconform_ref.runtime.context import active, enabled
 from gpuconform_ref.runtime.launch import launch, vector_width
 from gpuconform_ref.runtime.spec import Kernel
@@ -16,6 +18,7 @@ _FEWEST_STAGED_ROWS = 32
 _DEEPEST_SHALLOW = 128
 # With this many, little of a large GPU stands idle while the last ones finish.
 _AMPLE_WORKGROUPS = 1536
+_FEWEST_LONG_STEPS = 128
 _MOST_PARTS = 8
 _FEWEST_STEPS_IN_A_PART = 4
 
@@ -27,12 +30,15 @@ class PackedMatMul(Kernel):
     template = "packed_matmul.wgsl"
     rows: ClassVar[int]
     """The rows that share decoded weights."""
-    splits: ClassVar[int]
-    """The threads that share a column's terms."""
     bits: int
     width: int
     """The words of weights in one load."""
     packed_decode: bool
+
+    @property
+    def splits(self) -> int:
+        """The threads that share a column's terms."""
+        return 1
 
     @property
     def columns(self) -> int:
@@ -48,16 +54,23 @@ class PackedMatMul(Kernel):
         return 1
 
 
+@dataclass(frozen=True)
 class PackedMatVec(PackedMatMul):
     """Bound by memory, so neighbouring threads read neighbouring words."""
 
-    rows, splits = 1, 16
+    rows = 1
+    is_long: bool = False
+    """Whether a column has enough terms for twice the threads."""
+
+    @property
+    def splits(self) -> int:
+        return 32 if self.is_long else 16
 
 
 class PackedMatMulTiled(PackedMatMul):
     """Bound by arithmetic. A whole workgroup reads the same activations, so those loads are broadcasts."""
 
-    rows, splits = 8, 1
+    rows = 8
 
 
 class PackedMatMulStaged(PackedMatMul):
@@ -91,6 +104,19 @@ class SumOfParts(Kernel):
     """4 if the result is stored as whole vectors, else 1."""
 
 
+@dataclass(frozen=True)
+class PackedColumns(Reader):
+    """Feeds subgroup matrices. Each weight is rounded to the type of its scale, in which ONNX defines it."""
+
+    template = "matmul_packed.wgsl"
+    bits: int
+    packed_decode: bool
+
+    @property
+    def defines_blocks(self) -> bool:
+        return True
+
+
 def _variant_for(m: int, k: int) -> type[PackedMatMul]:
     # A shallow product is quick in any variant, so it goes by its rows alone, and every device runs them all.
     is_deep = k > _DEEPEST_SHALLOW
@@ -115,23 +141,36 @@ def packed_matmul(
         a = concatenate([a, full((m, padding), 0, a.dtype)], 1)
     words = weights.reinterpret(U32)
     whole_zeros = zeros is None or not zeros.dtype.is_float
+    packed_decode = whole_zeros and enabled("packedDecode")
+    out = Tensor.empty((m, n), dtype)
+    operands = {"words": words, "scales": scales} | ({"zeros": zeros} if zeros else {})
+    layout = {"blocks": blocks, "zeros_per_column": zeros.shape[-1] if zeros else 0}
+    reader = PackedColumns(bits, packed_decode)
+    if on_subgroup_matrices(
+        Matrix("depth"), reader, 1, Extents(1, m, n, a.shape[1]), {a.dtype, scales.dtype}
+    ):
+        source = Source(
+            reader, scales.dtype, operands, {**layout, "block_shift": block_size.bit_length() - 1}
+        )
+        multiply(a.dense(), source, out, bias=bias)
+        return out
     variant = _variant_for(m, k)
     width = 1 if variant is PackedMatMulStaged else vector_width(words.shape[-1])
-    kernel = variant(bits, width, packed_decode=bits == 8 and whole_zeros and enabled("packedDecode"))
+    kernel = variant(bits, width, packed_decode)
+    if isinstance(kernel, PackedMatVec) and k >= _FEWEST_LONG_STEPS * kernel.terms_per_step:
+        kernel = replace(kernel, is_long=True)
     column_tiles, steps_per_block = -(-n // kernel.columns), block_size // kernel.terms_per_step
     tiles, steps = column_tiles * -(-m // kernel.rows), blocks * steps_per_block
     count = kernel.parts_for(tiles, steps) if tiles else 1
-    out = Tensor.empty((m, n), dtype)
     parts = Tensor.empty((count, m, -(-n // 4) * 4), F32) if count > 1 else None
     launch(
         kernel,
-        {"a": a.dense(), "words": words, "scales": scales, "zeros": zeros, "bias": None if parts else bias},
+        {"a": a.dense(), **operands, "bias": None if parts else bias},
         {"parts": parts} if parts else {"out": out},
         {
             "m": m,
             "n": n,
-            "blocks": blocks,
-            "zeros_per_column": zeros.shape[-1] if zeros else 0,
+            **layout,
             "block_shift": steps_per_block.bit_length() - 1,
             "steps": steps,
             "column_tiles": column_tiles,

@@ -28,7 +28,9 @@ fn each_group(group: u32, local: u32) {
 {% for c in "xyzw" %}
     var words_{{ c }} = {{ "load4_words" if k.width == 4 else "load_words" }}(columns.{{ c }} * u.steps + load);
 {% endfor %}
-    for (var word = 0u; word < {{ k.width }}u; word++) {
+{# Unrolled for one row only: more would take long to compile. #}
+{% for word in range(k.width if k.rows == 1 else 1) %}
+    {{ "{ let word = %du;" % word if k.rows == 1 else "for (var word = 0u; word < %du; word++) {" % k.width }}
 {% for part in range(quads_per_word) %}
       {
         let quad = (load * {{ k.width }}u + word) * {{ quads_per_word }}u + {{ part }}u;
@@ -48,6 +50,7 @@ fn each_group(group: u32, local: u32) {
       words_{{ c }} = words_{{ c }}.yzwx;
 {% endfor %}
     }
+{% endfor %}
   }
 
 {% if k.splits > 1 %}

@@ -41,7 +41,7 @@ def reduce(
     width = 1 if x.dtype.bits == 64 else vector_width(length)
     # The builtins know neither 64-bit integers nor what a NaN does to a maximum.
     team = team_for(out.size, length, width, subgroups=how in ("sum", "prod") and dtype.bits < 64)
-    launch_rows(Reduce(team, how), out.size, length, {"x": rows}, {"out": out}, per_row="out")
+    launch_rows(Reduce(team, how), out.size, length, {"x": rows}, {"out": out}, per_row=["out"])
     return out
 
 
@@ -53,7 +53,7 @@ def arg_reduce(
     out = Tensor.empty(shape, I64)
     require(length or not out.size, f"axis {axis} is empty, so it has no {how}imum")
     kernel = ArgReduce(team_for(out.size, length, 1, subgroups=False), how)
-    launch_rows(kernel, out.size, length, {"x": rows}, {"out": out}, {"last": int(last)}, per_row="out")
+    launch_rows(kernel, out.size, length, {"x": rows}, {"out": out}, {"last": int(last)}, per_row=["out"])
     return out
 
 

@@ -46,14 +46,16 @@ def resample(
 ) -> Tensor:
     """`stretch` widens the filter, to antialias."""
     out = Tensor.empty((*x.shape[:axis], length, *x.shape[axis + 1 :]), x.dtype)
+    outer, inner = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :])
     uniforms: dict[str, Uniform] = {
         "source_length": x.shape[axis],
         "length": length,
-        "inner": math.prod(x.shape[axis + 1 :]),
+        "outer": outer,
+        "inner": inner,
         "positions": tuple(map(float, positions)),
         "stretch": float(stretch),
         "cubic_a": float(cubic_a),
         "fill": float(fill),
     }
-    launch(kernel, {"x": x}, {"out": out}, uniforms, threads=out.size)
+    launch(kernel, {"x": x}, {"out": out}, uniforms, threads=-(-outer // 4) * length * inner)
     return out

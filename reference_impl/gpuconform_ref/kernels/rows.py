@@ -1,6 +1,6 @@
 """What the row kernels share: the choice of variant, and the launch. `rows.wgsl` is their common template."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -41,7 +41,7 @@ class RowKernel(Kernel):
 
 def team_for(rows: int, length: int, width: int, *, subgroups: bool = True) -> Team:
     """`subgroups` says whether WGSL has subgroup builtins for what the kernel combines."""
-    if length < _SHORT_ROW or (rows >= _ROWS_THAT_FILL_A_CPU and _on_software_driver()):
+    if length < _SHORT_ROW or (rows >= _ROWS_THAT_FILL_A_CPU and active().is_software):
         return Team(1, False, width)
     return Team(64 if length < _LONG_ROW else 256, subgroups and enabled("subgroups"), width)
 
@@ -54,9 +54,9 @@ def launch_rows(
     outputs: Mapping[str, Tensor | None],
     uniforms: Mapping[str, Uniform] | None = None,
     *,
-    per_row: str | None = None,
+    per_row: Collection[str] = (),
 ) -> None:
-    """Run the template's `each_row`. Every operand runs along the row, except the one named `per_row`."""
+    """Run the template's `each_row`. Every operand runs along the row, except those named in `per_row`."""
     team = kernel.team
     launch(
         kernel,
@@ -65,9 +65,5 @@ def launch_rows(
         {"steps": length // team.width, **(uniforms or {})},
         threads=rows if team.size == 1 else None,
         workgroups=None if team.size == 1 else rows,
-        vectors={*inputs, *outputs} - {per_row} if team.width == 4 else (),
+        vectors={*inputs, *outputs} - {*per_row} if team.width == 4 else (),
     )
-
-
-def _on_software_driver() -> bool:
-    return bool(active().device.adapter.info["adapter_type"] == "CPU")

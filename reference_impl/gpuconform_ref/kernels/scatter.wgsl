@@ -1,3 +1,4 @@
+{% import "kernels/scatter_combine.wgsl" as scatter with context %}
 // `order` sorts the updates by position. The first of each run of equal positions applies the whole run,
 // so one thread owns each element of `out`.
 {% set T = out.kind %}
@@ -34,9 +35,8 @@ fn reduced(start: out_t, first: u32, end: u32, column: u32) -> out_t {
   }
   return u64_to_{{ T }}(add_u64(quotient, div_u64(rest, n)) ^ bias);
 {% else %}
-  {% set how = {"add": "max", "mul": "min"}.get(k.reduction, k.reduction) if T == "bool" else k.reduction %}
   var value = start;
-  for (var place = first; {% block in_run %}place < end{% endblock %}; place++) { value = {{ how }}_{{ T }}(value, update_at(place, column)); }
+  for (var place = first; {% block in_run %}place < end{% endblock %}; place++) { value = {{ scatter.combine() }}(value, update_at(place, column)); }
   return value;
 {% endif %}
 }

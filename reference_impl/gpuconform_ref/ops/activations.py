@@ -5,23 +5,68 @@ from gpuconform_ref.errors import Unsupported, require
 from gpuconform_ref.kernels.activations import activate
 from gpuconform_ref.kernels.checked import FLOATS, NUMBERS, map_over
 from gpuconform_ref.kernels.elementwise import full
-from gpuconform_ref.registry import MICROSOFT, Node, OpFunction, Unused, op, op_in, register
+from gpuconform_ref.registry import MICROSOFT, Node, Unused, op, op_in
 from gpuconform_ref.tensor import Tensor
 
 
-def _plain(name: str) -> OpFunction:
-    return lambda x: activate(name, x)
+@op
+def HardSwish(x: Tensor) -> Tensor:
+    return activate("HardSwish", x)
 
 
-def _with_alpha(name: str) -> OpFunction:
-    return lambda x, *, alpha=None: activate(name, x, alpha)
+@op
+def Mish(x: Tensor) -> Tensor:
+    return activate("Mish", x)
 
 
-for _name in ("HardSwish", "Mish", "Sigmoid", "Softplus", "Softsign", "Tanh"):
-    register(_name, _plain(_name))
-for _name in ("Celu", "Elu", "LeakyRelu", "Swish", "ThresholdedRelu"):
-    register(_name, _with_alpha(_name))
-register("Gelu", _plain("Gelu"), MICROSOFT)
+@op
+def Sigmoid(x: Tensor) -> Tensor:
+    return activate("Sigmoid", x)
+
+
+@op
+def Softplus(x: Tensor) -> Tensor:
+    return activate("Softplus", x)
+
+
+@op
+def Softsign(x: Tensor) -> Tensor:
+    return activate("Softsign", x)
+
+
+@op
+def Tanh(x: Tensor) -> Tensor:
+    return activate("Tanh", x)
+
+
+@op
+def Celu(x: Tensor, *, alpha: float | None = None) -> Tensor:
+    return activate("Celu", x, alpha)
+
+
+@op
+def Elu(x: Tensor, *, alpha: float | None = None) -> Tensor:
+    return activate("Elu", x, alpha)
+
+
+@op
+def LeakyRelu(x: Tensor, *, alpha: float | None = None) -> Tensor:
+    return activate("LeakyRelu", x, alpha)
+
+
+@op
+def Swish(x: Tensor, *, alpha: float | None = None) -> Tensor:
+    return activate("Swish", x, alpha)
+
+
+@op
+def ThresholdedRelu(x: Tensor, *, alpha: float | None = None) -> Tensor:
+    return activate("ThresholdedRelu", x, alpha)
+
+
+@op_in(MICROSOFT, "Gelu")
+def ContribGelu(x: Tensor) -> Tensor:
+    return activate("Gelu", x)
 
 
 @op

@@ -48,9 +48,12 @@ def Attention(
         require(all(0 <= count <= k.shape[2] for count in counts), "nonpad_kv_seqlen is out of range")
         visibility = visibility._replace(starts=[count - q.shape[2] for count in counts], counts=counts)
     biases = [_additive(attn_mask, k.shape[2])] if attn_mask else []
-    output, *stages = attend(q, k, v, visibility, scale=scale, softcap=softcap, biases=biases)
-    stage = cast(stages[qk_matmul_output_mode], q.dtype) if node.wants(3) else None
-    return merge_heads(output) if flat else output, k, v, stage
+    result = attend(q, k, v, visibility, scale=scale, softcap=softcap, biases=biases)
+    output = merge_heads(result.output) if flat else result.output
+    if not node.wants(3):
+        return output, k, v
+    stages = result.scaled, result.capped, result.masked(), result.weights
+    return output, k, v, cast(stages[qk_matmul_output_mode], q.dtype)
 
 
 @op_in(MICROSOFT)
@@ -88,7 +91,7 @@ def MultiHeadAttention(
     result = _attend_padded(
         (q, k, v), past, key_padding_mask, attention_bias, mask_filter_value, scale, unidirectional
     )
-    logits = cast(result.masked, query.dtype) if node.wants(3) else None
+    logits = cast(result.masked(), query.dtype) if node.wants(3) else None
     return cast(merge_heads(result.output), query.dtype), *present, logits
 
 

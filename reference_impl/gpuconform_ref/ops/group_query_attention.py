@@ -94,7 +94,7 @@ def GroupQueryAttention(
         biases=[attention_bias and attention_bias[..., :length]],
         sink=head_sink or (full([1], 0, F32) if smooth_softmax else None),
     )
-    stage = result.masked if qk_output == 1 else result.weights
+    stage = result.masked() if qk_output == 1 else result.weights
     shown = elementwise("select(x, 0.0, is_inf(x))", query.dtype, x=stage) if qk_output else None
     return cast(merge_heads(result.output), query.dtype), present_key, present_value, shown
 

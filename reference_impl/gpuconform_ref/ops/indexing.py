@@ -36,7 +36,7 @@ def ScatterElements(
     x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: str = "none"
 ) -> Tensor:
     _require_shape("updates", updates, indices.shape)
-    return scatter(x, locate_elements(indices, x.shape, x.axis(axis)), updates, reduction)
+    return scatter(x, locate_elements(indices, x.shape, x.axis(axis)), updates, reduction, x.axis(axis))
 
 
 @op
@@ -73,7 +73,7 @@ def TensorScatter(
         n=length,
         capacity=capacity,
     )
-    return scatter(cache, locate_elements(indices, cache.shape[: axis + 1], axis), update)
+    return scatter(cache, locate_elements(indices, cache.shape[: axis + 1], axis), update, axis=axis)
 
 
 @op

@@ -6,7 +6,7 @@ from gpuconform_ref.dtypes import F32, DType
 from gpuconform_ref.errors import Unsupported, require
 from gpuconform_ref.kernels.attention import merge_heads, split_heads
 from gpuconform_ref.kernels.elementwise import cast, concatenate, copy, elementwise, full
-from gpuconform_ref.kernels.matmul import matmul
+from gpuconform_ref.kernels.recurrence import recur
 from gpuconform_ref.registry import MICROSOFT, Node, Results, Unused, op, op_in
 from gpuconform_ref.tensor import Tensor
 
@@ -54,25 +54,12 @@ def LinearAttention(
     beta = beta and split_heads(beta, beta.shape[-1])
 
     shape = (batch, heads, width, v.shape[3])
-    state = cast(_newest(past_state, state_window, shape), F32)
+    require(q.shape[::3] == (batch, width), "the queries and keys differ in shape")
+    state = copy(_newest(past_state, state_window, shape), Tensor.empty(shape, F32))
     state_type = (past_state or query).dtype
-    out = Tensor.empty((*q.shape[:3], v.shape[3]), query.dtype)
-    kept = steps if node.wants(2) else state_window
-    history = []
-    for t in range(steps):
-        if decay:
-            state = elementwise("s * exp(g)", s=state, g=decay[:, :, t, :, None])
-        update = v[:, :, t, None]
-        if beta:
-            recalled = matmul(k[:, :, t, None], state, F32)
-            update = elementwise("rate * (v - r)", r=recalled, v=update, rate=beta[:, :, t, None])
-        state = elementwise("s + k * v", s=state, k=k[:, :, t, :, None], v=update)
-        read = matmul(q[:, :, t].reshape(batch, heads, q.shape[1] // heads, width), state, F32)
-        row = out[:, :, t]
-        elementwise("x * gain", row, x=read.reshape(*row.shape), gain=scale or width**-0.5)
-        if steps - t <= kept:
-            history.append(state)
-    states = _stacked(history, kept, shape, state_type)
+    states = _stacked([], steps if node.wants(2) else state_window, shape, state_type)
+    kept = decay and elementwise("exp(g)", F32, g=decay)
+    out = recur(q, k, v, kept, beta, state, states, scale or width**-0.5)
     return merge_heads(out), states if state_window else cast(state, state_type), states.move_axis(0, 1)
 
 

@@ -1,12 +1,12 @@
 """RNN, GRU and LSTM: one loop over time and directions, and a cell for each. The state is kept in f32."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from gpuconform_ref.dtypes import F32
 from gpuconform_ref.errors import Unsupported, require
-from gpuconform_ref.kernels.activations import ACTIVATIONS, activate
+from gpuconform_ref.kernels.activations import ACTIVATIONS, spell
 from gpuconform_ref.kernels.elementwise import cast, copy, elementwise, full
 from gpuconform_ref.kernels.matmul import matmul
 from gpuconform_ref.registry import Results, op
@@ -25,17 +25,30 @@ class _Layer:
     biases: Tensor
     activations: Sequence[tuple[str, list[float | None]]]
     clip: float | None
+    numbers: dict[str, float] = field(default_factory=dict)
+    """Those that the WGSL from `activate` and `gate` names."""
 
-    def recur(self, h: Tensor, gates: int | slice = slice(None)) -> Tensor:
-        return matmul(h, self.weights[gates], bias=self.biases[gates])
+    def recur(self, h: Tensor, gates: int | slice, added: Tensor) -> Tensor:
+        return matmul(h, self.weights[gates], bias=added[gates])
 
-    def activate(self, which: int, x: Tensor) -> Tensor:
-        name, parameters = self.activations[which]
-        return activate(name, x, *parameters)
+    def activate(self, which: int, x: str) -> str:
+        return self._applied(*self.activations[which], x, str(which))
 
-    def gate(self, which: int, expression: str, **operands: Tensor) -> Tensor:
-        x = elementwise(expression, F32, **operands)
-        return self.activate(which, x if self.clip is None else activate("Clip", x, -self.clip, self.clip))
+    def gate(self, which: int, x: str) -> str:
+        return self.activate(
+            which, x if self.clip is None else self._applied("Clip", [-self.clip, self.clip], x, "_clip")
+        )
+
+    def evaluate(self, expression: str, **operands: Tensor | None) -> Tensor:
+        named = {name: tensor for name, tensor in operands.items() if tensor}
+        return elementwise(
+            expression, F32, **named, **{n: v for n, v in self.numbers.items() if n in expression}
+        )
+
+    def _applied(self, name: str, parameters: Sequence[float | None], x: str, tag: str) -> str:
+        expression, numbers = spell(name, parameters, f"opaque({x})", tag)
+        self.numbers.update(numbers)
+        return f"opaque({expression})"
 
 
 Cell = Callable[[_Layer, Tensor, list[Tensor]], list[Tensor]]
@@ -53,7 +66,7 @@ def RNN(
     **attributes: Any,
 ) -> Results:
     def cell(layer: _Layer, given: Tensor, states: list[Tensor]) -> list[Tensor]:
-        return [layer.gate(0, "x + r", x=given[0], r=layer.recur(states[0], 0))]
+        return [layer.evaluate(layer.gate(0, "x"), x=layer.recur(states[0], 0, given))]
 
     return _unroll(cell, 1, ["Tanh"], x, w, r, b, sequence_lens, [initial_h], _Options.of(attributes))
 
@@ -72,17 +85,18 @@ def GRU(
 ) -> Results:
     def cell(layer: _Layer, given: Tensor, states: list[Tensor]) -> list[Tensor]:
         (h,) = states
-        gates = layer.gate(0, "x + r", x=given[:2], r=layer.recur(h, slice(2)))
+        gates, keep = layer.recur(h, slice(2), given), layer.gate(0, "reset")
         if linear_before_reset:
-            new = layer.gate(1, "x + keep * r", x=given[2], keep=gates[1], r=layer.recur(h, 2))
+            new = layer.evaluate(
+                f"x + {keep} * r", x=given[2], reset=gates[1], r=layer.recur(h, 2, layer.biases)
+            )
         else:
-            kept = elementwise("keep * h", keep=gates[1], h=h)
-            new = layer.gate(1, "x + r", x=given[2], r=layer.recur(kept, 2))
-        return [elementwise("opaque(1.0 - z) * n + z * h", z=gates[0], n=new, h=h)]
+            new = layer.recur(layer.evaluate(f"{keep} * h", reset=gates[1], h=h), 2, given)
+        z = layer.gate(0, "z")
+        return [layer.evaluate(f"opaque(1.0 - {z}) * {layer.gate(1, 'n')} + {z} * h", z=gates[0], n=new, h=h)]
 
-    return _unroll(
-        cell, 3, ["Sigmoid", "Tanh"], x, w, r, b, sequence_lens, [initial_h], _Options.of(attributes)
-    )
+    options, early = _Options.of(attributes), 2 if linear_before_reset else 3
+    return _unroll(cell, 3, ["Sigmoid", "Tanh"], x, w, r, b, sequence_lens, [initial_h], options, early)
 
 
 @op
@@ -101,17 +115,14 @@ def LSTM(
 ) -> Results:
     def cell(layer: _Layer, given: Tensor, states: list[Tensor]) -> list[Tensor]:
         h, c = states
-        recurred = layer.recur(h)
-        peepholes = p[layer.index].reshape(3, h.shape[1]) if p else full([3], 0, F32)
-
-        def gate(n: int, seen: Tensor) -> Tensor:
-            return layer.gate(0, "x + r + p * c", x=given[n], r=recurred[n], p=peepholes[n], c=seen)
-
-        admit = gate(0, c)
-        keep = elementwise("1.0 - x", x=admit) if input_forget else gate(2, c)
-        new = layer.gate(1, "x + r", x=given[3], r=recurred[3])
-        c = elementwise("keep * c + admit * n", keep=keep, c=c, admit=admit, n=new)
-        return [elementwise("o * y", o=gate(1, c), y=layer.activate(2, c)), c]
+        sums = layer.recur(h, slice(None), given)
+        peepholes = p and p[layer.index].reshape(3, h.shape[1])
+        p0, p1, p2 = (peepholes and peepholes[n] for n in range(3))
+        admit, show, forget = (layer.gate(0, f"s{n} + p{n} * c" if p else f"s{n}") for n in range(3))
+        keep = f"opaque(1.0 - {admit})" if input_forget else forget
+        stepped = f"{keep} * c + {admit} * {layer.gate(1, 's3')}"
+        c = layer.evaluate(stepped, s0=sums[0], s2=sums[2], s3=sums[3], p0=p0, p2=p2, c=c)
+        return [layer.evaluate(f"{show} * {layer.activate(2, 'c')}", s1=sums[1], p1=p1, c=c), c]
 
     require(not p or (p.rank, p.shape[:1]) == (2, w.shape[:1]), "P is not a row for each direction")
     defaults = ["Sigmoid", "Tanh", "Tanh"]
@@ -158,7 +169,9 @@ def _unroll(
     lengths: Tensor | None,
     initial: list[Tensor | None],
     options: _Options,
+    early: int | None = None,
 ) -> list[Tensor]:
+    """The first `early` gates, by default all, get their recurrent bias along with their input."""
     require(options.direction in _DIRECTIONS, f"direction is {options.direction!r}")
     require(x.rank == w.rank == r.rank == 3, "X, W and R must have rank 3")
     backwards = _DIRECTIONS[options.direction]
@@ -185,7 +198,11 @@ def _unroll(
         weights = cast(r[index], F32).reshape(gates, hidden, hidden).move_axis(2, 1)
         layer = _Layer(index, weights, biases[index, 1], functions[index * len(defaults) :], options.clip)
         inward = w[index].reshape(gates, hidden, width).move_axis(2, 1)
-        projected = matmul(x[:, None], inward, F32, bias=biases[index, 0])
+        bias, (first, second) = copy(biases[index, 0]), (biases[index, side, :early] for side in range(2))
+        elementwise("a + b", bias[:early], a=first, b=second)
+        # All steps are the rows of one product for each gate.
+        rows = matmul(x.reshape(steps * batch, width), inward, F32, bias=bias)
+        projected = rows.reshape(gates, steps, batch, hidden).move_axis(1, 0)
         states = [cast(state[index], F32) if state else full((batch, hidden), 0, F32) for state in initial]
         for t in reversed(range(steps)) if backward else range(steps):
             stepped = cell(layer, projected[t], states)

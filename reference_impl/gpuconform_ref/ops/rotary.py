@@ -14,15 +14,21 @@ def rotate(x: Tensor, cos: Tensor, sin: Tensor, interleaved: int, dtype: DType) 
     require(cos.rank == 3 and cos.shape == sin.shape, "the shapes of the cosines and sines do not fit")
     pairs = cos.shape[2]
     require(2 * pairs <= x.shape[3], f"{pairs} pairs do not fit a head of width {x.shape[3]}")
-    first, second = (
-        (slice(0, 2 * pairs, 2), slice(1, 2 * pairs, 2))
-        if interleaved
-        else (slice(pairs), slice(pairs, 2 * pairs))
-    )
+    # An axis of two holds each pair. Reversed, it gives every value its partner.
+    axis, split = (4, (pairs, 2)) if interleaved else (3, (2, pairs))
     out = Tensor.empty(x.shape, dtype)
-    operands = {"a": x[..., first], "b": x[..., second], "c": cos[:, None], "s": sin[:, None]}
-    elementwise("a * c - b * s", out[..., first], **operands)
-    elementwise("a * s + b * c", out[..., second], **operands)
+    paired, into = (whole[..., : 2 * pairs].reshape(*x.shape[:3], *split) for whole in (x, out))
+    c, s = (angles[:, None, :, :, None].move_axis(4, axis) for angles in (cos, sin))
+    rotated = "a * c + b * select(s, -s, i / apart % 2u == 0u)"
+    elementwise(
+        rotated,
+        into,
+        a=paired,
+        b=paired.slice(axis, None, None, -1),
+        c=c,
+        s=s,
+        apart=1 if interleaved else pairs,
+    )
     copy(x[..., 2 * pairs :], out[..., 2 * pairs :])
     return out
 

@@ -10,12 +10,15 @@ from gpuconform_ref.runtime.device import Device
 from gpuconform_ref.runtime.grid import Grid
 from gpuconform_ref.runtime.pipelines import Pipeline
 from gpuconform_ref.runtime.pool import Buffer, BufferPool
+from gpuconform_ref.runtime.readback import Readback, Span
 
 Binding = tuple[Buffer, int, int]
 """A buffer, an offset and a size."""
 
-_UNIFORM_ARENA_BYTES = 1 << 18
+_UNIFORM_ARENA_BYTES = 1 << 16
 _UNIFORM_ALIGNMENT = 256
+# The device works on these while the host encodes the next.
+_MOST_IN_A_SUBMISSION = 64
 
 
 def round_up(value: int, step: int) -> int:
@@ -58,16 +61,23 @@ class Batch:
         if self.uniforms:
             self._device.queue.write_buffer(self._arena, 0, self.uniforms)
 
-    def encode(self) -> Any:
-        """A command encoder that holds the dispatches."""
-        encoder = self._device.create_command_encoder()
-        compute, current = encoder.begin_compute_pass(), None
-        for pipeline, group, grid in self._bound:
-            if pipeline is not current:
-                compute.set_pipeline(current := pipeline)
-            compute.set_bind_group(0, group)
-            compute.dispatch_workgroups(*grid)
-        compute.end()
+    def __len__(self) -> int:
+        return len(self._bound)
+
+    def encode(self, times: int = 1) -> Any:
+        """Encode the dispatches so many times over. The caller submits the last of them, in this encoder."""
+        bound, encoder = self._bound * times, self._device.create_command_encoder()
+        for first in range(0, len(bound), _MOST_IN_A_SUBMISSION):
+            if first:
+                self._device.queue.submit([encoder.finish()])
+                encoder = self._device.create_command_encoder()
+            compute, current = encoder.begin_compute_pass(), None
+            for pipeline, group, grid in bound[first : first + _MOST_IN_A_SUBMISSION]:
+                if pipeline is not current:
+                    compute.set_pipeline(current := pipeline)
+                compute.set_bind_group(0, group)
+                compute.dispatch_workgroups(*grid)
+            compute.end()
         return encoder
 
 
@@ -85,14 +95,14 @@ class Commands:
     def dispatch(self, command: Command) -> None:
         self._batch.add(command)
         if len(self._batch.uniforms) > _UNIFORM_ARENA_BYTES // 2:
-            self.submit()
+            self._device.queue.submit([self._take().finish()])
 
-    def submit(self) -> None:
+    def _take(self) -> Any:
+        """An encoder with the commands so far, which the caller submits at once."""
         batch, self._batch = self._batch, Batch(self._device, self._arena)
-        if batch.uniforms:
-            batch.write_uniforms()
-            self._device.queue.submit([batch.encode().finish()])
+        batch.write_uniforms()
         self._pool.commands_submitted()
+        return batch.encode()
 
     def write(self, buffer: Buffer, data: Array) -> None:
         whole = data.size // 4 * 4
@@ -101,6 +111,5 @@ class Commands:
         if data.size > whole:
             self._device.queue.write_buffer(buffer, whole, np.pad(data[whole:], (0, whole + 4 - data.size)))
 
-    def read(self, buffer: Buffer, size: int) -> memoryview:
-        self.submit()
-        return memoryview(self._device.queue.read_buffer(buffer, 0, round_up(size, 4)))
+    def read(self, spans: Sequence[Span]) -> list[Array]:
+        return Readback(self._device, spans).after(self._take())

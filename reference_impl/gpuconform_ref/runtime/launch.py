@@ -8,8 +8,11 @@ from gpuconform_ref.runtime.commands import Binding, Command
 from gpuconform_ref.runtime.context import Context, Dispatch, active, recording
 from gpuconform_ref.runtime.grid import fold
 from gpuconform_ref.runtime.spec import Kernel, Operand, ShaderSpec
-from gpuconform_ref.runtime.uniforms import Uniform, wgsl_type
+from gpuconform_ref.runtime.uniforms import Uniform, form_of
 from gpuconform_ref.runtime.view import View
+
+_THREADS_THAT_FILL_A_CPU = 2048
+_MOST_TURNS = 16
 
 
 def vector_width(extent: int, *stored: View) -> int:
@@ -37,9 +40,10 @@ def launch(
     if not count:
         return
     context = active()
-    groups = workgroups or -(-count // kernel.workgroup_size)
+    share = kernel.workgroup_size * _turns(count)
+    groups = workgroups or -(-count // share)
     # The fourth word of `launch` stays zero: `opaque` in scalar/floats.wgsl relies on that.
-    values: dict[str, Uniform] = {"launch": (0, groups, count), **(uniforms or {})}
+    values: dict[str, Uniform] = {"launch": (0, groups, count), "share": share, **(uniforms or {})}
     # A power of two, so that the shader finds a segment with a shift.
     segment_bytes = 1 << (context.limits["max-storage-buffer-binding-size"].bit_length() - 1)
     operands: list[Operand] = []
@@ -65,7 +69,7 @@ def launch(
         )
     if len(bindings) > (most := context.limits["max-storage-buffers-per-shader-stage"]):
         raise MissingCapability(f"its tensors span {len(bindings)} bindings, and the device has {most}")
-    layout = tuple((name, wgsl_type(value)) for name, value in values.items())
+    layout = tuple((name, form_of(value, is_hot=name.endswith("_walk"))) for name, value in values.items())
     spec = ShaderSpec(kernel, tuple(operands), layout, workgroups is not None, segment_bytes, context.dialect)
     commands = _dispatch(context, spec, bindings, values, groups, count)
     if recorder := recording():
@@ -89,6 +93,11 @@ def _dispatch(
         if context.trace is not None:
             context.trace.append(Dispatch(pipeline, grid))
     return commands
+
+
+def _turns(threads: int) -> int:
+    """The indices that one thread takes. On a CPU, starting a thread costs as much as a short `each`."""
+    return min(max(threads // _THREADS_THAT_FILL_A_CPU, 1), _MOST_TURNS) if active().is_software else 1
 
 
 def _holds_vectors(tensor: View) -> bool:

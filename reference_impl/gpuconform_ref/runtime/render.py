@@ -19,6 +19,12 @@ TEMPLATES = jinja2.FileSystemLoader(_PACKAGE)
 
 
 def render(spec: ShaderSpec, templates: jinja2.BaseLoader = TEMPLATES) -> str:
+    return _render(spec, repr(spec), templates)
+
+
+@functools.lru_cache(maxsize=1024)
+def _render(spec: ShaderSpec, spelt: str, templates: jinja2.BaseLoader) -> str:
+    """`spelt` names every field, so specs that only compare equal still get texts of their own."""
     used = [*spec.kernel.features, *("f16" for operand in spec.operands if operand.native_f16)]
     directives = {FEATURES[name].directive for name in used} - {None}
     if spec.dialect == "wgpu":

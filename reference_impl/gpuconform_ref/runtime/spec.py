@@ -47,6 +47,7 @@ class ShaderSpec(NamedTuple):
     kernel: Kernel
     operands: tuple[Operand, ...]
     uniforms: tuple[tuple[str, str], ...]
+    """The name and the form of each."""
     cooperative: bool
     """Whether the template defines `each_group` rather than `each`."""
     segment_bytes: int

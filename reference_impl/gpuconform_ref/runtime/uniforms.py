@@ -13,11 +13,19 @@ Uniform = int | float | tuple[int, ...] | tuple[float, ...] | Walk
 """An int is a u32 (`i32(u.name)` gets a negative one back); a tuple of up to four is a vec4 of i32 or f32."""
 
 _WORD = 0xFFFFFFFF
+_MOST_UNROLLED_AXES = 4
 
 
-def wgsl_type(value: Uniform) -> str:
+def form_of(value: Uniform, *, is_hot: bool = False) -> str:
+    """What a shader may rely on: the WGSL type, and for a walk two more words, which shader.wgsl explains.
+
+    Only a walk that `is_hot`, taken for every element, is worth a shader for each form.
+    """
     if isinstance(value, Walk):
-        return "Walk"
+        if not is_hot or len(value.axes) > _MOST_UNROLLED_AXES:
+            return "Walk any scattered"
+        rank, (extent, stride) = len(value.axes), value.axes[-1]
+        return f"Walk {rank} {'scattered' if extent % 4 and rank > 1 else 'even' if stride else 'same'}"
     if isinstance(value, tuple):
         return "vec4<f32>" if any(isinstance(part, float) for part in value) else "vec4<i32>"
     return "f32" if isinstance(value, float) else "u32"

@@ -20,7 +20,14 @@ fn sin_cos(x: f32) -> vec2<f32> {
   if (!is_finite(x)) { return vec2(nan()); }
   var r = abs(x);
   var quadrant = 0u;
-  if (r > 0.785) {
+  if (r < 256.0) {
+    // π/2 in parts, of which the first three have so few bits that their multiples are exact.
+    let turns = round(r * 0.636619772);
+    quadrant = u32(turns) % 4u;
+{% for part in ["0x1.921ep0", "0x1.b544p-16", "0x1.0b46p-34", "0x1.1a6264p-54"] %}
+    r = opaque(r - opaque(turns * {{ part }}));
+{% endfor %}
+  } else {
     let turns = quarter_turns(r);
     quadrant = (turns.y + 0x20000000u) >> 30u;
     r = i64_to_f32(shift_left_u64(turns, 2u)) * (1.57079632679 * 0x1p-64);

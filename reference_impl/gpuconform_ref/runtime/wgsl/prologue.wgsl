@@ -16,7 +16,7 @@ fn main(
 {% if spec.cooperative %}
   if (group < launch.y) { each_group(group, local{{ ", lane, lanes" if lanes }}); }
 {% else %}
-  let index = group * WORKGROUP_SIZE + local;
-  if (index < launch.z) { each(index); }
+  let end = min((group + 1u) * u.share, launch.z);
+  for (var index = group * u.share + local; index < end; index += WORKGROUP_SIZE) { each(index); }
 {% endif %}
 }

@@ -13,24 +13,39 @@ const WORKGROUP_SIZE = {{ k.workgroup_size }}u;
 struct Walk { offset: u32, rank: u32, @align(16) axes: array<vec4<u32>, {{ MAX_AXES }}> }
 
 struct Uniforms {
-{% for name, type in spec.uniforms %}
-  @align(16) {{ name }}: {{ type }},
+{% for name, form in spec.uniforms %}
+  @align(16) {{ name }}: {{ form.split()[0] }},
 {% endfor %}
 }
 @group(0) @binding(0) var<uniform> u: Uniforms;
 
-{% for name, type in spec.uniforms if type == "Walk" %}
+{% for name, form in spec.uniforms if form.startswith("Walk") %}
+{% set _, rank, fours = form.split() %}
 fn {{ name }}(index: u32) -> u32 {
   var rest = index;
   var position = u.{{ name }}.offset;
-  let outermost = u.{{ name }}.rank - 1u;
-  for (var axis = 0u; axis < outermost; axis++) {
-    let step = u.{{ name }}.axes[axis];
+  {# A loop takes a software driver several times as long, to compile and to run. #}
+  {% set outermost = "u.%s.rank - 1u" % name if rank == "any" else rank | int - 1 %}
+  {% for axis in (["axis"] if rank == "any" else range(outermost)) %}
+  {{ "for (var axis = 0u; axis < %s; axis++) " % outermost if rank == "any" }}{
+    let step = u.{{ name }}.axes[{{ axis }}];
     let outer = rest / step.x;
     position += (rest - outer * step.x) * step.y;
     rest = outer;
   }
-  return position + rest * u.{{ name }}.axes[outermost].y;
+  {% endfor %}
+  return position + rest * u.{{ name }}.axes[{{ outermost }}].y;
+}
+
+{# The positions of elements 4i to 4i + 3, which are all the same, evenly spaced, or scattered. #}
+fn {{ name }}4(i: u32) -> vec4<u32> {
+  {% if fours == "scattered" %}
+  return vec4({% for lane in range(4) %}{{ name }}(4u * i + {{ lane }}u), {% endfor %});
+  {% elif fours == "even" %}
+  return {{ name }}(4u * i) + vec4(0u, 1u, 2u, 3u) * u.{{ name }}.axes[0].y;
+  {% else %}
+  return vec4({{ name }}(4u * i));
+  {% endif %}
 }
 
 {% endfor %}

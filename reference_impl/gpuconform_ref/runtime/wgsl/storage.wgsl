@@ -96,8 +96,7 @@ fn store4_{{ name }}(i: u32, value: vec4<{{ T }}>) {
 }
   {% endif %}
 {% else %}
-fn load_{{ name }}(i: u32) -> {{ T }} {
-  let at = {{ position }};
+fn element_{{ name }}(at: u32) -> {{ T }} {
   {% if packed %}
   let shift = at % {{ per_word }}u * {{ dtype.bits }}u;
   return {{ from_bits(dtype, "cell_%s(at / %du)" % (name, per_word), "shift") }};
@@ -108,8 +107,11 @@ fn load_{{ name }}(i: u32) -> {{ T }} {
   {% endif %}
 }
 
+fn load_{{ name }}(i: u32) -> {{ T }} { return element_{{ name }}({{ position }}); }
+
 fn load4_{{ name }}(i: u32) -> vec4<{{ T }}> {
-  return vec4({% for lane in range(4) %}load_{{ name }}(4u * i + {{ lane }}u), {% endfor %});
+  let at = {{ name ~ "_walk4(i)" if x.strided else "4u * i + vec4(0u, 1u, 2u, 3u)" }};
+  return vec4({% for lane in "xyzw" %}element_{{ name }}(at.{{ lane }}), {% endfor %});
 }
 
   {% if x.writable %}

@@ -29,9 +29,6 @@ EQUIVALENT = {
         "key-ShaderSpec.cooperative",
         "key-Team.subgroups",
     ],
-    "a shader's first pass has its shortest runs, and merging those again is only slower": [
-        "frozen-Merge.run"
-    ],
     "the reference accepts only the default": [
         "attribute-*.stash_type",
         "attribute-com.microsoft.Attention.do_rotary",

@@ -5,7 +5,6 @@ import functools
 import threading
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
 
 from gpuconform_cases import catalogue
 from gpuconform_cases.case import Case
@@ -34,10 +33,7 @@ class _Idle:
         return self
 
     def create_buffer(self, *, size: int, **keywords: object) -> "_Idle":
-        return _Idle(size=size)
-
-    def read_buffer(self, buffer: Any, offset: int, size: int) -> bytes:
-        return bytes(size)
+        return _Idle(size=size, read_mapped=lambda copy: bytes(size))
 
 
 class Survey:
