@@ -5,92 +5,120 @@ import functools
 import statistics
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from gpuconform.app.bench import workloads
-from gpuconform.app.bench.measure import Contestant, Timing, measure
-from gpuconform.app.bench.workloads import KERNELS, MINILM, Workload
+from gpuconform.app.bench import language, workloads
+from gpuconform.app.bench.draft import Workload
+from gpuconform.app.bench.measure import Contestant, Sampling, contestant, measure
+from gpuconform.app.bench.timer import Way
+from gpuconform.app.bench.workloads import MINILM
 from gpuconform.core.errors import BadInput, one_of
-from gpuconform.system.worker import Worker, WorkerDied
 from gpuconform.targets import registry
 from gpuconform.targets.ort.target import Ort
 from gpuconform_webgpu.adapters import best_adapter
 
-_TIMER = "gpuconform.app.bench.timer:Timer"
+_KERNELS = workloads.KERNELS | language.KERNELS
+_BUILT = _KERNELS | language.MODELS
 # A feature, the target that has it, and the workloads that it should speed up.
 _GAINS = (
     ("packedDecode", "reference", ("8bit-decode",)),
-    ("subgroupMatrix", "reference-dawn", ("matmul-1024-f16", "matmul-4096-f16")),
+    ("subgroupMatrix", "reference-dawn", ("matmul-1024-f16", "matmul-4096-f16", "4bit-prefill")),
 )
 
-Table = dict[str, list[Timing]]
+Side = Sequence[Contestant]
+"""The quickest of them counts, and is named unless it is the first."""
 
 
-def bench(names: Sequence[str], against: str, samples: int, minilm: Path | None) -> bool:
+class Row(NamedTuple):
+    speeds: list[float]
+    """For each way of running."""
+    is_right: bool
+
+
+def bench(names: Sequence[str], against: str, sampling: Sampling, minilm: Path | None) -> bool:
     """Whether every output was right."""
-    chosen = [one_of("workload", name, [*KERNELS, MINILM]) for name in names] or [*KERNELS, MINILM]
+    chosen = [one_of("workload", name, [*_BUILT, MINILM]) for name in names] or [*_BUILT, MINILM]
     provider = registry.resolve(against)
     if not isinstance(provider, Ort):
         raise BadInput(f"bench compares with {', '.join(Ort.spellings)}, not with {against}")
-    ort = _contestant("ort", against)
-    # Ahead of the rest, so that a bad file or a failed download costs no wait.
-    whole_model = workloads.minilm(minilm) if MINILM in chosen else None
+    theirs = [contestant("ort", against), contestant("captured", against, [Way.RESIDENT], captured=True)]
+    ours, left_out, whole_model = [contestant("reference", "reference")], [], None
+    try:
+        ours.append(contestant("dawn", "reference-dawn"))
+    except BadInput as error:
+        left_out.append(str(error))
+    # Ahead of the rest, so that a bad file costs no wait.
+    try:
+        whole_model = workloads.minilm(minilm) if MINILM in chosen else None
+    except BadInput as error:
+        chosen = [name for name in chosen if name != MINILM]
+        if minilm or not chosen:
+            raise
+        left_out.append(str(error))
     adapter = best_adapter().info
     is_small = adapter["adapter_type"] == "CPU"
+    if sampling.processor_time and not is_small:
+        raise BadInput("--processor-time would leave out the GPU's work; it is for a software driver")
 
+    @functools.lru_cache(maxsize=1)
     def make(name: str) -> Workload:
-        return whole_model if whole_model and name == MINILM else KERNELS[name](is_small)
+        return whole_model if whole_model and name == MINILM else _BUILT[name](is_small)
 
     print(f"{adapter['device']}, {adapter['description']}; ort {provider.build.version}")
-    print(f"Medians of {samples}, in ms{'; scaled down for a software driver' if is_small else ''}.")
-    compare = functools.partial(_compare, make, samples)
-    tables = [compare(chosen, _contestant("reference", "reference"), ort)]
-    if kernels := [_ratios(timings) for name, timings in tables[0].items() if name in KERNELS]:
-        resident, end_to_end = map(statistics.geometric_mean, zip(*kernels, strict=True))
+    print(f"{sampling}{'; scaled down for a software driver' if is_small else ''}.")
+    print("Under a time, `dawn` says that reference-dawn was quicker, and `captured` that graph capture was.")
+    compare = functools.partial(_compare, make, sampling)
+    tables = [compare(chosen, ours, theirs)]
+    if kernels := [row.speeds for name, row in tables[0].items() if name in _KERNELS]:
+        means = map(statistics.geometric_mean, zip(*kernels, strict=True))
         _print_row(
-            "Geometric mean of the kernels", ["", "", f"{resident:.2f}×", "", "", f"{end_to_end:.2f}×"]
+            "Geometric mean of the kernels", [cell for mean in means for cell in ("", "", f"{mean:.2f}×")]
         )
     for feature, target, helped in _GAINS:
         if wanted := [name for name in helped if name in chosen]:
             print(f"\nThe gain from {feature}, on {target}:")
             try:
-                on, off = (
-                    _contestant("on", target, needs=feature),
-                    _contestant("off", target, disabled=feature),
-                )
-                tables.append(compare(wanted, on, off))
+                on, off = contestant("on", target, needs=feature), contestant("off", target, disabled=feature)
+                tables.append(compare(wanted, [on], [off]))
             except BadInput as error:
                 print(f"not measured, as {error}")
-    return all(timing.is_right for table in tables for timings in table.values() for timing in timings)
-
-
-def _contestant(name: str, target: str, *, needs: str = "", disabled: str = "") -> Contestant:
-    found, options = registry.resolve(target), {"disableFeatures": disabled} if disabled else {}
-    return Contestant(name, Worker(_TIMER, found.runtime, *found.prepare(), options, needs))
+    for reason in left_out:
+        print(f"\nLeft out: {reason}")
+    return all(row.is_right for table in tables for row in table.values())
 
 
 def _compare(
-    make: Callable[[str], Workload], samples: int, names: Iterable[str], ours: Contestant, theirs: Contestant
-) -> Table:
-    print(f"\n{'':40}{'resident':>33}{'end to end':>33}")
-    _print_row("", [ours.name, theirs.name, "speed"] * 2)
-    table: Table = {}
-    with contextlib.closing(ours.worker), contextlib.closing(theirs.worker):
-        for name in names:
-            workload = make(name)
-            try:
-                timings = table[name] = measure(workload, [ours, theirs], samples)
-            except WorkerDied as error:
-                raise BadInput(f"a runtime died on {name} ({error}); name the other workloads") from None
-            pairs = zip(timings[0].median, timings[1].median, strict=True)
-            cells = [cell for a, b in pairs for cell in (f"{a * 1e3:.3f}", f"{b * 1e3:.3f}", f"{b / a:.2f}×")]
-            wrong = [one.name for one, got in zip((ours, theirs), timings, strict=True) if not got.is_right]
-            _print_row(workload.label, cells, f"  WRONG OUTPUT: {', '.join(wrong)}" if wrong else "")
-    return table
+    make: Callable[[str], Workload], sampling: Sampling, names: Iterable[str], ours: Side, theirs: Side
+) -> dict[str, Row]:
+    _print_row("\n" + " " * 40, [f"{way:>33}" for way in Way])
+    _print_row("", [ours[0].name, theirs[0].name, "speed"] * 2)
+    with contextlib.ExitStack() as stack:
+        for one in (*ours, *theirs):
+            stack.callback(one.worker.close)
+        return {name: print_measured(make(name), ours, theirs, sampling) for name in names}
 
 
-def _ratios(timings: Sequence[Timing]) -> list[float]:
-    return [theirs / ours for ours, theirs in zip(timings[0].median, timings[1].median, strict=True)]
+def print_measured(workload: Workload, ours: Side, theirs: Side, sampling: Sampling) -> Row:
+    timings = measure(workload, [*ours, *theirs], sampling)
+    speeds, cells, winners = [], [], []
+    for way in ours[0].ways:
+        (our_time, our_best), (their_time, their_best) = (
+            min(
+                (timings[one.name].seconds[way], one.name) for one in side if way in timings[one.name].seconds
+            )
+            for side in (ours, theirs)
+        )
+        speeds.append(their_time / our_time)
+        cells += [f"{our_time * 1e3:.3f}", f"{their_time * 1e3:.3f}", f"{speeds[-1]:.2f}×"]
+        winners += [our_best * (our_best != ours[0].name), their_best * (their_best != theirs[0].name), ""]
+    wrong = [name for name, timing in timings.items() if timing.seconds and not timing.is_right]
+    remarks = [f"  WRONG OUTPUT: {', '.join(wrong)}"] if wrong else []
+    remarks += ["  graph capture fails here" for timing in timings.values() if not timing.seconds]
+    _print_row(workload.label, cells, "".join(remarks))
+    if any(winners):
+        _print_row("", winners)
+    return Row(speeds, not wrong)
 
 
 def _print_row(label: str, cells: Iterable[str], remark: str = "") -> None:
-    print(f"{label:40}{''.join(f'{cell:>11}' for cell in cells)}{remark}", flush=True)
+    print(f"{label:40}{''.join(f'{cell:>11}' for cell in cells)}{remark}".rstrip(), flush=True)
