@@ -13,6 +13,7 @@ from streamlit.web import bootstrap
 from gpuconform.core.errors import BadInput, one_line
 from gpuconform.store.files import Store
 from gpuconform_dashboard import fault_list, opening
+from gpuconform_dashboard.views import compare
 
 APP = Path(__file__).with_name("app.py")
 
@@ -55,11 +56,12 @@ def serve(location: str, host: str, port: int) -> None:
 
 
 def preload(location: str) -> None:
-    """Import the pages and read what the overview needs, so that the first visit waits for neither."""
+    """Import the pages and read what they show first, so that a visit waits for neither."""
     importlib.import_module("gpuconform_dashboard.frame")
     reader = opening.current_reader(location)
     reader.require_store()
     fault_list.latest_standings(reader)
+    compare.preload(reader)
     reader.coverage  # noqa: B018
 
 

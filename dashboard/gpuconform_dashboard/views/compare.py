@@ -1,5 +1,6 @@
 """Any two runs, as `gpuconform diff` compares them."""
 
+import contextlib
 import functools
 
 import streamlit as st
@@ -40,7 +41,14 @@ def show(reader: Reader) -> None:
         _comparison(comparison, number, is_alone=len(report.comparisons) == 1)
 
 
-@functools.lru_cache(maxsize=1)
+def preload(reader: Reader) -> None:
+    """What the page shows first: the latest run against the one before it."""
+    with contextlib.suppress(BadInput):
+        latest = reader.run(None)
+        _compared(reader, tuple(_previous(reader, latest)), tuple(latest))
+
+
+@functools.lru_cache(maxsize=2)
 def _compared(reader: Reader, before: tuple[Part, ...], after: tuple[Part, ...]) -> Diff:
     """Each action on the page draws it again."""
     return compare_runs(reader, list(before), list(after))
