@@ -117,8 +117,12 @@ def load_with_data(path: Path) -> onnx.ModelProto:
 def external_tensors(
     graph: onnx.GraphProto, functions: Iterable[onnx.FunctionProto] = ()
 ) -> Iterator[onnx.TensorProto]:
+    return filter(uses_external_data, tensors_of(graph, functions))
+
+
+def tensors_of(graph: onnx.GraphProto, functions: Iterable[onnx.FunctionProto]) -> list[onnx.TensorProto]:
     nodes = [*graph.node, *(node for function in functions for node in function.node)]
-    return filter(uses_external_data, [*graph.initializer, *_tensors_in(nodes)])
+    return [*graph.initializer, *_tensors_in(nodes)]
 
 
 def _tensors_in(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.TensorProto]:
@@ -193,10 +197,11 @@ def op_label(nodes: Iterable[onnx.NodeProto]) -> str:
 class FileCase(Case):
     """A user's model. It may leave shape ops on the CPU, so long as something runs on WebGPU."""
 
-    def __init__(self, file: Path, case_id: str) -> None:
+    def __init__(self, file: Path, case_id: str, model: onnx.ModelProto | None = None) -> None:
+        """`model` saves reading the file again."""
         self.file = file.absolute()
         self.id = self.family = as_id(case_id)
-        model = read_model(self.file)
+        model = model or read_model(self.file)
         self.path = self.file if any(external_tensors(model.graph, model.functions)) else None
         self.op = op_label(model.graph.node)
 

@@ -10,10 +10,13 @@ import onnxruntime
 import pytest
 
 from check_helpers import check, decoder, inputs, normal, parsed, reported, saved
+from gpuconform.analysis.localising import audit
+from gpuconform.app.check import preparing, work
 from gpuconform.cli import main
 from gpuconform.execution import workers
 from gpuconform.execution.executor import Executor
 from gpuconform.oracle import client
+from gpuconform.store import evidence
 from gpuconform.system.worker import Worker
 from gpuconform.targets.ort.target import Ort
 from suite_helpers import dataset
@@ -213,6 +216,41 @@ def test_a_difference_that_nothing_explains_is_no_pass(tmp_path, monkeypatch, ca
     path = saved(tmp_path, parsed(f"(float[8] x0) => (float[8] y) {{ {nodes} y = Exp(x64) }}"))
     assert check(path, *ONE_SET) == 1
     assert "No node shows why, and rounding does not explain it." in capsys.readouterr().out
+
+
+def test_a_large_model_is_looked_into_a_stretch_at_a_time(tmp_path, monkeypatch, capsys):
+    shown = []
+
+    def spoil_among_others(ops, outputs):
+        if len(ops) > 1:
+            shown.append(list(outputs))
+            for name in outputs.keys() & {"c", "y"}:
+                outputs[name] += 1 if name == "c" or "c" not in outputs else 0
+
+    alter_target(monkeypatch, spoil_among_others)
+    monkeypatch.setattr(audit, "_STRETCH_BYTES", 256)
+    graph = "(float[32] x) => (float[32] y) { a = Add(x, w) b = Neg(a) c = Abs(b) d = Tanh(a) y = Add(c, d) }"
+    status, report = reported(capsys, saved(tmp_path, parsed(graph, w=normal(32))), *ONE_SET)
+    assert (status, report["bad_nodes"], report["details"][0]["why"]) == (1, ["c"], "inside")
+    assert shown[1:3] == [["a", "b"], ["c", "d"]]
+
+
+@pytest.mark.parametrize(("rows", "more", "sets"), [(4, (), 2), (4, ("--input-sets", 3), 3), ("rows", (), 3)])
+def test_a_heavy_model_gets_two_sets_of_one_shape(tmp_path, monkeypatch, rows, more, sets):
+    monkeypatch.setattr(work, "_AFFORDABLE_PRODUCTS", 4 * 8 * 8 - 1)
+    graph = f"(float[{rows}, 8] x) => (float[{rows}, 8] y) {{ y = MatMul(x, w) }}"
+    assert check(saved(tmp_path, parsed(graph, w=normal(8, 8))), *more) == 0
+    results = dataset(tmp_path / "store", "results")
+    assert sum(results["mode"] == "cold") == sets
+
+
+def test_large_weights_stay_out_of_the_copy_and_are_still_judged(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(evidence, "MAX_BYTES", 1 << 20)
+    graph = "(float[1, 1030] x) => (float[1, 1030] y) { product = MatMul(x, w) y = Neg(product) }"
+    path = saved(tmp_path, parsed(graph, w=normal(1030, 1030)))
+    status, report = reported(capsys, path, *ONE_SET, "--option", "fault=last-term-SplitDepth")
+    assert (status, report["bad_nodes"], report["details"][0]["why"]) == (1, ["product"], "alone")
+    assert preparing.read(path).ByteSize() < 1000
 
 
 def test_each_inputs_file_is_a_set_of_its_own(tmp_path, capsys):

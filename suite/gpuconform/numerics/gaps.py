@@ -1,11 +1,13 @@
 """How far a model's outputs are from the oracle's, in the terms of someone who uses them."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from gpuconform.core.distance import distance
+from gpuconform.numerics.blocks import anywhere, blocks, blockwise
 from gpuconform_cases.case import Array
 
 VISIBLE = {"float32": 1e-4, "float16": 4e-3}
@@ -36,13 +38,7 @@ def visible_bounds(due: Array, level: float) -> Array:
     """Each element's own size counts, and so does the size that most stay below. Only a NaN is left open."""
     if due.dtype.kind != "f":
         return np.zeros(())
-    size = np.abs(due, dtype=np.float32)
-    sample = size.reshape(-1)[:: size.size // _SAMPLE | 1]
-    counted = sample[(sample > 0) & np.isfinite(sample)]
-    unmasked = counted[counted < _MASK]
-    usual = np.quantile(unmasked if unmasked.size else counted, 0.9) if counted.size else np.float32(0)
-    bounds = np.float32(level) * (size + usual)
-    return np.asarray(np.nan_to_num(bounds, nan=np.inf, posinf=0.0))
+    return blockwise(functools.partial(_bounds, level, _usual_size(due), of_nan=np.inf), due)
 
 
 def is_visible(got: Array, due: Array, level: float) -> bool:
@@ -50,7 +46,22 @@ def is_visible(got: Array, due: Array, level: float) -> bool:
         return True
     if np.array_equal(got, due):
         return False
-    return bool((distance(got, due) > np.nan_to_num(visible_bounds(due, level), posinf=0.0)).any())
+    if due.dtype.kind != "f":
+        return anywhere(distance, got, due)
+    bounds = functools.partial(_bounds, level, _usual_size(due), of_nan=0.0)
+    return anywhere(lambda a, b: distance(a, b) > bounds(b), got, due)
+
+
+def _usual_size(due: Array) -> np.float32:
+    sample = np.abs(due.flat[:: due.size // _SAMPLE | 1], dtype=np.float32)
+    counted = sample[(sample > 0) & np.isfinite(sample)]
+    unmasked = counted[counted < _MASK]
+    return np.float32(np.quantile(unmasked if unmasked.size else counted, 0.9) if counted.size else 0)
+
+
+def _bounds(level: float, usual: np.float32, due: Array, of_nan: float) -> Array:
+    bounds = np.float32(level) * (np.abs(due, dtype=np.float32) + usual)
+    return np.asarray(np.nan_to_num(bounds, nan=of_nan, posinf=0.0))
 
 
 def widest(actual: Sequence[Array], expected: Sequence[Array]) -> Gap:
@@ -61,19 +72,29 @@ def widest(actual: Sequence[Array], expected: Sequence[Array]) -> Gap:
 def gap_of(got: Array, due: Array, place: int = 0) -> Gap:
     if got.shape != due.shape:
         return Gap(place, np.inf, np.inf, shapes=(got.shape, due.shape))
-    error = distance(got, due)
-    if not (largest := float(error.max(initial=0))):
+    errors = (distance(*parts) for _, parts in blocks(got, due))
+    each = [(float(error.max()), np.count_nonzero(error)) for error in errors]
+    if not (largest := max((error for error, _ in each), default=0.0)):
         return Gap(place)
     if due.dtype.kind != "f":
-        return Gap(place, np.count_nonzero(error) / error.size, largest)
+        return Gap(place, sum(count for _, count in each) / due.size, largest)
     if np.isinf(largest):
         return Gap(place, np.inf, np.inf)
-    counts = (error > 0) | (np.abs(due) < _MASK)
-    a, b = got[counts].astype(np.float64), due[counts].astype(np.float64)
-    norm, tiny = float(np.linalg.norm(b)), float(np.finfo(np.float32).tiny)
-    share = max(float(np.linalg.norm(error)) / max(norm, tiny), largest / max(float(np.abs(b).max()), tiny))
-    cosine = float(a @ b) / max(float(np.linalg.norm(a)) * norm, tiny**2)
+    sums = np.array([_sums(*parts) for _, parts in blocks(got, due)])
+    error, own, norm = map(float, np.sqrt(sums[:, :3].sum(0)))
+    tiny = float(np.finfo(np.float32).tiny)
+    share = max(error / max(norm, tiny), largest / max(float(sums[:, 4].max()), tiny))
+    cosine = float(sums[:, 3].sum()) / max(own * norm, tiny**2)
     if not due.ndim or due.shape[-1] == 1:
         return Gap(place, share, largest, cosine)
     changed = got.argmax(-1) != due.argmax(-1)
     return Gap(place, share, largest, cosine, changed.size, int(np.count_nonzero(changed)))
+
+
+def _sums(got: Array, due: Array) -> tuple[float, ...]:
+    """Without masks: the squares of the error and of each, their product, and the largest that is due."""
+    counts = (np.abs(due) < _MASK) | (distance(got, due) > 0)
+    a, b = got[counts].astype(np.float64), due[counts].astype(np.float64)
+    return *(float((x * y).sum()) for x, y in ((a - b, a - b), (a, a), (b, b), (a, b))), np.abs(b).max(
+        initial=0
+    )

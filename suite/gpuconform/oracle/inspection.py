@@ -13,14 +13,13 @@ from gpuconform.core.verdict import Truth
 from gpuconform.numerics.gaps import is_visible
 from gpuconform.oracle import cpu
 from gpuconform.oracle.nodewise import RunnableNode
+from gpuconform.oracle.outline import compacted, is_a_weight
 from gpuconform.oracle.tensors import Tensors
 from gpuconform.oracle.trace import Trace, nodes_in
 from gpuconform.oracle.unfolding import Unfolding
 from gpuconform_cases.case import Array, Feeds
 from gpuconform_cases.folders import load_with_data, read_model
 
-# Shape inference reads the values of small constants only.
-_SHAPE_ELEMENTS = 64
 _CLOSE = {2: 2e-3, 4: 2e-6, 8: 2e-6}
 """By the bytes of a float: so near to the oracle that no bound need be worked out."""
 
@@ -35,15 +34,15 @@ class Inspection:
     def _without_weights(self) -> onnx.ModelProto:
         model = read_model(self._file)
         graph, inputs = model.graph, {value.name for value in model.graph.input}
-        for tensor in [t for t in graph.initializer if math.prod(t.dims) > _SHAPE_ELEMENTS]:
+        for tensor in filter(is_a_weight, graph.initializer):
             if tensor.name not in inputs:
                 graph.input.append(helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
             tensor.Clear()
-        return _compacted(model)
+        return compacted(model)
 
     def inferred_bytes(self, shapes: dict[str, tuple[int, ...]]) -> int:
         """Of all the tensors whose shapes follow from those of the inputs, without computing any."""
-        model = _compacted(self._without_weights)
+        model = compacted(self._without_weights)
         for value in model.graph.input:
             if value.name in shapes:
                 kind = value.type.tensor_type.elem_type
@@ -78,8 +77,11 @@ class Inspection:
         except Exception as error:
             return Truth(problem=one_line(error, 600), refused=not cpu.lacks_kernel(error))
 
-    def trace(self, name: str, feeds: Feeds, folder: Path) -> Trace:
+    def unload(self) -> None:
         self._session = None
+
+    def trace(self, name: str, feeds: Feeds, folder: Path) -> Trace:
+        self.unload()
         return Unfolding(*self._apart(folder), self._use_cpu).trace(name, feeds)
 
     def _weights_apart(self, folder: Path) -> tuple[onnx.ModelProto, Tensors]:
@@ -87,7 +89,7 @@ class Inspection:
         for tensor in model.graph.initializer:
             weights[tensor.name] = numpy_helper.to_array(tensor)
             tensor.Clear()
-        return _compacted(model), weights
+        return compacted(model), weights
 
     def strays(self, trace: Trace, seen: Tensors, level: float) -> list[int]:
         """The nodes whose results, as `seen` on a target, are not close to the oracle's for the same inputs.
@@ -109,12 +111,3 @@ class Inspection:
 
 def _is_far(got: Array, due: Array, level: float) -> bool:
     return is_visible(got, due, max(level, _CLOSE.get(due.dtype.itemsize, 0)))
-
-
-def _compacted(model: onnx.ModelProto) -> onnx.ModelProto:
-    """A copy, without the initializers that were cleared. Protobuf frees their memory only with the model."""
-    copy = onnx.load_model_from_string(model.SerializeToString())
-    kept = [tensor for tensor in copy.graph.initializer if tensor.name]
-    copy.graph.ClearField("initializer")
-    copy.graph.initializer.extend(kept)
-    return copy

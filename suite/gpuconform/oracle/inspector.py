@@ -1,5 +1,6 @@
 """Looks inside a model, through the oracle's worker, since a bad model can crash the CPU provider."""
 
+import contextlib
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,11 @@ class Inspector:
         except CannotInspect as reason:
             return Truth(problem=f"{truth.problem}; node by node: {reason}")
         return Truth([trace.tensors[name] for name in trace.outputs], source="numpy")
+
+    def unload(self) -> None:
+        """Frees the weights, until the next answer."""
+        with contextlib.suppress(CannotInspect):
+            self._ask("unload")
 
     def trace(self, name: str, feeds: Feeds) -> Trace:
         trace: Trace = self._ask("trace", name, feeds, self._scratch)

@@ -46,6 +46,12 @@ class Trace:
         """For its shape and type."""
         return self.tensors.entries[name]
 
+    def discard(self) -> None:
+        """Deletes the files of what its nodes computed. The weights' files serve other traces too."""
+        for tensor in map(self.like, self.writers):
+            if isinstance(tensor, Stored):
+                tensor.file.unlink()
+
     def node_name(self, place: int) -> NodeName:
         return NodeName(self.nodes[place].op_type, self.nodes[place].name)
 

@@ -28,9 +28,13 @@ class Tried:
 
 def nodes_of(trace: Trace, cold: Result) -> list[Piece]:
     """The user's nodes that the target does not leave to the CPU."""
+    return [Piece(trace, [place]) for place in places_on_webgpu(trace, cold)]
+
+
+def places_on_webgpu(trace: Trace, cold: Result) -> list[int]:
     on_cpu = set(cold.observation.cpu_nodes)
     return [
-        Piece(trace, [place])
+        place
         for place, node in enumerate(trace.nodes)
         if not (f"{node.op_type} {node.name}" in on_cpu or node.name.startswith(ADDED) or subgraphs(node))
     ]

@@ -1,12 +1,15 @@
 """Has the target show the tensors inside a model, and judges each given the target's own values before it."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+import tempfile
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
-from gpuconform.analysis.localising import flips
-from gpuconform.analysis.localising.pieces import Exposed, Piece
+from gpuconform.analysis.localising import apart, flips
+from gpuconform.analysis.localising.pieces import Exposed, Piece, is_plain
 from gpuconform.analysis.localising.records import BadNode, Flip, Lab, Why
 from gpuconform.core.status import Status
 from gpuconform.core.trial import Step
@@ -23,6 +26,7 @@ RUINED = 0.1
 
 # Whatever WGSL allows, a node that is off by this share of its result is worth naming.
 _FAR = 0.01
+_STRETCH_BYTES = 128 << 20
 
 
 @dataclass(frozen=True)
@@ -46,30 +50,58 @@ def audits(lab: Lab, trace: Trace, cold: Result) -> Iterator[Audit]:
     rounded = {name for node in jumping for name in node.input}
     # A whole quotient must not cross an integer, so it is judged together with the node that rounds it.
     hidden = {node.output[0] for node in trace.nodes if node.op_type == "Div"} & rounded
-    every = [name for name in trace.writers if name not in hidden and trace.like(name).dtype.kind in "biuf"]
+    every = [name for name in trace.writers if name not in hidden and is_plain(trace.like(name))]
     around = rounded.union(*(node.output for node in jumping))
     exposures = [(every, 0.0)]
     if jumping and (few := [name for name in every if name in around]) != every:
         exposures.append((few, lab.level))
     for inner, level in exposures:
-        lab.progress(f"looking inside {cold.step}")
-        if seen := _shown(lab, Exposed(trace, inner)):
-            yield _judged(lab, trace, seen, level, cold)
+        with tempfile.TemporaryDirectory(dir=trace.tensors.folder) as folder:
+            seen = Tensors(Path(folder))
+            if _show_all(lab, trace, frozenset(inner), cold, seen):
+                yield _judged(lab, trace, seen, level, cold)
 
 
-def _shown(lab: Lab, exposed: Exposed) -> Tensors | None:
+def _show_all(lab: Lab, trace: Trace, inner: Collection[str], cold: Result, seen: Tensors) -> bool:
+    """A stretch at a time, each fed what the target made in those before."""
+    for start, stop in itertools.pairwise([*_starts(trace, inner, cold), len(trace.nodes)]):
+        lab.progress(f"looking inside {cold.step} ({start} of {len(trace.nodes)})")
+        if not _show(lab, Exposed(_as_seen(trace, seen), range(start, stop), inner), seen):
+            return False
+    return bool(seen)
+
+
+def _as_seen(trace: Trace, seen: Tensors) -> Trace:
+    values = Tensors(trace.tensors.folder, trace.tensors.entries | seen.entries)
+    return replace(trace, name=f"{trace.name} as seen", tensors=values)
+
+
+def _show(lab: Lab, exposed: Exposed, seen: Tensors) -> bool:
     [observation] = lab.examiner.executor.run([Step.of(exposed)])
-    if observation.outputs is None:
-        return None
-    seen = Tensors(exposed.trace.tensors.folder)
-    for name, values in zip(exposed.outputs, observation.outputs, strict=True):
+    for name, values in zip(exposed.outputs, observation.outputs or [], strict=False):
         seen[name] = values
-    return seen
+    return observation.outputs is not None
+
+
+def _starts(trace: Trace, inner: Collection[str], cold: Result) -> Iterator[int]:
+    """Of stretches that show few enough bytes. Each has a node on WebGPU, and hands on only plain tensors."""
+    yield 0
+    on_webgpu, held, earliest = apart.places_on_webgpu(trace, cold), 0, 0
+    may_start = set(on_webgpu[1:])
+    for place in range(len(trace.nodes)):
+        written = trace.written_by(place)
+        shown = sum(trace.like(name).nbytes for name in written if name in inner)
+        if held and held + shown > _STRETCH_BYTES and place >= earliest and place in may_start:
+            held = 0
+            yield place
+        held += shown
+        exotic = (name for name in written if not is_plain(trace.like(name)))
+        earliest = max([earliest, *(reader + 1 for name in exotic for reader in trace.readers[name])])
 
 
 def _judged(lab: Lab, trace: Trace, seen: Tensors, level: float, cold: Result) -> Audit:
-    values = Tensors(seen.folder, trace.tensors.entries | seen.entries)
-    on_target = replace(trace, name=f"{trace.name} as seen", tensors=values)
+    on_target = _as_seen(trace, seen)
+    values = on_target.tensors
     verdicts = dict(_verdicts(lab, on_target, seen, _strays(lab, trace, seen, level), cold))
     wrong = {
         n: BadNode(trace.node_name(n), Why.INSIDE, v) for n, (v, _) in verdicts.items() if v.status.fails

@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +12,12 @@ from onnx import helper, numpy_helper
 from gpuconform.core.hashing import short_hash
 from gpuconform.oracle.tensors import Stored
 from gpuconform.oracle.trace import Trace, subgraphs
-from gpuconform_cases.case import Array, Case, Feeds
+from gpuconform.store import evidence
+from gpuconform_cases.case import Array, Case, Feeds, ModelSource
 from gpuconform_cases.folders import as_id, op_label
 
 _SETTING_ELEMENTS = 8
+_LARGE_WEIGHT_BYTES = 4 << 20
 
 
 class Piece(Case):
@@ -27,6 +29,7 @@ class Piece(Case):
         self._written = dict.fromkeys(name for place in self.places for name in trace.written_by(place))
         reads = (name for place in self.places for name in trace.reads[place])
         self._given = {name: trace.like(name) for name in reads if name and name not in self._written}
+        self._constants = trace.constants & self._given.keys()
         self.op = self.family = op_label(self._nodes)
         if len(self._nodes) == 1:
             self.id = as_id(f"{trace.name}/{self.places[0]}:{self._nodes[0].name}")
@@ -66,7 +69,27 @@ class Piece(Case):
             if name in self.trace.outputs or not readers[name] or not inside.issuperset(readers[name])
         )
 
+    def with_weights_fed(self) -> "Piece":
+        """For the oracle, which makes several copies of an initializer and none of an input."""
+        fed = copy.copy(self)
+        weights = ((name, self._given[name]) for name in self._constants)
+        fed._constants = frozenset(n for n, x in weights if x.nbytes < _LARGE_WEIGHT_BYTES or not is_plain(x))
+        return fed
+
+    def source(self) -> ModelSource:
+        """Weights that are too large for a finding's evidence stay in the trace's files."""
+        is_large = sum(self._given[name].nbytes for name in self._constants) > evidence.MAX_BYTES
+        return self._saved() if is_large else super().source()
+
+    def _saved(self) -> Path:
+        path = self.trace.tensors.folder / f"{short_hash(repr([self.id, sorted(self._constants)]))}.onnx"
+        path.write_bytes(self._model(self._external).SerializeToString())
+        return path
+
     def model(self) -> onnx.ModelProto:
+        return self._model(self._initializer)
+
+    def _model(self, initializer: Callable[[str], onnx.TensorProto]) -> onnx.ModelProto:
         trace, nodes, taken = self.trace, copy.deepcopy(self._nodes), set()
         # A loop's turns repeat its names, and onnxruntime refuses that.
         for place, node in zip(self.places, nodes, strict=True):
@@ -76,9 +99,9 @@ class Piece(Case):
         graph = helper.make_graph(
             nodes,
             "piece",
-            [self._declared(name) for name in self._given if name not in trace.constants],
+            [self._declared(name) for name in self._given if name not in self._constants],
             [helper.make_tensor_value_info(name, _type_of(y), [None] * len(y.shape)) for name, y in outputs],
-            [self._initializer(name) for name in self._given if name in trace.constants],
+            [initializer(name) for name in self._given if name in self._constants],
         )
         return helper.make_model(graph, opset_imports=trace.opsets, ir_version=trace.ir_version)
 
@@ -88,8 +111,16 @@ class Piece(Case):
     def _initializer(self, name: str) -> onnx.TensorProto:
         return numpy_helper.from_array(self.trace.tensors[name], name)
 
+    def _external(self, name: str) -> onnx.TensorProto:
+        x = self._given[name]
+        if not isinstance(x, Stored) or not is_plain(x):
+            return self._initializer(name)
+        tensor = onnx.TensorProto(name=name, data_type=_type_of(x), dims=x.shape, data_location="EXTERNAL")
+        tensor.external_data.add(key="location", value=x.file.name)
+        return tensor
+
     def feeds(self, draw: int) -> Feeds:
-        return {name: self.trace.tensors[name] for name in self._given if name not in self.trace.constants}
+        return {name: self.trace.tensors[name] for name in self._given if name not in self._constants}
 
     @property
     def elements(self) -> int:
@@ -114,29 +145,29 @@ class Piece(Case):
 
 
 class Exposed(Piece):
-    """All of a trace's nodes, with inner tensors as outputs. Its weights stay in the trace's files."""
+    """A stretch of a trace's nodes, with inner tensors as outputs. Its weights stay in the trace's files."""
 
-    def __init__(self, trace: Trace, inner: Sequence[str]) -> None:
-        super().__init__(trace, range(len(trace.nodes)))
-        self.outputs = tuple(dict.fromkeys([*(y for y in trace.outputs if y in trace.writers), *inner]))
-        self.id = f"{self.id} with {len(inner)} tensors"
+    def __init__(self, trace: Trace, places: range, inner: Collection[str]) -> None:
+        super().__init__(trace, places)
+        # What later stretches read is shown too.
+        self.outputs = tuple(
+            name
+            for name in self._written
+            if name in inner or name in trace.outputs or max(trace.readers[name], default=0) >= places.stop
+        )
+        self.id = f"{self.id} with {len(self.outputs)} tensors"
 
     def source(self) -> Path:
-        path = self.trace.tensors.folder / f"{short_hash(self.id)}.onnx"
-        path.write_bytes(self.model().SerializeToString())
-        return path
+        return self._saved()
 
     def _declared(self, name: str) -> onnx.ValueInfoProto:
         """As in the model, since fixed extents bring other rewrites."""
         return next((x for x in self.trace.inputs if x.name == name), None) or super()._declared(name)
 
-    def _initializer(self, name: str) -> onnx.TensorProto:
-        x = self._given[name]
-        if not isinstance(x, Stored) or x.dtype.kind not in "biuf":
-            return super()._initializer(name)
-        tensor = onnx.TensorProto(name=name, data_type=_type_of(x), dims=x.shape, data_location="EXTERNAL")
-        tensor.external_data.add(key="location", value=x.file.name)
-        return tensor
+
+def is_plain(x: Array | Stored) -> bool:
+    """Whether it can pass into and out of a runtime, which int4 and strings cannot."""
+    return x.dtype.kind in "biuf"
 
 
 def _type_of(x: Array | Stored) -> int:

@@ -124,5 +124,5 @@ def _webgpu_nodes(model: Subject, cold: Result) -> int | None:
         trace = model.trace_of(cold.step)
     except CannotInspect:
         return cold.observation.webgpu_count
-    reached = len({trace.node_name(piece.places[0]) for piece in apart.nodes_of(trace, cold)})
+    reached = len({trace.node_name(place) for place in apart.places_on_webgpu(trace, cold)})
     return min(reached, cold.observation.webgpu_count or reached)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from gpuconform.analysis.localising.diagnosis import Diagnosis, diagnose, distinct, nodes_apart
 from gpuconform.analysis.localising.records import Lab
 from gpuconform.app.check.decoding import Decoding, decode
-from gpuconform.app.check.model import ModelCase
+from gpuconform.app.check.model import ModelCase, shared
 from gpuconform.app.check.request import Request
 from gpuconform.app.check.subject import Subject
 from gpuconform.core.status import Mode, Status
@@ -106,16 +106,26 @@ def _cold(lab: Lab, steps: Sequence[Step]) -> list[Result]:
 
 
 def _warm(lab: Lab, case: ModelCase, colds: Sequence[Result]) -> list[Result]:
-    """One loaded model takes the sets in order. If they are few, it takes the first again."""
+    """One loaded model takes the sets in order."""
     lab.progress("running every set of inputs on one loaded model")
-    steps = tuple(Step.of(case, draw) for draw in (*range(case.draws), 0)[: max(case.draws, 3)])
+    steps = tuple(Step.of(case, draw) for draw in _in_turn(range(case.draws)))
     return _after_other_work(lab, Trial(f"{case.id} warm", Mode.WARM, steps), colds)
+
+
+def _in_turn(draws: Sequence[int]) -> Sequence[int]:
+    """If they are few, the first comes again."""
+    return (*draws, 0)[: max(len(draws), 3)]
 
 
 def _after_other_work(lab: Lab, trial: Trial, colds: Sequence[Result]) -> list[Result]:
     """The examiner does not know what the diagnosis made of `colds`, which go by the set of inputs."""
     results = lab.examiner.results(trial)
-    return [replace(result, verdict=_beside(lab, result, colds[result.step.draw])) for result in results]
+    return [_like_cold(lab, result, colds[result.step.draw]) for result in results]
+
+
+def _like_cold(lab: Lab, result: Result, cold: Result) -> Result:
+    seen = replace(result.observation, outputs=shared(result.observation.outputs, cold.observation.outputs))
+    return replace(result, observation=seen, verdict=_beside(lab, result, cold))
 
 
 def _beside(lab: Lab, result: Result, cold: Result) -> Verdict:
@@ -154,10 +164,12 @@ def _across_shapes(lab: Lab, subject: Subject, diagnosis: Diagnosis, failed: lis
 
 
 def _captured(lab: Lab, case: ModelCase, colds: Sequence[Result]) -> list[Result]:
-    """A capture is of one shape, so it takes the sets that have the first one's, and then that again."""
+    """A capture is of one shape, so it takes the sets that have the first one's."""
     if Mode.CAPTURED not in lab.examiner.executor.target.modes:
         return []
     shapes = [[x.shape for x in each.feeds.values()] for each in case.sets]
     draws = [draw for draw, own in enumerate(shapes) if own == shapes[0]]
     lab.progress("running it under graph capture")
-    return _after_other_work(lab, Trial.of(*(Step.of(case, n, captured=True) for n in (*draws, 0))), colds)
+    return _after_other_work(
+        lab, Trial.of(*(Step.of(case, n, captured=True) for n in _in_turn(draws))), colds
+    )

@@ -78,7 +78,9 @@ def _nodes_to_widen(lab: Lab, subject: Subject, found: Examination, scratch: Pat
             return False
         lab.progress(f"trying {len(names)} node(s) in f32")
         file = preparing.pinned_copy(_widened(subject, {name: halves[name] for name in names}), scratch)
-        is_cured = _is_right(lab, ModelCase(file, f"candidate {number}", sets, lab.level))
+        is_cured = _is_right(
+            lab, ModelCase(file, preparing.read(file), f"candidate {number}", sets, lab.level)
+        )
         for written in scratch.glob(f"{file.name}*"):
             written.unlink()
         return is_cured

@@ -1,6 +1,5 @@
 """Gathers the sets of inputs, each with the oracle's answer, before anything runs on a target."""
 
-import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -11,6 +10,7 @@ from gpuconform.app.check.generate import Generator, Recipe
 from gpuconform.app.check.input_files import read_feeds
 from gpuconform.app.check.model import InputSet
 from gpuconform.app.check.request import Request
+from gpuconform.app.check.work import is_heavy
 from gpuconform.core.errors import BadInput
 from gpuconform.core.verdict import Truth
 from gpuconform.oracle.inspector import CannotInspect, Inspector
@@ -23,7 +23,6 @@ _COMMON_EXTENTS = (16, 224, 3000, 512, 384, 256, 128, 77)
 _FLOATS = ((-0.1, 0.1), (0.1, 1.0), (0.01, 0.1), (1.1, 2.0))
 # No model is meant to give so much, so its inputs are far from those that it was made for.
 _BLOWN_UP = 1e8
-_AFFORDABLE_BYTES = 1 << 30
 _LIMIT = f"the limit of {MAX_TENSOR_BYTES >> 30} GiB"
 
 
@@ -67,12 +66,19 @@ def _generated(request: Request, generator: Generator, inspector: Inspector) -> 
     recipe, first = _finite(generator, inspector, 0, recipe, first)
     recipe, first = _affordable(generator, inspector, recipe, first)
     yield first
+    shapes = [_shapes(first.feeds)]
+    is_sparing = not request.input_sets and first.trace is not None and is_heavy(first.trace)
     for number in range(1, request.input_sets or generator.usual_count):
-        each = _answered(inspector, generator.feeds(number, recipe))
+        feeds = generator.feeds(number, recipe)
+        # A second set of the same shapes shows what a replay leaves stale. A third adds little.
+        if is_sparing and shapes.count(_shapes(feeds)) > 1:
+            continue
+        each = _answered(inspector, feeds)
         own = recipe if each.answer.outputs is not None else replace(recipe, keeps_shape=True)
         if own is not recipe:
             each = _answered(inspector, generator.feeds(number, own))
         if each.answer.outputs is not None:
+            shapes.append(_shapes(each.feeds))
             yield _finite(generator, inspector, number, own, each)[1]
 
 
@@ -113,15 +119,24 @@ def _affordable(
     generator: Generator, inspector: Inspector, recipe: Recipe, first: InputSet
 ) -> tuple[Recipe, InputSet]:
     """Only a run shows the size of what follows from values, such as the speech for a few tokens."""
-    with contextlib.suppress(CannotInspect):
-        first = replace(first, trace=inspector.trace("", first.feeds))
-    if first.trace and sum(first.trace.like(y).nbytes for y in first.trace.writers) <= _AFFORDABLE_BYTES:
+    first = _traced(inspector, first)
+    if first.trace and not is_heavy(first.trace):
         return recipe, first
     small = replace(recipe, is_small=True)
     if _shapes(feeds := generator.feeds(0, small)) == _shapes(first.feeds):
         return recipe, first
-    each = _answered(inspector, feeds)
-    return (recipe, first) if each.answer.outputs is None else (small, each)
+    if (each := _answered(inspector, feeds)).answer.outputs is None:
+        return recipe, first
+    if first.trace:
+        first.trace.discard()
+    return small, _traced(inspector, each)
+
+
+def _traced(inspector: Inspector, each: InputSet) -> InputSet:
+    try:
+        return replace(each, trace=inspector.trace("", each.feeds))
+    except CannotInspect:
+        return each
 
 
 def _spoilt(each: InputSet) -> int:

@@ -6,17 +6,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 
+from gpuconform.analysis.localising.pieces import Piece
 from gpuconform.core.configuration import Precision
 from gpuconform.core.verdict import Truth
+from gpuconform.numerics.blocks import blocks
 from gpuconform.numerics.gaps import visible_bounds
 from gpuconform.oracle.client import Oracle
+from gpuconform.oracle.outline import weight_bytes
 from gpuconform.oracle.trace import Trace, nodes_in
 from gpuconform_cases.case import Array, Case, Feeds
 from gpuconform_cases.folders import FileCase, as_id
 
 # Workers read a larger model from its file, and a finding's evidence is then cut out of it.
-_SMALL_MODEL_BYTES = 1 << 20
+SMALL_MODEL_BYTES = 1 << 20
+# Bounds for a whole model take three copies of its weights.
+_LIGHT_MODEL_BYTES = 32 << 20
 _SMALL_MODEL_NODES = 64
 
 
@@ -32,17 +38,25 @@ class InputSet:
 
 
 class ModelCase(FileCase):
-    def __init__(self, file: Path, name: str, sets: Sequence[InputSet], level: float) -> None:
-        super().__init__(file, name)
+    def __init__(
+        self, file: Path, outline: onnx.ModelProto, name: str, sets: Sequence[InputSet], level: float
+    ) -> None:
+        is_small = file.stat().st_size <= SMALL_MODEL_BYTES
+        super().__init__(file, name, None if is_small else outline)
         self.sets, self.level = sets, level
         self.draws = self.cold_draws = len(sets)
-        if self.file.stat().st_size > _SMALL_MODEL_BYTES:
+        self._outline, graph = outline, outline.graph
+        if not is_small:
             self.path = self.file
-        graph = self.model().graph
-        self.is_shallow = sum(1 for _ in nodes_in(graph)) <= _SMALL_MODEL_NODES
-        """A bound for the whole model is then cheap, and tight enough to tell something."""
         self.caches = {y for node in graph.node if node.domain == "com.microsoft" for y in node.output[1:]}
-        """Outputs of which an op may leave a part unspecified."""
+        """Outputs of which an op may leave a part unspecified, which only bounds tell."""
+        is_light = weight_bytes(outline) <= _LIGHT_MODEL_BYTES or not self.caches.isdisjoint(self.outputs)
+        self.is_shallow = is_light and sum(1 for _ in nodes_in(graph)) <= _SMALL_MODEL_NODES
+        """A bound for the whole model is then cheap, and tight enough to tell something."""
+
+    def model(self) -> onnx.ModelProto:
+        """Without its weights, if workers read it from its file."""
+        return copy.deepcopy(self._outline) if self.path else super().model()
 
     def with_inputs(self, name: str, *sets: InputSet) -> "ModelCase":
         other = copy.copy(self)
@@ -66,14 +80,14 @@ class ModelOracle(Oracle):
 
     def truth(self, case: Case, draw: int, promised: Precision) -> Truth:
         if not isinstance(case, ModelCase):
-            return super().truth(case, draw, promised)
+            return super().truth(case.with_weights_fed() if isinstance(case, Piece) else case, draw, promised)
         if (key := (case, draw, promised)) not in self._truths:
             bounded = super().truth(case, draw, promised) if case.is_shallow else Truth()
-            self._truths[key] = _tightened(bounded if bounded.outputs else case.sets[draw].answer, case)
+            self._truths[key] = _tightened(bounded if bounded.outputs else case.sets[draw].answer, case, draw)
         return self._truths[key]
 
 
-def _tightened(truth: Truth, case: ModelCase) -> Truth:
+def _tightened(truth: Truth, case: ModelCase, draw: int) -> Truth:
     bounds = []
     for place, (name, due) in enumerate(zip(case.outputs, truth.outputs or [], strict=False)):
         bound = visible_bounds(due, case.level)
@@ -84,4 +98,18 @@ def _tightened(truth: Truth, case: ModelCase) -> Truth:
                 unspecified | np.isinf(bound), np.float32(np.inf), np.minimum(bound, own, dtype=np.float32)
             )
         bounds.append(bound)
-    return replace(truth, bounds=bounds)
+    answered = case.sets[draw].answer.outputs
+    return replace(truth, outputs=shared(truth.outputs, answered), bounds=bounds)
+
+
+def shared(outputs: list[Array] | None, held: list[Array] | None) -> list[Array] | None:
+    """`held` if it has the same bytes, so that one copy can be freed."""
+    if outputs is None or held is None or len(outputs) != len(held):
+        return outputs
+    return held if all(map(_is_same, outputs, held)) else outputs
+
+
+def _is_same(a: Array, b: Array) -> bool:
+    return (a.dtype, a.shape) == (b.dtype, b.shape) and all(
+        x.tobytes() == y.tobytes() for _, (x, y) in blocks(a, b)
+    )

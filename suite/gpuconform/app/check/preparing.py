@@ -6,9 +6,12 @@ from pathlib import Path
 
 import onnx
 import onnx.inliner
+from onnx.external_data_helper import convert_model_to_external_data, write_external_data_tensors
 
 from gpuconform.app.check import pinning
+from gpuconform.app.check.model import SMALL_MODEL_BYTES
 from gpuconform.core.errors import BadInput, one_line
+from gpuconform.oracle.outline import outline_of, weight_bytes
 from gpuconform.oracle.trace import graphs_in, nodes_in
 from gpuconform_cases.folders import load_with_data, read_model
 
@@ -17,7 +20,7 @@ _LARGEST_SINGLE_FILE = 1 << 30
 
 
 def read(file: Path) -> onnx.ModelProto:
-    """Without its external data. A model that cannot be checked gets the reason."""
+    """Without its weights. A model that cannot be checked gets the reason."""
     if _is_in_ort_format(file):
         raise BadInput(f"{file} is in onnxruntime's .ort format; check the .onnx file that it was made from")
     model, newest = read_model(file), onnx.defs.onnx_opset_version()
@@ -28,7 +31,7 @@ def read(file: Path) -> onnx.ModelProto:
     for value in model.graph.output:
         if value.type.WhichOneof("value") not in (None, "tensor_type"):
             raise BadInput(f"{file} cannot be judged: its output {value.name!r} is not a tensor")
-    return model
+    return outline_of(model)
 
 
 def _is_in_ort_format(file: Path) -> bool:
@@ -83,14 +86,21 @@ def named(file: Path) -> onnx.ModelProto:
 
 
 def pinned_copy(model: onnx.ModelProto, scratch: Path) -> Path:
-    """It uses the model up."""
+    """It uses the model up. The weights go first, since each later step would copy them."""
+    path = scratch / f"{uuid.uuid4().hex}.onnx"
+    _put_weights_beside(model, path, SMALL_MODEL_BYTES)
     pinning.pin(model)
-    save(model, path := scratch / f"{uuid.uuid4().hex}.onnx")
+    onnx.save(model, path, format="protobuf")
     return path
 
 
 def save(model: onnx.ModelProto, path: Path) -> None:
-    """Its weights go beside it if they are too large for one file. That uses the model up."""
-    weights = sum(x.ByteSize() for graph in graphs_in(model.graph) for x in graph.initializer)
-    is_large, data = weights > _LARGEST_SINGLE_FILE, f"{path.name}.{uuid.uuid4().hex[:8]}.data"
-    onnx.save(model, path, format="protobuf", save_as_external_data=is_large, location=data)
+    """It uses the model up."""
+    _put_weights_beside(model, path, _LARGEST_SINGLE_FILE)
+    onnx.save(model, path, format="protobuf")
+
+
+def _put_weights_beside(model: onnx.ModelProto, path: Path, above_bytes: int) -> None:
+    if weight_bytes(model) > above_bytes:
+        convert_model_to_external_data(model, location=f"{path.name}.{uuid.uuid4().hex[:8]}.data")
+        write_external_data_tensors(model, str(path.parent))

@@ -67,7 +67,9 @@ def of_file(
         each, label = step.case.sets[step.draw], f"{step.case.id}@{step.draw}" if step.draw else step.case.id
         return replace(each.trace, name=label) if each.trace else inspector.trace(label, each.feeds)
 
-    case = ModelCase(checked, name, sets(model, inspector), level)
+    outline = model if checked == file else preparing.read(checked)
+    case = ModelCase(checked, outline, name, sets(model, inspector), level)
+    inspector.unload()
     own_names, opset = preparing.own_names(model), preparing.opset_of(model)
     return Subject(
         file, case, inspector, trace_of, own_names, opset, len(pinning.random_nodes(model)), recognise(model)
