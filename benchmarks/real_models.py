@@ -54,6 +54,7 @@ MODELS = {
 
 @dataclass(frozen=True)
 class Measured:
+    exit_status: int
     printed: str
     seconds: float
     cpu_seconds: float
@@ -74,7 +75,9 @@ def measured(command: list[str]) -> Measured:
                 continue
             time.sleep(0.25)
         printed.seek(0)
-        return Measured(printed.read(), time.monotonic() - started, sum(cpu.values()), peak)
+        return Measured(
+            process.returncode, printed.read(), time.monotonic() - started, sum(cpu.values()), peak
+        )
 
 
 def row(name: str, folder: Path, target: str) -> str:

@@ -108,6 +108,36 @@ def test_overflow_between_f16_nodes_is_the_models_fault_and_can_be_fixed(tmp_pat
     assert onnxruntime.InferenceSession(fixed).run(None, {"x": x})[0][0] == -1250
 
 
+CANCELS = "mean = ReduceMean(x, last) centred = Sub(x, mean) noise = ReduceSum(centred, last)"
+LOSES_DIGITS = "raised = Add(h, big) lost = Sub(raised, big)"
+UNDERFLOWS = "small = Mul(h, tiny) square = Mul(small, small) back = Mul(square, big)"
+ROUNDS = "up = Add(h, four) down = Sub(up, four) wide = Mul(down, big) whole = Round(wide)"
+
+
+@pytest.mark.parametrize(
+    ("outputs", "nodes", "ruined"),
+    [
+        ("float[4, 1] noise", CANCELS, []),
+        ("float[4, 1] noise, float16[8, 16] lost", f"{CANCELS} {LOSES_DIGITS}", ["lost"]),
+        ("float16[8, 16] whole, float16[8, 16] lost", f"{ROUNDS} {LOSES_DIGITS}", ["lost"]),
+        ("int64[8, 1] y", f"{LOSES_DIGITS} y = ArgMax<axis = 1>(lost)", ["lost"]),
+        ("float[8, 16] y", f"{UNDERFLOWS} y = Cast<to = 1>(back)", ["square"]),
+        ("int64[1] y", "up = Add(tie, four) more = Mul(up, four) y = ArgMax(more)", []),
+    ],
+    ids=["noise", "beside noise", "beside a flip", "before an arg-max", "underflow", "a near tie"],
+)
+def test_each_output_is_excused_only_by_what_leads_to_it(tmp_path, capsys, outputs, nodes, ruined):
+    half = np.float16
+    feeds = {"x": normal(4, 300), "h": normal(8, 16, dtype=half), "tie": np.array([0.5, 0.5005], half)}
+    constants = {"last": [1], "big": half(4000), "four": half(4), "tiny": half(3e-5)}
+    graph = f"(float[4, 300] x, float16[8, 16] h, float16[2] tie) => ({outputs}) {{ {nodes} }}"
+    path = saved(tmp_path, parsed(graph, **constants))
+    status, report = reported(capsys, path, *ORT, *inputs(tmp_path, **feeds))
+    assert (status, report["bad_nodes"]) == (len(ruined), ruined)
+    assert report["blame"] == ("model" if ruined else None)
+    assert ruined or report["rounding"]
+
+
 def test_a_model_that_runs_no_shader_is_no_pass(tmp_path, capsys):
     graph = "(float[9] x) => (float y) { square = Reshape(x, sides) y = Det(square) }"
     status, report = reported(capsys, saved(tmp_path, parsed(graph, sides=[3, 3])), *ORT, *ONE_SET)

@@ -1,5 +1,6 @@
 """The inspector's side of its worker process."""
 
+import copy
 import functools
 import math
 from pathlib import Path
@@ -15,7 +16,7 @@ from gpuconform.oracle import cpu
 from gpuconform.oracle.nodewise import RunnableNode
 from gpuconform.oracle.outline import compacted, is_a_weight
 from gpuconform.oracle.tensors import Tensors
-from gpuconform.oracle.trace import Trace, nodes_in
+from gpuconform.oracle.trace import Trace, nodes_in, subgraphs
 from gpuconform.oracle.unfolding import Unfolding
 from gpuconform_cases.case import Array, Feeds
 from gpuconform_cases.folders import load_with_data, read_model
@@ -96,17 +97,44 @@ class Inspection:
 
         The oracle takes up each tensor that was seen, and computes the others.
         """
-        header = helper.make_model(onnx.GraphProto(), opset_imports=trace.opsets, ir_version=trace.ir_version)
         values, strays = Tensors(seen.folder, trace.tensors.entries | seen.entries), []
         for place, (node, reads) in enumerate(zip(trace.nodes, trace.reads, strict=True)):
             inputs = [values[name] if name else None for name in reads]
-            results = zip(node.output, RunnableNode(node, header, self._use_cpu)(inputs), strict=True)
+            results = zip(node.output, self._runnable(node, trace)(inputs), strict=True)
             due = {name: y for name, y in results if y is not None}
             if any(_is_far(seen[name], y, level) for name, y in due.items() if name in seen):
                 strays.append(place)
             for name in due.keys() - seen.keys():
                 values[name] = due[name]
         return strays
+
+    def in_f32(self, trace: Trace) -> Tensors:
+        """Its tensors, had none been rounded to f16. A subgraph declares its types, so it keeps them."""
+        values = trace.tensors.copy()
+        for node, reads in zip(trace.nodes, trace.reads, strict=True):
+            inputs = [
+                _as(values[x], trace.like(x).dtype, bool(subgraphs(node))) if x else None for x in reads
+            ]
+            for name, y in zip(node.output, self._runnable(_without_f16(node), trace)(inputs), strict=True):
+                if y is not None:
+                    values[name] = y
+        return values
+
+    def _runnable(self, node: onnx.NodeProto, trace: Trace) -> RunnableNode:
+        header = helper.make_model(onnx.GraphProto(), opset_imports=trace.opsets, ir_version=trace.ir_version)
+        return RunnableNode(node, header, self._use_cpu)
+
+
+def _as(x: Array, declared: np.dtype[np.generic], keeps_f16: bool) -> Array:
+    return x.astype(declared if keeps_f16 else np.float32, copy=False) if declared == np.float16 else x
+
+
+def _without_f16(node: onnx.NodeProto) -> onnx.NodeProto:
+    wide = copy.deepcopy(node)
+    for attribute in wide.attribute:
+        if attribute.name == "to" and attribute.i == onnx.TensorProto.FLOAT16:
+            attribute.i = onnx.TensorProto.FLOAT
+    return wide
 
 
 def _is_far(got: Array, due: Array, level: float) -> bool:

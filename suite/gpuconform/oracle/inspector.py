@@ -56,6 +56,10 @@ class Inspector:
     def strays(self, trace: Trace, seen: Tensors, level: float) -> list[int]:
         return list(self._ask("strays", trace, seen, level))
 
+    def in_f32(self, trace: Trace) -> Tensors:
+        tensors: Tensors = self._ask("in_f32", trace)
+        return tensors
+
     def _ask(self, question: str, *arguments: object) -> Any:
         given = self._file, self._use_cpu, question, *arguments
         try:

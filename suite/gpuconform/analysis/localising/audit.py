@@ -10,7 +10,7 @@ import numpy as np
 
 from gpuconform.analysis.localising import apart, flips
 from gpuconform.analysis.localising.pieces import Exposed, Piece, is_plain
-from gpuconform.analysis.localising.records import BadNode, Flip, Lab, Why
+from gpuconform.analysis.localising.records import BadNode, Lab, Why
 from gpuconform.core.status import Status
 from gpuconform.core.trial import Step
 from gpuconform.core.verdict import Result, Verdict
@@ -18,11 +18,8 @@ from gpuconform.numerics import gaps
 from gpuconform.numerics.compare import held_to
 from gpuconform.oracle.inspector import CannotInspect
 from gpuconform.oracle.tensors import Tensors
-from gpuconform.oracle.trace import ADDED, Trace, subgraphs
+from gpuconform.oracle.trace import Trace, subgraphs
 from gpuconform_cases.case import Array
-
-RUINED = 0.1
-"""The share of a tensor by which it is off when nobody would call that rounding."""
 
 # Whatever WGSL allows, a node that is off by this share of its result is worth naming.
 _FAR = 0.01
@@ -34,13 +31,12 @@ class Audit:
     outputs: list[Array]
     """Showing a tensor can undo a fusion, so these need not be the model's own."""
     wrong: dict[int, BadNode]
-    left_open: list[BadNode]
+    left_open: dict[int, BadNode]
     doubts: list[str]
     """Why the oracle could not judge some node."""
-    overflow: BadNode | None
-    drift: BadNode | None
-    """The first result that is ruined, unless a flip came before it."""
-    flip: Flip | None
+    trace: Trace
+    on_target: Trace
+    """With the target's own value of each tensor that it showed."""
     changes_branch: bool
 
 
@@ -109,19 +105,13 @@ def _judged(lab: Lab, trace: Trace, seen: Tensors, level: float, cold: Result) -
     if inner := {n: bad for n, bad in wrong.items() if not subgraphs(trace.nodes[n])}:
         wrong = inner
     far = {n: v for n, (v, share) in verdicts.items() if share > _FAR and not v.status.fails}
-    flipped, overflow = list(flips.flips(trace, values)), first_overflow(on_target)
     return Audit(
         [values[name] for name in trace.outputs],
         wrong,
-        [
-            BadNode(trace.node_name(n), Why.OPEN, verdict)
-            for n, verdict in far.items()
-            if not verdict.flaws and _is_open(verdict)
-        ],
+        {n: BadNode(trace.node_name(n), Why.OPEN, v) for n, v in far.items() if not v.flaws and _is_open(v)},
         [f"{trace.node_name(n)}: {v.message}" for n, (v, _) in verdicts.items() if _is_in_doubt(v)],
-        None if overflow is None else overflowing(on_target, overflow),
-        _drift(trace, seen, {flip.place for flip in flipped}),
-        flipped[0] if flipped else None,
+        trace,
+        on_target,
         any(not np.array_equal(values[name], trace.tensors[name]) for name in trace.conditions),
     )
 
@@ -161,45 +151,3 @@ def _verdicts(
         truth = lab.examiner.truth(step)
         lab.oracle.forget()
         yield place, (held_to(got, truth), gaps.widest(got[:1], truth.outputs or []).share)
-
-
-def first_overflow(trace: Trace) -> int | None:
-    """The first node to make infinity or NaN of finite inputs."""
-    for name, place in trace.writers.items():
-        is_spoilt = (spoilt := _not_finite(trace, name)).size and not _is_a_mask(trace, name, spoilt)
-        if is_spoilt and not any(_not_finite(trace, x).size for x in trace.reads[place] if x):
-            return place
-    return None
-
-
-def overflowing(trace: Trace, place: int) -> BadNode:
-    name = next(name for name in trace.written_by(place) if _not_finite(trace, name).size)
-    spoilt, result = _not_finite(trace, name), trace.like(name)
-    kind = "NaN" if np.isnan(spoilt).any() else "infinite"
-    message = f"{spoilt.size} of its {result.size} {result.dtype} results are {kind}"
-    return BadNode(trace.node_name(place), Why.OVERFLOW, Verdict(Status.MISMATCH, message))
-
-
-def _not_finite(trace: Trace, name: str) -> Array:
-    if trace.like(name).dtype.kind != "f":
-        return np.zeros(0)
-    values = trace.tensors[name]
-    return np.asarray(values[~np.isfinite(values)])
-
-
-def _is_a_mask(trace: Trace, name: str, infinite: Array) -> bool:
-    """Minus infinity is as good as the lowest number, in a model that takes a softmax after it."""
-    later = (node.op_type for node in trace.nodes[trace.writers[name] :])
-    is_sum_or_cast = trace.nodes[trace.writers[name]].op_type in ("Add", "Sub", "Cast")
-    return is_sum_or_cast and bool(np.isneginf(infinite).all()) and "Softmax" in later
-
-
-def _drift(trace: Trace, seen: Tensors, flipped: set[int]) -> BadNode | None:
-    for name, place in trace.writers.items():
-        if name in seen and (gap := gaps.gap_of(seen[name], trace.tensors[name])).share > RUINED:
-            if flipped.intersection(trace.leading_to(place)):
-                return None
-            if not trace.nodes[place].name.startswith(ADDED):
-                message = f"its result is off by {gap.share:.0%}"
-                return BadNode(trace.node_name(place), Why.DRIFT, Verdict(Status.MISMATCH, message))
-    return None

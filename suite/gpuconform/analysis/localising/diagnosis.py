@@ -1,18 +1,22 @@
 """From a model's cold results to its bad nodes. A visible difference passes only if rounding explains it."""
 
+import itertools
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gpuconform.analysis.localising import apart
+from gpuconform.analysis.localising import apart, flips
 from gpuconform.analysis.localising.apart import Tried
-from gpuconform.analysis.localising.audit import RUINED, Audit, audits, first_overflow, overflowing
+from gpuconform.analysis.localising.audit import Audit, audits
+from gpuconform.analysis.localising.causes import cause_of
+from gpuconform.analysis.localising.overflows import first_overflow, overflowing
 from gpuconform.analysis.localising.records import BadNode, Lab, Rounding, Why
 from gpuconform.core.status import Status
 from gpuconform.core.trial import Step
 from gpuconform.core.verdict import Result
 from gpuconform.numerics import gaps
+from gpuconform.numerics.compare import held_to
 from gpuconform.oracle.inspector import CannotInspect
 from gpuconform.oracle.trace import ADDED, Trace
 from gpuconform.planning.programs import feeds_of
@@ -22,8 +26,6 @@ TraceOf = Callable[[Step], Trace]
 
 # Showing tensors may undo a fusion. It is still the same run if that moves this little of the difference.
 _SAME_RUN = 0.01
-# An output that is off by less is the noise of a sum that should cancel, however large its share.
-_NOISE = 1e-5
 _NODES_CUT_OUT = 3
 
 
@@ -102,7 +104,7 @@ def _of_one_set(lab: Lab, cold: Result, trace_of: TraceOf, before: Diagnosis) ->
 
 def _not_finite(cold: Result, trace: Trace, bad: list[BadNode]) -> Diagnosis:
     """The oracle's own outputs hold infinity or NaN. That is the inputs' doing, unless f16 overflowed."""
-    place = first_overflow(trace)
+    place = first_overflow(trace, range(len(trace.nodes)))
     if place is None:
         return Diagnosis([cold], bad=bad)
     overflow, result = overflowing(trace, place), trace.tensors[trace.written_by(place)[0]]
@@ -127,7 +129,6 @@ def _wrong_inside(lab: Lab, cold: Result, trace: Trace, audit: Audit, bad: list[
 def _without_a_wrong_node(lab: Lab, cold: Result, audit: Audit) -> Diagnosis | None:
     """None unless the run that was audited can speak for the model's own."""
     outputs, expected = cold.observation.outputs or [], lab.examiner.truth(cold.step).outputs or []
-    gap = gaps.widest(outputs, expected)
     # A failure that is not visible broke the model's own bounds, so its small size is no excuse.
     is_visible = any(gaps.is_visible(got, due, lab.level) for got, due in zip(outputs, expected, strict=True))
     harmless = lab.level if is_visible else 0.0
@@ -135,17 +136,28 @@ def _without_a_wrong_node(lab: Lab, cold: Result, audit: Audit) -> Diagnosis | N
         return None
     if audit.doubts:
         return Diagnosis([_overruled(cold, Status.ORACLE_SUSPECT, audit.doubts[0])])
-    is_more_than_noise = gap.share > gaps.ALIKE * lab.level and gap.largest > _NOISE
-    if is_more_than_noise and audit.overflow:
-        return _models_fault(cold, [audit.overflow])
-    if is_more_than_noise and audit.left_open:
-        return _models_fault(cold, audit.left_open)
-    if is_more_than_noise and gap.share > RUINED and audit.drift:
-        return _models_fault(cold, [audit.drift])
-    if gap.share > RUINED and is_more_than_noise and not audit.flip:
+    # Output by output, so that what excuses one cannot excuse another.
+    each = [gaps.gap_of(got, due, n) for n, (got, due) in enumerate(zip(outputs, expected, strict=True))]
+    causes = {gap.output: cause_of(lab, audit, gap) for gap in each if gap.share > gaps.ALIKE * lab.level}
+    if spoilt := {n: cause.bad for n, cause in causes.items() if cause and cause.bad}:
+        return _models_fault(_only(lab, cold, spoilt), distinct(itertools.chain(*spoilt.values())))
+    if not all(causes.values()):
         return None
-    why = f"a rounding flip at {audit.flip.node}" if audit.flip else "rounding that grew"
-    return Diagnosis([_overruled(cold, Status.PASS, why)], rounding=[Rounding(cold.step, gap, audit.flip)])
+    first = flips.flips(audit.trace, audit.on_target.tensors)
+    flip = next(
+        itertools.chain((cause.flip for cause in causes.values() if cause and cause.flip), first), None
+    )
+    why = f"a rounding flip at {flip.node}" if flip else "rounding that grew"
+    rounding = Rounding(cold.step, max(each, key=lambda gap: gap.share), flip)
+    return Diagnosis([_overruled(cold, Status.PASS, why)], rounding=[rounding])
+
+
+def _only(lab: Lab, cold: Result, outputs: Collection[int]) -> Result:
+    """With a message that speaks of one of these."""
+    truth = lab.examiner.truth(cold.step)
+    pairs = enumerate(zip(cold.observation.outputs or [], truth.outputs or [], strict=True))
+    verdict = held_to([got if n in outputs else due for n, (got, due) in pairs], truth)
+    return replace(cold, verdict=verdict) if verdict.flaws else cold
 
 
 def _speaks_for(audited: list[Array], own: list[Array], expected: list[Array], harmless: float) -> bool:

@@ -5,7 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from gpuconform.analysis.localising.audit import RUINED
+from gpuconform.analysis.localising.causes import RUINED
 from gpuconform.analysis.localising.records import BadNode, Flip, Rounding, Why
 from gpuconform.app.check.decoding import Decoding
 from gpuconform.app.check.fixing import Fix
@@ -74,10 +74,10 @@ def _answer(report: Report) -> str:
         return "gives a WRONG output under graph capture"
     if report.blame is Blame.MODEL:
         return f"{_ANSWERS[verdict.status]}, and the model is at fault, not the runtime"
-    shares = [rounding.gap.share for rounding in report.found.diagnosis.rounding]
-    if verdict.status.fails or not shares:
+    rounding = report.found.diagnosis.rounding
+    if verdict.status.fails or not rounding:
         return _ANSWERS[verdict.status]
-    if max(shares) > RUINED:
+    if any(each.flip and each.gap.share > RUINED for each in rounding):
         return "is computed correctly, but one rounding that goes the other way changes its output a lot"
     return "gives the right output, but for rounding"
 
@@ -135,7 +135,9 @@ def _rounding(report: Report, rounding: Rounding) -> Iterator[str]:
         yield f"{output} has shape {list(gap.shapes[0])}, and on the CPU {list(gap.shapes[1])}."
     else:
         facts = [f"{output} differs from the CPU's by up to {gap.largest:.3g}"]
-        if gap.cosine is not None:
+        if gap.cosine is not None and gap.share > 1 and not rounding.flip:
+            facts += ["the CPU's is next to zero"]
+        elif gap.cosine is not None:
             facts += [f"{gap.share:.2%} of its size", f"cosine similarity {gap.cosine:.6f}"]
         if gap.rows:
             facts += [f"the arg-max changes in {gap.argmax_changes or 'none'} of {gap.rows} row(s)"]

@@ -1,0 +1,93 @@
+"""Tells why one output is far from the oracle's, though every node is within its bound."""
+
+import contextlib
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gpuconform.analysis.localising import flips
+from gpuconform.analysis.localising.audit import Audit
+from gpuconform.analysis.localising.overflows import first_overflow, overflowing
+from gpuconform.analysis.localising.records import BadNode, Flip, Lab, Why
+from gpuconform.core.status import Status
+from gpuconform.core.verdict import Verdict
+from gpuconform.numerics import gaps
+from gpuconform.oracle.inspector import CannotInspect
+from gpuconform.oracle.trace import ADDED, Trace
+
+RUINED = 0.1
+"""The share of a tensor by which it is off when nobody would call that rounding."""
+
+_SUMS = re.compile("Add|Sub|Sum|Mean|MatMul|Gemm|Conv|Einsum|Average|Normalization")
+
+
+@dataclass(frozen=True)
+class Cause:
+    """Rounding, unless it holds a node that makes it the model's fault."""
+
+    bad: Sequence[BadNode] = ()
+    flip: Flip | None = None
+
+
+def cause_of(lab: Lab, audit: Audit, gap: gaps.Gap) -> Cause | None:
+    """None if nothing explains it."""
+    trace, is_small = audit.trace, _may_be_noise(audit.trace, gap, lab.level)
+    behind = _behind(trace, trace.outputs[gap.output])
+    if (place := first_overflow(audit.on_target, behind)) is not None:
+        return Cause([overflowing(audit.on_target, place)])
+    if not is_small and (left_open := [bad for place, bad in audit.left_open.items() if place in behind]):
+        return Cause(left_open)
+    if gap.share <= RUINED:
+        return Cause()
+    for due in _baselines(lab, trace):
+        flipped = [flip for flip in flips.flips(due, audit.on_target.tensors) if flip.place in behind]
+        if drift := _first_ruined(due, audit.on_target, behind, {flip.place for flip in flipped}):
+            name, bad = drift
+            is_underflow = trace.like(name).dtype == np.float16 and not _SUMS.search(bad.node.op)
+            return Cause([bad] if is_underflow or not is_small else [])
+        if flipped:
+            return Cause(flip=flipped[0])
+    return Cause() if is_small else None
+
+
+def _may_be_noise(trace: Trace, gap: gaps.Gap, level: float) -> bool:
+    """What is left of a sum that should cancel is small, however large its share. In f16 it is less so."""
+    place = trace.writers.get(trace.outputs[gap.output])
+    sums_to_zero = place is not None and _SUMS.search(trace.nodes[place].op_type) and gap.share > gaps.ALIKE
+    return gap.largest <= (level if sums_to_zero else gaps.VISIBLE["float32"])
+
+
+def _behind(trace: Trace, output: str) -> set[int]:
+    """The nodes that may have a say in it. No tensor leads on from a loop's turns, or from a condition."""
+
+    def leading_to(names: Iterable[str]) -> set[int]:
+        return {n for name in names if name in trace.writers for n in trace.leading_to(trace.writers[name])}
+
+    return set(range(len(trace.nodes))) - leading_to(trace.outputs) | leading_to([output, *trace.conditions])
+
+
+def _baselines(lab: Lab, trace: Trace) -> Iterator[Trace]:
+    """A trace rounds each f16 tensor, as the target does. In a whole model the CPU keeps most in f32."""
+    yield trace
+    if any(trace.like(name).dtype == np.float16 for name in trace.writers):
+        lab.progress("running the model in f32")
+        with contextlib.suppress(CannotInspect):
+            yield replace(trace, tensors=lab.inspector.in_f32(trace))
+
+
+def _first_ruined(
+    due: Trace, on_target: Trace, among: Collection[int], flipped: Collection[int]
+) -> tuple[str, BadNode] | None:
+    """Of the tensors that no flip came before. Infinity is a mask here, since it is no overflow."""
+    after_a_flip: set[str] = set()
+    for name, place in due.writers.items():
+        if place in flipped or after_a_flip.intersection(due.reads[place]):
+            after_a_flip.add(name)
+        elif place in among and not due.nodes[place].name.startswith(ADDED):
+            share = gaps.gap_of(on_target.tensors[name], due.tensors[name]).share
+            if RUINED < share < np.inf:
+                verdict = Verdict(Status.MISMATCH, f"its result is off by {share:.0%}")
+                return name, BadNode(due.node_name(place), Why.DRIFT, verdict)
+    return None
