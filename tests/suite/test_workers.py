@@ -38,7 +38,8 @@ class UnrulyRuntime(ReferenceRuntime):
         [output] = run.outputs.values()
         if run.model.startswith("flakes"):
             # By a few units in the last place, which is within its bound.
-            self.buffers[output] = (self.read(output).view(np.int32) + next(self.runs) % 3).view(np.float32)
+            units = next(self.runs) // np.int32([1, 3, 9]) % 3
+            self.buffers[output] = (self.read(output).view(np.int32) + units).view(np.float32)
         if run.model.startswith("varies"):
             self.buffers[output] = self.read(output) + next(self.runs)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import math
 import os
 import pickle
 import pkgutil
@@ -11,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 import traceback
 from collections.abc import Generator, Mapping
 from enum import Enum
@@ -21,6 +23,7 @@ from gpuconform.core.errors import USER_ERRORS, one_line
 
 _PR_SET_PDEATHSIG = 1
 _CATCH_UP_SECONDS = 300
+_SECONDS_BETWEEN_LOOKS = 0.2
 _LAST_WORDS_BYTES = 4000
 # What onnxruntime logs at every step, which says nothing about a death.
 _ROUTINE_LOG = re.compile(r"\[[VI]:onnxruntime.*|End ===")
@@ -37,12 +40,27 @@ class WorkerHung(WorkerDied):
     """The process did not answer in time, and was killed."""
 
 
+class _Watchdog:
+    """Kills a process at a deadline. A timer for each answer would cost more than most steps do."""
+
+    def __init__(self, process: subprocess.Popen[bytes]) -> None:
+        self.deadline, self.struck = math.inf, False
+        threading.Thread(target=self._watch, args=(process,), daemon=True).start()
+
+    def _watch(self, process: subprocess.Popen[bytes]) -> None:
+        while process.returncode is None:
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
+            if time.monotonic() > self.deadline:
+                self.struck = True
+                process.kill()
+
+
 class Worker:
     def __init__(self, factory: str, *arguments: object, environment: Mapping[str, str] = {}) -> None:
         """`factory` is `module:name`. Only the child imports it."""
         self._recipe = (factory, arguments)
         self._environment = environment
-        self._child: tuple[subprocess.Popen[bytes], IO[bytes]] | None = None
+        self._child: tuple[subprocess.Popen[bytes], IO[bytes], _Watchdog] | None = None
         self._is_busy = self._is_ready = False
 
     def start(self) -> None:
@@ -57,7 +75,7 @@ class Worker:
                 stderr=log,
                 env={"OPENBLAS_NUM_THREADS": "1", **os.environ, **self._environment},
             )
-            self._child, self._is_ready = (process, log), False
+            self._child, self._is_ready = (process, log, _Watchdog(process)), False
             self._request(self._recipe)
 
     def call(self, method: str, *arguments: object, timeout: float) -> Any:
@@ -93,26 +111,19 @@ class Worker:
 
     def receive(self, timeout: float) -> Any:
         assert self._child is not None
-        process, log = self._child
+        process, log, watchdog = self._child
         assert process.stdout is not None
-        expired = threading.Event()
-
-        def expire() -> None:
-            expired.set()
-            process.kill()
-
-        watchdog = threading.Timer(timeout, expire)
-        watchdog.start()
+        watchdog.deadline = time.monotonic() + timeout
         try:
             reply, content = pickle.load(process.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):
             ending = f"{_describe_exit(process.wait())}{_last_words(log)}"
             self.close()
             raise (
-                WorkerHung(f"no answer in {timeout:g} s") if expired.is_set() else WorkerDied(ending)
+                WorkerHung(f"no answer in {timeout:g} s") if watchdog.struck else WorkerDied(ending)
             ) from None
         finally:
-            watchdog.cancel()
+            watchdog.deadline = math.inf
         self._is_busy = reply is _Reply.YIELDED
         if reply is _Reply.RAISED:
             raise content
@@ -120,7 +131,7 @@ class Worker:
 
     def close(self) -> None:
         if self._child is not None:
-            (process, log), self._child, self._is_busy = self._child, None, False
+            (process, log, _), self._child, self._is_busy = self._child, None, False
             with contextlib.suppress(OSError), log, process:
                 process.kill()
 
