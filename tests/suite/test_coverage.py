@@ -3,11 +3,10 @@ from collections import Counter, defaultdict
 
 import onnx
 import pytest
-from gpuconform.targets.base import Toggle
 
-from gpuconform import targets
 from gpuconform.execution.workers import Workers
 from gpuconform.report import coverage
+from gpuconform.targets import registry
 from gpuconform_cases import catalogue
 from suite_helpers import dataset, run_in_process
 
@@ -102,7 +101,7 @@ def _schema(op, opset):
 @pytest.fixture(scope="module")
 def providers_ops():
     with contextlib.closing(Workers(120)) as workers:
-        return workers.of(targets.resolve("ort"), Toggle()).call("kernels", timeout=120)
+        return workers.ask(registry.resolve("ort"), "kernels")
 
 
 def test_every_computing_op_of_the_provider_has_a_family(providers_ops):

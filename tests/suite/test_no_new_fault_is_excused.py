@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-import os
+import re
 
 import pytest
 
@@ -53,8 +53,8 @@ def injected(case, kernels):
     ]
 
 
-def shared_start(case_id, listed):
-    return max((len(os.path.commonprefix([case_id, other])) for other in listed[:3]), default=0)
+def shared_words(case_id, listed):
+    return len(set(re.findall(r"\w+", case_id)).intersection(re.findall(r"\w+", " ".join(listed[:1]))))
 
 
 @pytest.mark.parametrize("name", RELEASES)
@@ -64,7 +64,7 @@ def test_a_new_failure_of_a_passing_neighbour_is_not_excused(name):
     toggles, tried = frozenset(failure.needs for failure in failures), 0
     for failure in failures:
         passing = (c for f in catalogue.families_of(failure.op) for c in f.cases if c.id not in listed)
-        nearest = max(passing, key=lambda c, f=failure: shared_start(c.id, f.cases), default=None)
+        nearest = max(passing, key=lambda c, f=failure: shared_words(c.id, f.cases), default=None)
         for case in filter(None, [nearest]):
             for result in injected(case, failure.kernels):
                 assessor = Assessor(expectations, "ort", toggles, lambda _, r=result: r, lambda _: "", {})
