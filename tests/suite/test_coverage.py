@@ -6,6 +6,7 @@ import pytest
 
 from gpuconform.execution.workers import Workers
 from gpuconform.report import coverage
+from gpuconform.store.reader import Reader
 from gpuconform.targets import registry
 from gpuconform_cases import catalogue
 from suite_helpers import dataset, run_in_process
@@ -118,7 +119,7 @@ def test_every_attribute_and_optional_input_of_the_providers_ops_is_varied(provi
 
 def test_coverage_names_what_was_not_exercised(tmp_path):
     run = run_in_process(tmp_path, targets=("ort",), replay=("Add/broadcast",))
-    text = "\n".join(coverage.record(run.store, run.store.run_rows(None)))
+    text = "\n".join(coverage.record(run.store, Reader(run.store).run(None)))
     stored = dataset(tmp_path, "coverage").query("cases > 0")
     assert [(row.op, list(row.exercised_types)) for row in stored.itertuples()] == [("Add", ["float"])]
     assert "untested types of Add: float16" in text

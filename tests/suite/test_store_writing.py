@@ -25,7 +25,7 @@ def is_alive(process):
 
 
 def test_a_killed_run_keeps_its_trials_and_leaves_no_worker(tmp_path):
-    ops = ["--op", "Add", "--op", "Mul", "--op", "Conv", "--op", "MatMul"]
+    ops = ["--op", "Sub", "--op", "Mul", "--op", "Div", "--op", "Max"]
     command = [*COMMAND, "run", "--profile", "full", *ops, "-j", "2", "--store", tmp_path]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as run:
         try:

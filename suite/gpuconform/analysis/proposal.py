@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from gpuconform.analysis.known import Failure, Fault, Unsupported
-from gpuconform.core.configuration import DEFAULT
+from gpuconform.core.configuration import COMBINED, DEFAULT
 from gpuconform.core.finding import COLLISION, Signature, Symptom
 from gpuconform.core.status import Status
 from gpuconform.store.files import Row
@@ -56,7 +56,9 @@ def unsupported(
         [key] = Symptom.of_row(row).signature.detail
         if row["op"] not in supported_ops:
             keys[()].add(f"{row['op']}:*")
-        elif {DEFAULT, row["toggle"]} & supported_under[key]:
+        elif any(
+            row["toggle"] == COMBINED or name in (DEFAULT, row["toggle"]) for name in supported_under[key]
+        ):
             cases.add(row["case_id"])
         else:
             keys[tuple(sorted(supported_under[key]))].add(key)
