@@ -35,5 +35,5 @@ def test_the_catalogue_and_the_reference_stand_alone(package):
     loaded = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     ).stdout.split()
-    assert len([name for name in loaded if name.startswith("gpuconform")]) == 1
+    assert len({"gpuconform", "gpuconform_cases", "gpuconform_ref", "gpuconform_dashboard"} & {*loaded}) == 1
     assert "onnxruntime" not in loaded

@@ -68,4 +68,8 @@ class GraphAssessor:
 def _ops_of(trace: Trace) -> str:
     """All that fell back to the CPU count as one, since no kernel of theirs is under test."""
     on_cpu = {node.split()[0] for node in trace.result.observation.cpu_nodes} - _CONTROL_FLOW
-    return "+".join(sorted({"CPU" if op in on_cpu else op for op in trace.case.sketch.op_types}))
+    ops = {"CPU" if op in on_cpu else op for op in trace.case.sketch.op_types}
+    if "CPU" in ops and ops & _CONTROL_FLOW:
+        # It could lose neither, so the handover is at fault. The other ops only put a value on the device.
+        ops &= {"CPU", *_CONTROL_FLOW}
+    return "+".join(sorted(ops))
