@@ -10,7 +10,7 @@ from gpuconform_ref.runtime.launch import launch
 from gpuconform_ref.runtime.spec import Kernel
 from gpuconform_ref.tensor import Tensor
 
-_FEWEST_THREADS_IN_TURN = 64
+_FEWEST_THREADS_IN_TURN = 4
 _MOST_TURNS = 256
 
 
