@@ -40,7 +40,7 @@ PLANTINGS = [
     Planting(PROVIDER, "bound-MatMul.last-of-tile", "minilm", "MatMul"),
     Planting(PROVIDER, "bound-Pool.last-tap", "resnet18", "MaxPool GlobalAveragePool"),
     Planting(PROVIDER, "bound-Conv2dMM.padding", "resnet18", "Conv"),
-    Planting(PROVIDER, "index-ConvTranspose2D.flip", "piper", "ConvTranspose"),
+    Planting(REFERENCE, "attribute-Softmax.axis", "minilm", "Softmax"),
     Planting(REFERENCE, "last-term-Naive", "minilm", "MatMul"),
     Planting(REFERENCE, "tail-Take", "minilm", "Gather"),
     Planting(REFERENCE, "last-term-Strips", "minilm", "MatMul"),
@@ -52,7 +52,7 @@ PLANTINGS = [
     Planting(REFERENCE, "f16-sum-Strips", "minilm-f16", "MatMul"),
     Planting(REFERENCE, "last-term-Softmax", "minilm-f16", "Softmax"),
     Planting(REFERENCE, "last-term-Pool", "resnet18", "MaxPool"),
-    Planting(REFERENCE, "last-term-SplitDepth", "resnet18", "Gemm Conv"),
+    Planting(REFERENCE, "tail-Reduce", "resnet18", "GlobalAveragePool"),
     Planting(REFERENCE, "attribute-LeakyRelu.alpha", "piper", "LeakyRelu"),
 ]
 PLANTINGS += [Planting(REFERENCE, NONE, model, "") for model in dict.fromkeys(p.model for p in PLANTINGS)]
