@@ -14,7 +14,7 @@ from gpuconform.execution import judge
 from gpuconform.numerics.blocks import BLOCK
 from gpuconform.numerics.compare import compare, held_to
 from gpuconform.oracle.question import Question
-from gpuconform.oracle.truth import answer
+from gpuconform.oracle.truth import answer, nodewise
 from gpuconform.targets import registry
 from gpuconform_cases import catalogue, definitions
 from reference_helpers import parse_model
@@ -331,3 +331,9 @@ REFUSAL = Observation(Ending.REFUSAL, "no")
 )
 def test_statuses(seen, truth, must_reject, status):
     assert judge.decide(judge.AGAINST_THE_ORACLE, judge.Answer(seen, truth, must_reject)).status is status
+
+
+def test_constant_weights_leave_the_oracle_as_exact_as_fed_ones():
+    case = catalogue.find("QMoE/quantized_mixture:bits=8,block=32,const=true")
+    exact = nodewise(case.source(), use_cpu=False).run(case.feeds(0))
+    assert held_to(exact, truth_of_case(case)).status == "pass"

@@ -18,6 +18,8 @@ def session(model: ModelSource) -> Session:
     options.intra_op_num_threads = 1
     # An arena would hold on to the largest tensors of every node.
     options.enable_cpu_mem_arena = False
+    # Constant weights would be packed for faster kernels, some of which round activations to int8.
+    options.add_session_config_entry("session.disable_prepacking", "1")
     options.log_severity_level = _FATAL_ONLY
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
