@@ -62,3 +62,10 @@ def test_a_refusal_breaks_a_valid_model_and_only_a_refusal_passes_an_invalid_one
         judge.decide(judge.AGAINST_THE_ORACLE, judge.Answer(seen, truth, r)).status for r in (False, True)
     ]
     assert (seen.ending, statuses) == (ending, [of_valid, of_invalid])
+
+
+def test_two_results_of_the_same_wrong_shape_can_still_differ():
+    first, second = (Observation(outputs=[np.full(3, value)]) for value in (1.0, 2.0))
+    truth = Truth([np.zeros(2)], [np.zeros(2)])
+    assert judge.difference(first, second, truth)
+    assert not judge.difference(first, first, truth)

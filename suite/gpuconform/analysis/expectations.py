@@ -1,5 +1,6 @@
 """Matches symptoms with what is known. It runs nothing, so it applies to a stored run as to a live one."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -41,8 +42,7 @@ class Expectations:
 
     def unexplained(self, symptom: Symptom, toggles: Collection[str]) -> Trigger | None:
         """The first of a drawn case's triggers that belongs to no fault."""
-        failures = _in_effect(self._described[symptom.signature.op], toggles)
-        return next((t for t in symptom.triggers if not self._triggered(t, failures)), None)
+        return next((t for t in symptom.triggers if not self._triggered(t, self._described, toggles)), None)
 
     def allows_unsupported(self, symptom: Symptom, toggles: Collection[str]) -> bool:
         def is_listed(case_id: str, signature: Signature, *, by_part: bool) -> bool:
@@ -87,20 +87,28 @@ class Expectations:
                 fault, signature
             ):
                 return fault
-        each = [self._triggered(trigger, failures) for trigger in symptom.triggers]
+        each = [self._triggered(trigger, by_op, toggles) for trigger in symptom.triggers]
         return each[0] if each and all(each) else None
 
-    def _triggered(self, trigger: Trigger, failures: Sequence[Failure]) -> Fault | None:
-        for fault, listed in self._agreeing(trigger.signature, failures):
-            cases = (case_id for failure in listed for case_id in failure.cases)
-            if any(_holds(pattern, trigger.case_id) for pattern in (*fault.triggers, *cases)):
+    def _triggered(
+        self, trigger: Trigger, by_op: dict[str, list[Failure]], toggles: Collection[str]
+    ) -> Fault | None:
+        """By a listed case of its op, or by a fault's own patterns, which reach across ops."""
+        signature = trigger.signature
+        if signature.kind == Status.ERROR:
+            # The message tells the cause. Which kernels ran before it follows from other parameters.
+            signature = replace(signature, kernels=())
+        for fault, listed in self._agreeing(signature, _in_effect(by_op[signature.op], toggles)):
+            if any(_holds(case_id, trigger.case_id) for failure in listed for case_id in failure.cases):
                 return fault
-        return None
+        everywhere = _in_effect(itertools.chain(*by_op.values()), toggles)
+        agreeing = (fault for fault, _ in self._agreeing(signature, everywhere))
+        return next((f for f in agreeing if any(_holds(p, trigger.case_id) for p in f.triggers)), None)
 
     def _agreeing(
         self, signature: Signature, failures: Iterable[Failure]
     ) -> Iterator[tuple[Fault, list[Failure]]]:
-        """The faults that have shown each of its kernels and details in this op, with where they have."""
+        """The faults that have shown each of its kernels and details, with the failures in which they have."""
         by_fault = defaultdict(list)
         for failure in failures:
             by_fault[self.faults[failure.fault]].append(failure)

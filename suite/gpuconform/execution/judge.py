@@ -120,7 +120,8 @@ def difference(seen: Observation, cold: Observation, truth: Truth) -> str:
     if not are_tensors(seen.outputs):
         return ""
     verdict = compare(seen.outputs, cold.outputs, [0.0] * len(cold.outputs))
-    if verdict.status is Status.MISMATCH and truth.bounds is not None:
+    has_its_shapes = [y.shape for y in cold.outputs] == [y.shape for y in truth.outputs or []]
+    if verdict.status is Status.MISMATCH and truth.bounds is not None and has_its_shapes:
         if seen.sums_in_any_order and not any(held_to(y, truth).flaws for y in (seen.outputs, cold.outputs)):
             return ""
         open_only = [np.where(np.isinf(bound), np.inf, 0.0) for bound in truth.bounds]

@@ -67,8 +67,8 @@ class Interpreter:
             message = f"the cache cannot be shown to have been cold: {stale[0].key!r} was not seen compiled"
             seen = Observation(Ending.UNSUPPORTED, message)
         for model in (i.model for i in block if isinstance(i, Load) and i.captured):
-            # A replay runs the shaders that were recorded, though no runtime shows them again.
-            shaders = self._recorded[model] = shaders or self._recorded.get(model, ())
+            # A replay runs the shaders that were recorded, though no runtime shows their keys again.
+            shaders = self._recorded[model] = self._recorded.get(model) or shaders
         placements = [self._placements.get(i.model, Placement()) for i in block if isinstance(i, Load)]
         return replace(
             seen,

@@ -13,8 +13,9 @@ _PREFIX = re.compile(
 )
 # No provider has a kernel, not even the CPU, or the runtime is older than the model.
 _NO_KERNEL = re.compile(
-    r"Could not find an implementation|Provider type for .* is not set|ValidateOpsetForDomain"
-    r"|only \*guarantees\* support|Unsupported model IR version|is not a registered|No Op registered"
+    r"Could not find an implementation|Failed to find kernel|Provider type for .* is not set"
+    r"|ValidateOpsetForDomain|only \*guarantees\* support|Unsupported model IR version"
+    r"|is not a registered|No Op registered"
 )
 # The model got past its op's checks, and failed in the device, in the code that dispatches, or in an
 # exception that names no place in onnxruntime's source, as a shader that does not compile does.
