@@ -181,6 +181,9 @@ def _no_f16() -> Stopped:
 def _shaders(answer: dict[str, Any]) -> tuple[Shader, ...]:
     """The sources are those that the device was given. Only their keys come from the log."""
     dispatched, keys = answer["dispatched"], log.keys(answer["log"])
+    # The native provider replays a graph as soon as it has captured it.
+    if dispatched == 2 * dispatched[: len(keys)]:
+        keys *= 2
     if len(keys) != len(dispatched):
         keys = [""] * len(dispatched)
     used = (
