@@ -62,13 +62,11 @@ class Assessor:
 
     def _unsupported(self, result: Result, symptom: Symptom) -> Assessment:
         lacks = result.observation.lacks
-        if not result.case.in_catalogue or (lacks and lacks not in self.known.offers):
+        # A drawn case has no earlier status to lose, and the fixed ones show any loss that it could.
+        if not result.case.in_catalogue or result.case.is_drawn or (lacks and lacks not in self.known.offers):
             return Assessment(result)
-        if not lacks:
-            if not self.known.allows_unsupported(symptom, self.toggles):
-                symptom = self._with_triggers(symptom, result)
-            if self.known.allows_unsupported(symptom, self.toggles):
-                return Assessment(result, True, symptom)
+        if not lacks and self.known.allows_unsupported(symptom, self.toggles):
+            return Assessment(result, True, symptom)
         return Assessment(result, False, symptom, self._new_cause(result, symptom))
 
     def _is_listed_in_full(self, result: Result) -> bool:

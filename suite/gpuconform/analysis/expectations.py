@@ -45,20 +45,11 @@ class Expectations:
         return next((t for t in symptom.triggers if not self._triggered(t, self._described, toggles)), None)
 
     def allows_unsupported(self, symptom: Symptom, toggles: Collection[str]) -> bool:
-        def is_listed(case_id: str, signature: Signature, *, by_part: bool) -> bool:
-            keys = {*signature.detail, f"{signature.op}:*"}
-            return any(
-                keys.intersection(entry.keys)
-                or any(_holds(listed, case_id) if by_part else listed == case_id for listed in entry.cases)
-                for entry in self._unsupported
-                if not set(entry.unless).intersection(toggles)
-            )
-
-        gaps = [t for t in symptom.triggers if t.signature.kind == Status.UNSUPPORTED]
-        return (
-            not self.is_complete
-            or is_listed(symptom.case_id, symptom.signature, by_part=False)
-            or (bool(gaps) and all(is_listed(t.case_id, t.signature, by_part=True) for t in gaps))
+        keys = {*symptom.signature.detail, f"{symptom.signature.op}:*"}
+        return not self.is_complete or any(
+            keys.intersection(entry.keys) or symptom.case_id in entry.cases
+            for entry in self._unsupported
+            if not set(entry.unless).intersection(toggles)
         )
 
     def listed(self, op: str | None = None) -> list[Failure]:

@@ -20,9 +20,7 @@ def of(failed: Result, run_alone: RunAlone) -> Iterator[Trigger]:
     current: Result | None = failed
     while current and (current.status.fails or current.status is failed.status):
         least = minimal(current, run_alone)
-        # Which key is unsupported shows only in the least case, since resets change the types.
-        signature = signatures.of(least if current.status is Status.UNSUPPORTED else current)
-        yield Trigger(least.case.id, signature)
+        yield Trigger(least.case.id, signatures.of(current))
         cured = _without(current.case, list(least.case.changes))
         current = run_alone(current.step.only(cured)) if cured else None
 
@@ -41,7 +39,7 @@ def minimal(failed: Result, run_alone: RunAlone) -> Result:
 
 def _manner(signature: Signature) -> tuple[str, ...]:
     """Kernels, and which outputs there are, follow from parameters that may have no part in the fault."""
-    return () if signature.kind in (Status.UNSUPPORTED, Status.MISMATCH) else signature.detail
+    return () if signature.kind == Status.MISMATCH else signature.detail
 
 
 def _without(case: Case, changes: list[str]) -> Case | None:
