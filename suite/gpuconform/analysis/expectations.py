@@ -99,7 +99,7 @@ class Expectations:
     def _agreeing(
         self, signature: Signature, failures: Iterable[Failure]
     ) -> Iterator[tuple[Fault, list[Failure]]]:
-        """The faults that have shown each of its kernels and details, with the failures in which they have."""
+        """The faults that have shown each of its kernels and details, with where they have."""
         by_fault = defaultdict(list)
         for failure in failures:
             by_fault[self.faults[failure.fault]].append(failure)
