@@ -10,7 +10,7 @@ from gpuconform.analysis import known, signatures
 from gpuconform.analysis.assessor import Assessor
 from gpuconform.analysis.expectations import Expectations
 from gpuconform.core.configuration import Description
-from gpuconform.core.finding import COLLISION, Symptom
+from gpuconform.core.finding import COLLISION, Signature, Symptom
 from gpuconform.core.observation import Ending, Observation, Shader
 from gpuconform.core.status import Status
 from gpuconform.core.trial import Step, Trial
@@ -53,6 +53,12 @@ def injected(case, kernels):
     ]
 
 
+def passing_alone(failed):
+    """Every case but that one."""
+    passed = Observation(), Verdict(Status.PASS)
+    return lambda step: failed if step.case == failed.case else Result(Trial.of(step), 0, step.case, *passed)
+
+
 def shared_words(case_id, listed):
     return len(set(re.findall(r"\w+", case_id)).intersection(re.findall(r"\w+", " ".join(listed[:1]))))
 
@@ -62,12 +68,13 @@ def test_a_new_failure_of_a_passing_neighbour_is_not_excused(name):
     expectations, failures = shipped(name)
     listed = {case_id for failure in failures for case_id in failure.cases}
     toggles, tried = frozenset(failure.needs for failure in failures), 0
+    failures = {(failure.fault, failure.op): failure for failure in failures}.values()
     for failure in failures:
         passing = (c for f in catalogue.families_of(failure.op) for c in f.cases if c.id not in listed)
         nearest = max(passing, key=lambda c, f=failure: shared_words(c.id, f.cases), default=None)
         for case in filter(None, [nearest]):
             for result in injected(case, failure.kernels):
-                assessor = Assessor(expectations, "ort", toggles, lambda _, r=result: r, lambda _: "", {})
+                assessor = Assessor(expectations, "ort", toggles, passing_alone(result), lambda _: "", {})
                 assert not assessor.assess([result])[0].expected, (failure.fault, case.id, result.status)
                 tried += 1
             is_same_collision = failure.kind == COLLISION
@@ -111,3 +118,10 @@ def test_losing_an_op_is_red(tmp_path):
         run_in_process(tmp_path / "s", targets=(f"ort@{tmp_path / library.name}",), **chosen).exit_status == 1
     )
     assert dataset(tmp_path / "s", "findings")[["op", "kind"]].values.tolist() == [["CumSum", "unsupported"]]
+
+
+def test_an_op_may_be_typed_in_any_letter_case():
+    failure = known.Failure(fault="typed", op="slice", kind="mismatch", cases=("Slice/one_axis",))
+    file = known.KnownFile(fault=[known.Fault(name="typed", reason="wrong")], failure=[failure])
+    expectations = Expectations([file], [], "ort", Description("0.5.0", "llvmpipe", "Mesa", 8))
+    assert expectations.excuse(Symptom("Slice/one_axis", Signature("Slice", "mismatch")), ())

@@ -54,11 +54,11 @@ class Expectations:
 
     def listed(self, op: str | None = None) -> list[Failure]:
         """The failures of one op or of all, whether or not they are expected here."""
-        return [f for name, failures in self._described.items() if op in (None, name) for f in failures]
+        return self._described[op.casefold()] if op else list(itertools.chain(*self._described.values()))
 
     def shown_by_cold(self, case_id: str, op: str, toggles: Collection[str]) -> Fault | None:
         """A fault without a witness has to show in each of its cases that runs cold."""
-        for failure in _in_effect(self._excused[op], toggles):
+        for failure in _in_effect(self._excused[op.casefold()], toggles):
             fault = self.faults[failure.fault]
             needs_history = fault.garbage or failure.kind in (COLLISION, Status.STATE_DEPENDENT, Status.FLAKY)
             if not fault.witness and not needs_history and case_id in failure.cases:
@@ -68,7 +68,7 @@ class Expectations:
     def _explanation(
         self, symptom: Symptom, by_op: dict[str, list[Failure]], toggles: Collection[str]
     ) -> Fault | None:
-        failures, signature = _in_effect(by_op[symptom.signature.op], toggles), symptom.signature
+        failures, signature = _in_effect(by_op[symptom.signature.op.casefold()], toggles), symptom.signature
         if signature.kind == COLLISION:
             # Which cases fall victim depends on the order in which they run.
             return next((fault for fault, _ in self._agreeing(signature, failures)), None)
@@ -89,7 +89,7 @@ class Expectations:
         if signature.kind == Status.ERROR:
             # The message tells the cause. Which kernels ran before it follows from other parameters.
             signature = replace(signature, kernels=())
-        for fault, listed in self._agreeing(signature, _in_effect(by_op[signature.op], toggles)):
+        for fault, listed in self._agreeing(signature, _in_effect(by_op[signature.op.casefold()], toggles)):
             if any(_holds(case_id, trigger.case_id) for failure in listed for case_id in failure.cases):
                 return fault
         everywhere = _in_effect(itertools.chain(*by_op.values()), toggles)
@@ -114,7 +114,7 @@ class Expectations:
 def _by_op(failures: Iterable[Failure]) -> dict[str, list[Failure]]:
     grouped = defaultdict(list)
     for failure in failures:
-        grouped[failure.op].append(failure)
+        grouped[failure.op.casefold()].append(failure)
     return grouped
 
 
@@ -123,11 +123,11 @@ def _in_effect(failures: Iterable[Failure], toggles: Collection[str]) -> list[Fa
 
 
 def _seen_as(fault: Fault, signature: Signature) -> Signature:
-    """What counts of a signature, once its toggle is known to be in effect."""
+    """What counts of a signature, once its op is known to agree and its toggle to be in effect."""
     has_its_shape = not any(part.endswith("shape") for part in signature.detail)
     if fault.garbage and signature.kind in _WRONG_NUMBERS and has_its_shape:
-        return replace(signature, kind=Status.MISMATCH, detail=(), needs="")
-    return replace(signature, needs="")
+        return replace(signature, kind=Status.MISMATCH, detail=(), op="", needs="")
+    return replace(signature, op="", needs="")
 
 
 def _holds(pattern: str, case_id: str) -> bool:
