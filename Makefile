@@ -13,7 +13,7 @@ ifneq ($(OS),Windows_NT)
 export PATH := $(PATH):$(TOOLS)/bin
 endif
 
-.PHONY: suite nightly test lint lint-workflows install tools
+.PHONY: suite nightly test test-nightly lint lint-workflows install tools
 
 ## The main job. Pass its options in ARGS, as in: make suite ARGS="--target ort"
 suite: install
@@ -23,7 +23,11 @@ nightly: install
 	$(BIN)/gpuconform nightly $(ARGS)
 
 test: install
-	$(BIN)/pytest tests -q -n auto --dist loadfile $(ARGS)
+	$(BIN)/pytest tests -q -n auto --dist loadfile -m "not nightly" $(ARGS)
+
+## The tests that take longest: whole shards, mutants, fuzzing, benchmarks and real sizes.
+test-nightly: install
+	$(BIN)/pytest tests -q -n auto --dist loadfile -m nightly $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -130,6 +130,18 @@ jobs:
       - run: .venv/bin/gpuconform run --target reference --target ort
       - run: .venv/bin/gpuconform coverage
 
+  slow-tests:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: make tools test-nightly
+
   installed:
     runs-on: ubuntu-latest
     timeout-minutes: 30

@@ -128,6 +128,9 @@ def test_one_action_is_one_step_of_history(address, page):
     expect(page.get_by_role("columnheader", name="no-buffer-cache-17")).to_be_in_viewport()
 
     steps = page.evaluate("history.length")
+    # A list that opens while the page still scrolls is closed again.
+    page.get_by_role("combobox", name="Target").scroll_into_view_if_needed()
+    page.wait_for_timeout(1000)
     page.get_by_role("combobox", name="Target").click()
     page.get_by_role("option", name="ort").click()
     expect(page.get_by_role("row")).to_have_count(2)

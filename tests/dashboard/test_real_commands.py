@@ -37,6 +37,7 @@ def test_the_entry_of_a_page_accepts_the_fault(finding_page, run_of_and, store, 
     assert text(visit("")).startswith("0 ○ new faults 1 ▲ known faults")
 
 
+@pytest.mark.nightly
 def test_the_mutation_score_is_the_commands(store, visit, capsys):
     cli.main(["mutants", "bound-Trilu.diagonal", "--target", "ort", "--store", store.name, "-j", "1"])
     [total] = [line for line in capsys.readouterr().out.splitlines() if line.startswith("all ")]

@@ -83,6 +83,7 @@ def url(endpoint, path="bucket/history", secret=SECRET):
     )
 
 
+@pytest.mark.nightly
 def test_a_night_on_an_object_store(endpoint, tmp_path, capsys):
     entries = "[[entry]]\ntarget = 'reference'\n[[entry]]\ntarget = 'ort@./no-build'\n"
     (tmp_path / "nightly.toml").write_text(f"ops = ['Not']\n{entries}")

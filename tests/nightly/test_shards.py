@@ -1,3 +1,5 @@
+import pytest
+
 from gpuconform.app.nightly.join import Night
 from gpuconform.app.nightly.matrix import THIS_PLATFORM, MatrixJob
 from gpuconform.core.settings import Settings
@@ -5,6 +7,8 @@ from gpuconform.pipeline.ledger import begin
 from gpuconform.store.files import Store
 from gpuconform.store.reader import Reader
 from gpuconform.store.scan import Scanner
+
+pytestmark = pytest.mark.nightly
 
 VERDICT = ["trial_id", "step", "case_id", "mode", "toggle", "status", "expected"]
 

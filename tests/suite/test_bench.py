@@ -7,6 +7,8 @@ from gpuconform.app.bench.draft import Workload
 from gpuconform.app.bench.measure import Contestant, Sampling, Timing, agrees
 from gpuconform.app.bench.timer import Way
 
+pytestmark = pytest.mark.nightly
+
 
 def test_it_times_both_runtimes_and_a_feature_and_says_what_it_left_out(capsys, monkeypatch):
     def unreachable():

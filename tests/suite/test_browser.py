@@ -234,6 +234,7 @@ def verdicts_of_page(browser, out, *targets):
     return verdicts
 
 
+@pytest.mark.nightly
 def test_the_page_of_a_finding_shows_its_fault(browser, tmp_path):
     run_in_process(tmp_path / "store", targets=(JSEP,), replay=(BROADCAST, WHOLE))
     [finding] = dataset(tmp_path / "store", "findings").to_dict("records")
@@ -258,6 +259,7 @@ def test_a_captured_model_replays_on_new_inputs_unless_the_host_reads_them(
     assert dataset(tmp_path, "results").status.tolist() == ["pass", second]
 
 
+@pytest.mark.nightly
 def test_the_page_of_a_finding_under_capture_shows_its_fault(browser, tmp_path):
     steps = ("Reshape/reshape #captured", "Reshape/reshape #1 #captured")
     run_in_process(tmp_path / "store", targets=(WEB,), replay=steps)

@@ -278,7 +278,7 @@ def test_large_weights_stay_out_of_the_copy_and_are_still_judged(tmp_path, monke
     monkeypatch.setattr(evidence, "MAX_BYTES", 1 << 20)
     graph = "(float[1, 1030] x) => (float[1, 1030] y) { product = MatMul(x, w) y = Neg(product) }"
     path = saved(tmp_path, parsed(graph, w=normal(1030, 1030)))
-    status, report = reported(capsys, path, *ONE_SET, "--option", "fault=last-term-SplitDepth")
+    status, report = reported(capsys, path, *ONE_SET, "--option", "fault=last-term-Naive")
     assert (status, report["bad_nodes"], report["details"][0]["why"]) == (1, ["product"], "alone")
     assert preparing.read(path).ByteSize() < 1000
 

@@ -57,6 +57,7 @@ def test_the_users_own_pytest_set_up_has_no_say(tmp_path):
     assert gpuconform("run", "--replay", "Add/broadcast", cwd=tmp_path).returncode == 0
 
 
+@pytest.mark.nightly
 def test_the_wheel_holds_all_that_a_run_needs(tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)

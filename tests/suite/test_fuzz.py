@@ -22,6 +22,8 @@ from gpuconform_cases.errors import BadCase
 from gpuconform_cases.generator.drawing import drawn
 from suite_helpers import dataset
 
+pytestmark = pytest.mark.nightly
+
 ONE = "one=const(f32,[1,1],[1.0]);d=input(f32,[2],0.5,2);x=input(f32,[2],-2,2)"
 LOSES_A_RANK = "r=Div(one,d);y=Mul(r,x)"
 WHOLE_NUMBERS = "i=const(i32,[],[1]);j=input(i32,[2],[2,3]);k=input(i32,[2],[8,9]);q=Div(i,j);z=Mul(k,q)"

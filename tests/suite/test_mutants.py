@@ -17,6 +17,8 @@ from gpuconform_ref.faults import all_faults
 from gpuconform_ref.faults.base import Kind
 from suite_helpers import dataset
 
+pytestmark = pytest.mark.nightly
+
 
 def scored(store, *arguments):
     status = main(["mutants", *arguments, "-j", "1", "--profile", "quick", "--store", str(store)])

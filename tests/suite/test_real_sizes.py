@@ -54,6 +54,7 @@ def test_no_row_repeats_the_one_a_segment_before():
     assert (values[8192:] != values[:8]).mean() > 0.9
 
 
+@pytest.mark.nightly
 def test_a_fault_is_stored_and_reproduced_from_its_seed(tmp_path):
     run = run_in_process(tmp_path / "s", targets=("ort@0.5.0",), replay=("ScatterND/real_size",))
     [finding_id] = dataset(tmp_path / "s", "findings").finding_id

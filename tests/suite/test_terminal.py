@@ -17,6 +17,7 @@ from suite_helpers import gpuconform
 COLLISION = [f"--replay=DequantizeLinear/per_tensor:shape={extent}" for extent in (7, 8)]
 
 
+@pytest.mark.nightly
 def test_what_the_baseline_gets_right_has_broken(tmp_path):
     done = gpuconform("run", "--target", "ort@0.4.0", "--baseline", "ort@0.5.0", *COLLISION, cwd=tmp_path)
     assert done.returncode == 1, done.stdout + done.stderr
@@ -28,6 +29,7 @@ def test_what_the_baseline_gets_right_has_broken(tmp_path):
     assert again.stdout.splitlines()[-1].startswith("next: gpuconform repro ")
 
 
+@pytest.mark.nightly
 def test_a_fault_on_both_sides_is_no_difference_and_a_target_that_cannot_start_stops_no_other(tmp_path):
     targets = ["--target", "ort", "--target", "ort@no/such/build", "--baseline", "ort@0.5.0"]
     steps = ["--replay=BiasAdd/channels", "--replay=BiasAdd/channels:channels=1"]

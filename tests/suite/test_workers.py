@@ -76,6 +76,7 @@ def results(tmp_path, monkeypatch):
     return dataset(store, "results")
 
 
+@pytest.mark.nightly
 def test_a_crash_or_a_hang_is_one_row_and_the_run_goes_on(results):
     # The trial that mixes ops runs without regard to cold results, so it meets each fault once more.
     results = results[~results.mixed]
