@@ -5,12 +5,15 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import onnx
 from numpy.typing import NDArray
 
 from gpuconform_cases.seeded import Seeded
+
+if TYPE_CHECKING:
+    # A runtime's worker starts anew after each crash, and onnx would be most of that time.
+    import onnx
 
 Array = NDArray[Any]
 Feeds = dict[str, Array]
@@ -39,7 +42,7 @@ class Case(ABC):
     """The model's file, if it has external data and so has to be loaded from there."""
 
     @abstractmethod
-    def model(self) -> onnx.ModelProto: ...
+    def model(self) -> "onnx.ModelProto": ...
 
     @abstractmethod
     def feeds(self, draw: int) -> Feeds: ...
