@@ -52,7 +52,7 @@ def test_it_refuses_an_unknown_option_and_names_each_toggle_once(started):
 def test_a_program_runs_right_and_goes_on_after_a_refusal(started):
     *_, examiner = started
     steps = [Step.of(ADD), Step.of(INVALID), Step.of(ADD, 1)]
-    program = examiner.executor.program([steps], {})
+    program = examiner.executor.program([steps])
     assert len(pickle.loads(pickle.dumps(program)).instructions) == len(program.instructions)
     results = examiner.results(Trial.of(*steps))
     assert [result.status for result in results[::2]] == [Status.PASS] * 2

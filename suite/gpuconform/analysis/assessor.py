@@ -11,6 +11,7 @@ from gpuconform.core.finding import COLLISION, Assessment, Blame, Cause, Signatu
 from gpuconform.core.hashing import short_hash
 from gpuconform.core.observation import Ending
 from gpuconform.core.status import Mode, Status
+from gpuconform.core.trial import Step
 from gpuconform.core.verdict import Result
 
 
@@ -83,6 +84,9 @@ class Assessor:
 
     def _failing_alone(self, result: Result) -> Result | None:
         step = result.step.only(result.case)
+        # The resets of the plain step are mostly cases that have run already.
+        if signatures.of(plain := self.run_alone(Step.of(result.case))) == signatures.of(result):
+            return plain
         alone = (self.run_alone(each) for each in dict.fromkeys([step.uncaptured, step]))
         return next((again for again in alone if again.status is result.status), None)
 

@@ -1,7 +1,7 @@
 """Gathers what the judge needs for each step of a trial: its observation, the truth, and cold runs."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from gpuconform.core.observation import Ending, Observation
@@ -18,8 +18,11 @@ from gpuconform_cases.case import Case
 
 
 class Examiner:
-    def __init__(self, executor: Executor, oracle: Oracle) -> None:
-        self.executor, self._oracle = executor, oracle
+    def __init__(
+        self, executor: Executor, oracle: Oracle, is_known: Callable[[Result], bool] | None = None
+    ) -> None:
+        """A failure that `is_known` needs no context of its own to be believed."""
+        self.executor, self._oracle, self._is_known = executor, oracle, is_known
         self.promised = executor.target.precision(executor.toggle.options)
         self._alone: dict[Step, Result] = {}
         self._expected: list[Trial] = []
@@ -42,7 +45,9 @@ class Examiner:
             )
         if step not in self._alone:
             result = self._cold_result(step, self.executor.cold(step))
-            self._alone[step] = self._in_a_fresh_context(result) if _casts_doubt(result) else result
+            if _casts_doubt(result):
+                result = self._if_known(step, result.observation) or self._in_a_fresh_context(result)
+            self._alone[step] = result
         return self._alone[step]
 
     def expect(self, trials: Sequence[Trial]) -> None:
@@ -59,7 +64,7 @@ class Examiner:
         steps = self._runnable(trial)
         packed = self.executor.packed(tuple(steps.values()))
         judged = self._judged(trial, steps, packed.observed) if packed else []
-        if not packed or (packed.after and any(result.differs for result in judged)):
+        if not packed or (packed.after and any(map(self._differs_anew, judged))):
             judged = self._judged(trial, steps, self.executor.run(list(steps.values())))
         left_out = ((n, step) for n, step in enumerate(trial.steps) if n not in steps and not step.captured)
         colds = ((n, self.alone(Step.of(case))) for n, step in left_out for case in step.cases)
@@ -81,6 +86,12 @@ class Examiner:
 
     def _cold_result(self, step: Step, seen: Observation) -> Result:
         return Result(Trial.of(step), 0, step.case, *self._against_oracle(step, seen))
+
+    def _if_known(self, step: Step, seen: Observation) -> Result | None:
+        if self._is_known is None:
+            return None
+        cold = self._cold_result(step, self.executor.explained(step, seen))
+        return cold if self._is_known(cold) else None
 
     def _in_a_fresh_context(self, cold: Result) -> Result:
         packed = self.executor.packed((cold.step,))
@@ -143,24 +154,38 @@ class Examiner:
         has_cold_result = trial.against_cold and step.draw < case.cold_draws and not step.dynamic
         # A graph of two cases may be placed otherwise than either alone, so its refusal says nothing.
         is_comparable = has_cold_result and (seen.outputs is not None or step == whole) and not seen.lacks
-        return self._held_to_cold(result) if is_comparable or result.status.fails else result
+        if is_comparable:
+            return self._held_to_cold(result)
+        if not result.status.fails:
+            return result
+        step = step.uncaptured
+        if step not in self._alone and len(whole.cases) == 1 and (known := self._if_known(step, seen)):
+            self._alone[step] = known
+        return self._held_to_cold(result)
 
     def _held_to_cold(self, result: Result) -> Result:
         step = result.step.only(result.case).uncaptured
-        alone = self.alone(step)
-        if difference := self._difference(result.observation, alone):
-            alone = self._alone[step] = self._in_a_fresh_context(alone)
-            difference = self._difference(result.observation, alone)
-        history = judge.History(result.verdict, alone.verdict, difference)
-        if history.difference and history.is_right_when_cold:
-            history = replace(history, cold_variation=self._difference(self.executor.fresh(step, 1), alone))
-        clash = judge.clash(result.observation, alone.observation) if history.difference else None
+        held = self._beside(result, self.alone(step))
+        if not self._differs_anew(held):
+            return held
+        self._alone[step] = self._in_a_fresh_context(self.alone(step))
+        return self._beside(result, self.alone(step), twice=True)
+
+    def _differs_anew(self, result: Result) -> bool:
+        return result.differs and not (self._is_known and self._is_known(result))
+
+    def _beside(self, result: Result, alone: Result, *, twice: bool = False) -> Result:
+        """With `twice`, a second cold run tells whether the step varies by itself."""
+        history = judge.History(result.verdict, alone.verdict, self._difference(result.observation, alone))
+        if twice and history.difference and history.is_right_when_cold:
+            again = self.executor.fresh(alone.step, 1)
+            history = replace(history, cold_variation=self._difference(again, alone))
         return replace(
             result,
             verdict=judge.decide(judge.AFTER_OTHER_WORK, history),
             alone=alone,
-            differs=bool(difference),
-            clash=clash,
+            differs=bool(history.difference),
+            clash=judge.clash(result.observation, alone.observation) if history.difference else None,
         )
 
     def _difference(self, seen: Observation, alone: Result) -> str:

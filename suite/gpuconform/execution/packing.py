@@ -26,7 +26,7 @@ class Packer:
         on_steps: Callable[[int], object] = lambda count: None,
     ) -> None:
         """`seen_keys` has those that each case dispatched last time. `on_steps` is told of progress."""
-        self._seen_keys, self._on_steps = seen_keys, on_steps
+        self.seen_keys, self._on_steps = seen_keys, on_steps
         self._waiting: dict[Steps, frozenset[str]] = {}
 
     def __contains__(self, trial: Steps) -> bool:
@@ -39,7 +39,7 @@ class Packer:
             if trial and _elements(trial) <= _MOST_ELEMENTS // 4:
                 by_op[trial[0].cases[0].op].append(trial)
         for trial in filter(None, itertools.chain(*itertools.zip_longest(*by_op.values()))):
-            known = (self._seen_keys.get(case.id, frozenset()) for step in trial for case in step.cases)
+            known = (self.seen_keys.get(case.id, frozenset()) for step in trial for case in step.cases)
             self._waiting[trial] = frozenset().union(*known)
 
     def context_for(self, first: Steps) -> list[Steps]:
@@ -64,7 +64,7 @@ class Packer:
         for place, (trial, observed) in enumerate(ran):
             keys = frozenset(short_hash(shader.key) for seen in observed for shader in seen.shaders)
             if len(trial) == len(trial[0].cases) == 1 and trial[0].case.in_catalogue:
-                self._seen_keys[trial[0].case.id] = keys
+                self.seen_keys[trial[0].case.id] = keys
             has_keys = all(shader.key for seen in observed for shader in seen.shaders)
             if not place or (has_keys and compiled.isdisjoint(keys)):
                 self._waiting.pop(trial, None)
@@ -76,9 +76,6 @@ class Packer:
             compiled |= keys
         self._on_steps(sum(len(trial) for trial, _ in cold))
         return cold
-
-    def leave_out(self, trial: Steps) -> None:
-        self._waiting.pop(trial, None)
 
 
 def _elements(trial: Steps) -> int:

@@ -1,5 +1,7 @@
 """What one process of a run holds while it works through batches."""
 
+import functools
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,11 +11,12 @@ from gpuconform.analysis.expectations import Expectations
 from gpuconform.analysis.graphs.assessor import GraphAssessor
 from gpuconform.core.configuration import DEFAULT, Description, Toggle
 from gpuconform.core.errors import BadInput
+from gpuconform.core.finding import Symptom
 from gpuconform.core.settings import Settings
 from gpuconform.core.trial import Step, Trial
 from gpuconform.core.verdict import Result
 from gpuconform.execution.examiner import Examiner
-from gpuconform.execution.executor import Executor
+from gpuconform.execution.executor import Executor, Explanations
 from gpuconform.execution.packing import Packer
 from gpuconform.execution.workers import Workers
 from gpuconform.oracle.client import Oracle
@@ -65,6 +68,9 @@ class Job:
         self._keys: dict[str, dict[str, frozenset[str]]] = {}
         self.graphs = GraphJob(workers, self.oracle)
         self._examiners: dict[tuple[str, str], Examiner] = {}
+        self._explanations: defaultdict[str, Explanations] = defaultdict(dict)
+        self.concluded: dict[tuple[str, str], Row] = {}
+        """The current op's findings, by target and id."""
 
     def _expectations(self, target: str) -> Expectations:
         settings = self.plan.settings
@@ -83,6 +89,8 @@ class Job:
             self.forget()
         elif batch.real_size and batch.op != self._op:
             self.forget()
+        if batch.op != self._op:
+            self.concluded.clear()
         self._op = batch.op
         if (configuration := (batch.target, batch.toggle)) not in self._foreseen and self._packs(
             batch.target
@@ -91,10 +99,14 @@ class Job:
             alike = (other for other in self._bundle if (other.target, other.toggle) == configuration)
             self.examiner(*configuration).expect([trial for other in alike for trial in self.trials(other)])
 
+    def ends_a_bundle(self, batch: Batch) -> bool:
+        return batch not in self._bundle[:-1]
+
     def forget(self) -> None:
         self._foreseen.clear()
         self.oracle.forget()
         self._examiners.clear()
+        self._explanations.clear()
         self._remember_keys()
 
     def trials(self, batch: Batch) -> list[Trial]:
@@ -104,10 +116,25 @@ class Job:
         """A target outside the plan runs as it comes."""
         if (target, toggle) not in self._examiners:
             configuration = self.plan.toggles.get(target, {DEFAULT: Toggle()})[toggle]
-            packer = Packer(self._seen_keys(target), self._count_ahead) if self._packs(target) else None
-            executor = Executor(self._workers, registry.resolve(target), configuration, packer)
-            self._examiners[target, toggle] = Examiner(executor, self.oracle)
+            if self._packs(target):
+                packer = Packer(self._seen_keys(target), self._count_ahead)
+                sharing = packer, self._explanations[target]
+                executor = Executor(self._workers, registry.resolve(target), configuration, *sharing)
+                examiner = Examiner(executor, self.oracle, functools.partial(self._is_known, target, toggle))
+            else:
+                examiner = self.examiner_under(registry.resolve(target), configuration)
+            self._examiners[target, toggle] = examiner
         return self._examiners[target, toggle]
+
+    def _is_known(self, target: str, toggle: str, result: Result) -> bool:
+        """Whether a failure is listed just so, or only repeats that of its case's plain cold run."""
+        signature, plain = signatures.of(result), Step.of(result.case)
+        fault = self.known[target].excuse(Symptom(result.case.id, signature), self._in_effect(target, toggle))
+        # Garbage depends on what ran before.
+        if fault and not fault.garbage:
+            return True
+        is_plain = (result.step.only(result.case), toggle) == (plain, DEFAULT)
+        return not is_plain and signatures.of(self.examiner(target).alone(plain)) == signature
 
     def _count_ahead(self, steps: int) -> None:
         """Packed steps run long before their batch stores them, and progress would seem to stand still."""
@@ -160,7 +187,7 @@ class Job:
         assessor = Assessor(
             expectations,
             self.plan.targets[batch.target].kind,
-            self._toggles_in_effect(batch),
+            self._in_effect(batch.target, batch.toggle),
             self.examiner(batch.target, batch.toggle).alone,
             lambda result: self._needed_toggle(batch, result),
             {trial.id: fault for fault, trial in self.witnesses(batch).items() if fault in due},
@@ -170,10 +197,10 @@ class Job:
             return GraphAssessor(assessor, self.graphs.tracer(self.examiner(batch.target, batch.toggle)))
         return assessor
 
-    def _toggles_in_effect(self, batch: Batch) -> frozenset[str]:
-        toggle = self.plan.toggles[batch.target][batch.toggle]
-        switches = Toggle(environment=self.identity.found[batch.target].variables).plus(toggle).switches
-        return frozenset(t.name for t in self.plan.targets[batch.target].toggles() if t.switches <= switches)
+    def _in_effect(self, target: str, toggle: str) -> frozenset[str]:
+        driver = Toggle(environment=self.identity.found[target].variables)
+        switches = driver.plus(self.plan.toggles[target][toggle]).switches
+        return frozenset(t.name for t in self.plan.targets[target].toggles() if t.switches <= switches)
 
     def _needed_toggle(self, batch: Batch, result: Result) -> str:
         """The least of this batch's toggle under which a case fails as it does, when cold."""
@@ -182,7 +209,7 @@ class Job:
         step, signature = result.step.only(result.case), signatures.of(result)
         if signatures.of(self.examiner(batch.target, batch.toggle).alone(step)) != signature:
             return ""
-        in_effect = self._toggles_in_effect(batch) - {batch.toggle}
+        in_effect = self._in_effect(batch.target, batch.toggle) - {batch.toggle}
         parts = [
             n for n, t in self.plan.toggles[batch.target].items() if n in in_effect and t.affects(step.case)
         ]

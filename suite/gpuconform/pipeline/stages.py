@@ -1,11 +1,11 @@
 """The stages that a batch passes through, in order: plan, execute, judge, analyse, store."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from gpuconform.analysis import evidence, findings, hunt
-from gpuconform.core.finding import Assessment, Finding
+from gpuconform.core.finding import Assessment
 from gpuconform.core.observation import Ending, Observation
 from gpuconform.core.status import Mode, Status
 from gpuconform.core.tally import Tally
@@ -37,7 +37,7 @@ def confirm_and_conclude(
     tried, notes = hunt.confirm(suspects, job.examiner(batch.target, batch.toggle).results)
     done = {a.result.trial.id for a in assessed}
     assessed = assessed + assess_and_store(job, batch, (tried[id_] for id_ in tried if id_ not in done))
-    return Tally.of(batch.target, assessed, conclude(job, batch, assessed), notes)
+    return Tally.of(batch.target, assessed, list(_concluded_once(job, batch, assessed)), notes)
 
 
 def assess_and_store(job: Job, batch: Batch, trials: Iterable[list[Result]]) -> list[Assessment]:
@@ -50,13 +50,22 @@ def assess_and_store(job: Job, batch: Batch, trials: Iterable[list[Result]]) -> 
         mixed = batch.op == MIXED and not any(result.trial.against_cold for result in results)
         writer.add([shared | {"mixed": mixed} | rows.result_row(assessment) for assessment in fresh])
         job.count_stored(len(fresh))
-    writer.flush()
+    if job.ends_a_bundle(batch):
+        writer.flush()
     return assessed
 
 
 def conclude(job: Job, batch: Batch, assessed: Iterable[Assessment]) -> list[Row]:
-    run_last = job.examiner(batch.target, batch.toggle).last_of
-    return [_finding_row(job, batch, finding) for finding in findings.group(assessed, run_last)]
+    return [_finding_row(job, batch, members) for members in findings.by_cause(assessed).values()]
+
+
+def _concluded_once(job: Job, batch: Batch, assessed: Iterable[Assessment]) -> Iterator[Row]:
+    """A known fault that an op shows under several toggles is shrunk under the first."""
+    for cause, members in findings.by_cause(assessed).items():
+        membership, key = rows.membership(members), (batch.target, cause.finding_id)
+        if key not in job.concluded or not (membership["expected"] and job.concluded[key]["expected"]):
+            job.concluded[key] = _finding_row(job, batch, members)
+        yield job.concluded[key] | membership
 
 
 def planned_results(job: Job, batch: Batch) -> Iterator[list[Result]]:
@@ -72,8 +81,10 @@ def planned_results(job: Job, batch: Batch) -> Iterator[list[Result]]:
     return itertools.chain(map(examiner.results, trials), examiner.take_strays())
 
 
-def _finding_row(job: Job, batch: Batch, finding: Finding) -> Row:
-    examiner, smallest = job.examiner(batch.target, batch.toggle), finding.smallest
+def _finding_row(job: Job, batch: Batch, members: Sequence[Assessment]) -> Row:
+    examiner = job.examiner(batch.target, batch.toggle)
+    finding = findings.of(members, examiner.last_of)
+    smallest = finding.smallest
     if batch.target != _REFERENCE and (
         there := job.examiner(_REFERENCE).last_of(smallest.steps, smallest.case)
     ):

@@ -2,6 +2,7 @@
 
 import difflib
 import math
+from collections.abc import Sequence
 
 import onnx
 
@@ -55,9 +56,7 @@ def finding_row(finding: Finding, toggle: Toggle) -> Row:
         "summary": f"{smallest.case.id}: {message}",
         "signature": signature.to_json(),
         "blame": cause.blame.value,
-        "case_ids": list(dict.fromkeys(member.result.case.id for member in finding.members)),
-        "statuses": sorted({member.result.status.value for member in finding.members}),
-        "expected": all(member.expected for member in finding.members),
+        **membership(finding.members),
         "reason": cause.reason,
         "link": cause.link,
         "mode": smallest.trial.mode.value,
@@ -83,6 +82,14 @@ def finding_row(finding: Finding, toggle: Toggle) -> Row:
         options = ", ".join(f"{key}={value}" for key, value in toggle.options.items())
         row["summary"] += f" (only under {': '.join(filter(None, [signature.needs, options]))})"
     return row
+
+
+def membership(members: Sequence[Assessment]) -> Row:
+    return {
+        "case_ids": list(dict.fromkeys(member.result.case.id for member in members)),
+        "statuses": sorted({member.result.status.value for member in members}),
+        "expected": all(member.expected for member in members),
+    }
 
 
 def graph_text(graph: onnx.GraphProto) -> str:
