@@ -19,6 +19,8 @@ from gpuconform_webgpu.errors import NoAdapter
 
 LAVAPIPE_MAJOR = 26
 _LOADER = "libvulkan.so.1"
+# Spares each child process the probe.
+_HARDWARE_SEEN = "_GPUCONFORM_SAW_HARDWARE"
 _HARDWARE_PROBE = (
     "import sys; from gpuconform_webgpu.adapters import enumerate_adapters;"
     "sys.exit(all(a.info['adapter_type'] == 'CPU' for a in enumerate_adapters('wgpu')))"
@@ -54,7 +56,8 @@ def select() -> Driver:
     if not has_loader and _system_has_manifests():
         _load_bundled_libraries()
         has_loader = True
-    if has_loader and _sees_hardware():
+    if has_loader and (os.environ.get(_HARDWARE_SEEN) or _sees_hardware()):
+        os.environ[_HARDWARE_SEEN] = "1"
         return Driver("system", "Vulkan lists a hardware GPU")
     _load_bundled_libraries()
     manifest = next((software_prefix() / "share/vulkan/icd.d").glob("lvp_icd*.json"), None)

@@ -102,6 +102,17 @@ def test_a_drawn_case_is_excused_only_if_each_fault_in_it_is_known(tmp_path, tri
     assert excuses(read(tmp_path, CLEAN), drawn) is is_excused
 
 
+def test_accepting_a_drawn_failure_does_not_excuse_the_case_that_is_its_trigger(tmp_path):
+    fixed = "Add/broadcast:dtype=i32"
+    drawn = Symptom(f"{fixed},const=true", WRONG, (Trigger(fixed, WRONG),))
+    row = {"case_id": drawn.case_id, "signature": WRONG.to_json(), "triggers": drawn.triggers_json}
+    entries = [known.Fault(name="f", reason="r"), *proposal.failures([row | {"finding_id": "f"}], {})]
+    accepted = read(tmp_path, "".join(map(proposal.as_toml, entries)))
+    assert excuses(accepted, drawn)
+    assert excuses(accepted, dataclasses.replace(drawn, case_id=f"{fixed},values=large"))
+    assert not excuses(accepted, Symptom(fixed, WRONG))
+
+
 def test_a_fault_keeps_its_name_in_a_version_that_should_not_have_it(tmp_path):
     later = Expectations([read(tmp_path, CLEAN)], [], "ort", dataclasses.replace(FOUND, version="0.9.0"))
     assert (later.excuse(LISTED, ()), later.name(LISTED, ()).name) == (None, "wide-add")

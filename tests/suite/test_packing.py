@@ -3,6 +3,7 @@ from hypothesis import strategies as st
 
 from gpuconform.core.observation import Observation, Shader
 from gpuconform.core.trial import Step
+from gpuconform.execution.executor import Executor
 from gpuconform.execution.packing import Packer
 from gpuconform_cases import catalogue
 from suite_helpers import dataset, run_in_process
@@ -38,3 +39,21 @@ def test_packed_and_unpacked_runs_agree(tmp_path):
     statuses, findings = outcome(packing=True)
     assert findings == ["bias-add-key"]
     assert (statuses, findings) == outcome(packing=False)
+
+
+def test_known_failures_are_judged_alike_in_far_fewer_contexts_of_their_own(tmp_path, monkeypatch):
+    """A mismatch, an error that needs explaining and a crash, each also under toggles and capture."""
+    alone, run = [], Executor.run
+    monkeypatch.setattr(Executor, "run", lambda self, steps: alone.append(steps) or run(self, steps))
+
+    def outcome(heeded):
+        alone.clear()
+        chosen = {"ops": ("Slice", "ThresholdedRelu", "Softmax"), "shipped_expectations": heeded}
+        run_in_process(store := tmp_path / str(heeded), targets=("ort@0.5.0",), **chosen)
+        columns = ["toggle", "trial_id", "step", "case_id", "status", "signature", "finding_id"]
+        return sorted(dataset(store, "results")[columns].fillna("").values.tolist()), len(alone)
+
+    (known, few), (new, many) = outcome(heeded=True), outcome(heeded=False)
+    assert known == new
+    assert {"mismatch", "error", "crash"} <= {row[4] for row in known}
+    assert few < many / 2

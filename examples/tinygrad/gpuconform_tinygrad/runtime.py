@@ -53,6 +53,8 @@ class TinygradRuntime(Runtime):
     def run(self, run: Run) -> None:
         outputs = self._runners[run.model]({name: self.read(buffer) for name, buffer in run.inputs.items()})
         for name, buffer in run.outputs.items():
+            if not isinstance(outputs[name], Tensor):
+                raise Stopped(Ending.UNSUPPORTED, "an output would be computed on the host")
             # A tensor that is a constant has no device yet, and would be computed on the CPU.
             self.buffers[buffer] = outputs[name].clone(_DEVICE).numpy()
 

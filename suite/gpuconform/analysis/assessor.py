@@ -106,7 +106,8 @@ class Assessor:
             return ()
         if signature.kind == COLLISION:
             return signature.kernels
-        if signature.kind == Status.ERROR:
+        errs_after_other_work = signature.kind == Status.STATE_DEPENDENT and result.observation.failure
+        if signature.kind == Status.ERROR or errs_after_other_work:
             return signature.detail
         # Wrong numbers and crashes look alike whatever their cause, so the parameters that they need tell.
         if trigger is None and (alone := self._failing_alone(result)):

@@ -90,7 +90,7 @@ class Expectations:
             # The message tells the cause. Which kernels ran before it follows from other parameters.
             signature = replace(signature, kernels=())
         for fault, listed in self._agreeing(signature, _in_effect(by_op[signature.op.casefold()], toggles)):
-            if any(_holds(case_id, trigger.case_id) for failure in listed for case_id in failure.cases):
+            if any(_holds(p, trigger.case_id) for each in listed for p in (*each.cases, *each.triggers)):
                 return fault
         everywhere = _in_effect(itertools.chain(*by_op.values()), toggles)
         agreeing = (fault for fault, _ in self._agreeing(signature, everywhere))

@@ -84,6 +84,8 @@ class Failure(Scope, frozen=True):
     detail: Many[Text] = ()
     needs: Text = ""
     cases: Many[Text] = ()
+    triggers: Many[Text] = ()
+    """What the drawn cases that failed so had to have. The case of such an id may fail otherwise."""
 
     @property
     def signature(self) -> Signature:

@@ -28,17 +28,19 @@ def new_fault(finding: Row, scope: Row, *, has_witness: bool) -> Fault:
 def failures(results: Iterable[Row], scope: Row) -> Iterator[Failure]:
     """Each result goes under its `finding_id`. A drawn case is listed by its triggers too."""
     cases: defaultdict[tuple[str, Signature], set[str]] = defaultdict(set)
+    triggers: defaultdict[tuple[str, Signature], set[str]] = defaultdict(set)
     for row in results:
         symptom = Symptom.of_row(row)
         cases[row["finding_id"], symptom.signature].add(symptom.case_id)
         for trigger in symptom.triggers:
             signature = replace(trigger.signature, needs=symptom.signature.needs)
-            cases[row["finding_id"], signature].add(trigger.case_id)
-    for (fault, signature), ids in sorted(cases.items()):
+            triggers[row["finding_id"], signature].add(trigger.case_id)
+    for key in sorted({*cases, *triggers}):
+        fault, signature = key
         fields = {name: value for name, value in vars(signature).items() if value}
-        yield Failure(
-            **scope, fault=fault, **fields, cases=() if signature.kind == COLLISION else tuple(sorted(ids))
-        )
+        if signature.kind != COLLISION:
+            fields |= {"cases": sorted(cases[key]), "triggers": sorted(triggers[key] - cases[key])}
+        yield Failure(**scope, fault=fault, **fields)
 
 
 def unsupported(

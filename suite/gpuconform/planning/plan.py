@@ -10,7 +10,7 @@ from gpuconform.core.selection import Selection
 from gpuconform.core.settings import Settings
 from gpuconform.core.trial import Step, Trial
 from gpuconform.planning import modes, profiles, sources, toggling
-from gpuconform.planning.bundles import bundles_of
+from gpuconform.planning.bundles import bundles_of, largest_first
 from gpuconform.targets import registry
 from gpuconform_cases.case import Case
 
@@ -88,7 +88,7 @@ class Plan:
                 by_op[batch.op].append(batch)
         sizes = {op: len(self.cases_of(op)) for op in by_op}
         packs = self.settings.packing and any(target.packs for target in self.targets.values())
-        groups = bundles_of(sizes, jobs if packs else len(sizes))
+        groups = bundles_of(sizes, jobs) if packs else [[op] for op in largest_first(sizes)]
         return list(filter(None, [real_sizes, *([b for op in ops for b in by_op[op]] for ops in groups)]))
 
     @property
