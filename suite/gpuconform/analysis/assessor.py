@@ -22,6 +22,8 @@ class Assessor:
     toggles: frozenset[str]
     """Those that are in effect, whether by name, through the user's options or by the driver's state."""
     run_alone: triggers.RunAlone
+    run_by_default: triggers.RunAlone
+    """The same without the toggle."""
     needed_toggle: Callable[[Result], str]
     witnesses: Mapping[str, Fault]
     """The faults that must show, by the id of the trial that shows each."""
@@ -77,18 +79,19 @@ class Assessor:
         if not result.case.is_drawn or result.clash:
             return symptom
         if alone := self._failing_alone(result):
-            found = tuple(triggers.of(alone, self.run_alone))
+            found = tuple(triggers.of(*alone))
         else:
             found = (Trigger(result.case.id, symptom.signature),)
         return replace(symptom, triggers=found)
 
-    def _failing_alone(self, result: Result) -> Result | None:
+    def _failing_alone(self, result: Result) -> tuple[Result, triggers.RunAlone] | None:
+        """As plainly as it will, since the resets of a plain step are mostly cases that have run already."""
+        for run in (self.run_by_default, self.run_alone):
+            if signatures.of(plain := run(Step.of(result.case))) == signatures.of(result):
+                return plain, run
         step = result.step.only(result.case)
-        # The resets of the plain step are mostly cases that have run already.
-        if signatures.of(plain := self.run_alone(Step.of(result.case))) == signatures.of(result):
-            return plain
         alone = (self.run_alone(each) for each in dict.fromkeys([step.uncaptured, step]))
-        return next((again for again in alone if again.status is result.status), None)
+        return next(((again, self.run_alone) for again in alone if again.status is result.status), None)
 
     def _new_cause(self, result: Result, symptom: Symptom) -> Cause:
         """Its id holds nothing that changes with a version, a run or an extent."""
@@ -111,7 +114,7 @@ class Assessor:
             return signature.detail
         # Wrong numbers and crashes look alike whatever their cause, so the parameters that they need tell.
         if trigger is None and (alone := self._failing_alone(result)):
-            trigger = Trigger(triggers.minimal(alone, self.run_alone).case.id, signature)
+            trigger = Trigger(triggers.minimal(*alone).case.id, signature)
         return [re.sub("=[^,]*", "", trigger.case_id) if trigger else result.case.family]
 
 

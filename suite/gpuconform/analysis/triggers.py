@@ -29,7 +29,10 @@ def minimal(failed: Result, run_alone: RunAlone) -> Result:
     """The same failure, with every change reset that it can do without."""
     manner = _manner(signatures.of(failed))
     while True:
-        resets = filter(None, (failed.case.reset([name]) for name in failed.case.changes))
+        changes = failed.case.changes.keys()
+        # A case with one change is a declared one, and has mostly run already.
+        all_but_one = [changes - {name} for name in changes if len(changes) > 2]
+        resets = filter(None, map(failed.case.reset, [*all_but_one, *([name] for name in changes)]))
         tried = (run_alone(failed.step.only(case)) for case in resets)
         alike = (r for r in tried if r.status is failed.status and _manner(signatures.of(r)) == manner)
         if (fewer := next(alike, None)) is None:

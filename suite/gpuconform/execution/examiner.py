@@ -25,6 +25,7 @@ class Examiner:
         self.executor, self._oracle, self._is_known = executor, oracle, is_known
         self.promised = executor.target.precision(executor.toggle.options)
         self._alone: dict[Step, Result] = {}
+        self._captured: dict[Case, list[Result]] = {}
         self._expected: list[Trial] = []
         self._strays: list[list[Step]] = []
         self._deaths_reported: set[Case] = set()
@@ -38,17 +39,19 @@ class Examiner:
     def alone(self, step: Step) -> Result:
         """One case from a cold cache. Under capture that takes several runs, and gives the first to fail."""
         if step.captured:
-            results = self.results(Trial.of(*modes.under_capture(step.case)))
-            return next(
-                (r for r in results if r.status.fails),
-                results[-1] if results else self.alone(step.uncaptured),
-            )
+            return self._under_capture(step.case) or self.alone(step.uncaptured)
         if step not in self._alone:
             result = self._cold_result(step, self.executor.cold(step))
             if _casts_doubt(result):
                 result = self._if_known(step, result.observation) or self._in_a_fresh_context(result)
             self._alone[step] = result
         return self._alone[step]
+
+    def _under_capture(self, case: Case) -> Result | None:
+        if case not in self._captured:
+            self._captured[case] = self.results(Trial.of(*modes.under_capture(case)))
+        results = self._captured[case]
+        return next((r for r in results if r.status.fails), results[-1] if results else None)
 
     def expect(self, trials: Sequence[Trial]) -> None:
         """Lets these share contexts. Which steps of a longer one can run is known only from cold results."""

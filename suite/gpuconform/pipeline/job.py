@@ -189,6 +189,7 @@ class Job:
             self.plan.targets[batch.target].kind,
             self._in_effect(batch.target, batch.toggle),
             self.examiner(batch.target, batch.toggle).alone,
+            self.examiner(batch.target).alone,
             lambda result: self._needed_toggle(batch, result),
             {trial.id: fault for fault, trial in self.witnesses(batch).items() if fault in due},
             settings.hunt_only,
