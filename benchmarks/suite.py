@@ -1,9 +1,12 @@
 """Measures the suite itself: start-up, cold verdicts on `ort` against a plain loop, and growth with size.
 
-python benchmarks/suite.py [start] [cold] [growth]
+python benchmarks/suite.py [start] [cold] [growth] [packing-quick] [packing-full]
+
+The last two compare a packed run on `ort` with one that gives each trial a context.
 """
 
 import contextlib
+import functools
 import os
 import statistics
 import subprocess
@@ -30,6 +33,7 @@ COLD_OPS = (
 )
 PLAIN_LOOP_EVERY = 8
 _FATAL_ONLY = 4
+_DIFFERENCES_SHOWN = 20
 
 
 class Measured(NamedTuple):
@@ -37,6 +41,7 @@ class Measured(NamedTuple):
     megabytes: float
     """The peak of all processes together, with shared pages counted once."""
     results: list[Row]
+    findings: set[str]
 
 
 def measure(*arguments: str) -> Measured:
@@ -53,9 +58,11 @@ def measure(*arguments: str) -> Measured:
                         peak, sum(p.memory_full_info().pss for p in (run, *run.children(recursive=True)))
                     )
         seconds = time.perf_counter() - started
-        results = Scanner(Store(store)).rows("results", None, ["case_id", "mode", "status"])
+        scanner = Scanner(Store(store))
+        results = scanner.rows("results", None, ["toggle", "trial_id", "step", "case_id", "mode", "status"])
+        findings = {row["finding_id"] for row in scanner.rows("findings", None, ["finding_id"])}
         print(f"  exit {status}: gpuconform {' '.join(arguments)[:70]}")
-        return Measured(seconds, peak / 1e6, results)
+        return Measured(seconds, peak / 1e6, results, findings)
 
 
 def start() -> None:
@@ -73,21 +80,27 @@ def cold() -> None:
     ops = [word for op in COLD_OPS for word in ("--op", op)]
     command = ("run", "--target", "ort", "--profile", "full", "--mode", "cold", "--toggle", "default", *ops)
     # The first fills the driver's shader cache, from which the plain loop gains too.
-    runs = {
-        "first": measure(*command),
-        "packed": measure(*command),
-        "unpacked": measure(*command, "--no-packing"),
-    }
+    runs = {"first": measure(*command), "later": measure(*command)}
     cases = [case for op in COLD_OPS for case in profiles.cases_of(op, "full", None)][::PLAIN_LOOP_EVERY]
     each = plain_loop(cases) / len(cases)
     print(f"plain loop: {len(cases)} cases, {each * 1e3:.1f} ms each")
     for name, run in runs.items():
         ours = run.seconds / len(run.results)
         print(f"{name}: {len(run.results)} cold verdicts, {ours * 1e3:.1f} ms each: {each / ours:.1f}×")
-    packed, unpacked = (
-        {(r["case_id"], r["status"]) for r in runs[n].results} for n in ("packed", "unpacked")
+
+
+def packing(profile: str) -> None:
+    command = ("run", "--target", "ort", "--profile", profile)
+    packed, unpacked = measure(*command), measure(*command, "--no-packing")
+    for name, run in (("packed", packed), ("unpacked", unpacked)):
+        print(f"{name}: {len(run.results)} verdicts in {run.seconds:.0f} s, {run.megabytes:.0f} MB")
+    seen = {tuple(row.values()) for row in packed.results}
+    differing = [row for row in unpacked.results if tuple(row.values()) not in seen]
+    print(f"{len(differing)} verdicts differ, {sum(row['mode'] == 'cold' for row in differing)} of them cold")
+    print(*differing[:_DIFFERENCES_SHOWN], sep="\n")
+    print(
+        f"of {len(unpacked.findings)} findings, packing loses {sorted(unpacked.findings - packed.findings)}"
     )
-    print(f"{len(packed & unpacked)} of {len(unpacked)} statuses are the same, packed or not")
 
 
 def plain_loop(cases: Sequence[Case]) -> float:
@@ -118,7 +131,9 @@ def growth() -> None:
         )
 
 
-PARTS: dict[str, Callable[[], None]] = {"start": start, "cold": cold, "growth": growth}
+PARTS: dict[str, Callable[[], None]] = {"start": start, "cold": cold, "growth": growth} | {
+    f"packing-{profile}": functools.partial(packing, profile) for profile in profiles.PROFILES
+}
 
 if __name__ == "__main__":
     driver.select()

@@ -74,7 +74,8 @@ def test_a_new_failure_of_a_passing_neighbour_is_not_excused(name):
         nearest = max(passing, key=lambda c, f=failure: shared_words(c.id, f.cases), default=None)
         for case in filter(None, [nearest]):
             for result in injected(case, failure.kernels):
-                assessor = Assessor(expectations, "ort", toggles, passing_alone(result), lambda _: "", {})
+                alone = passing_alone(result)
+                assessor = Assessor(expectations, "ort", toggles, alone, alone, lambda _: "", {})
                 assert not assessor.assess([result])[0].expected, (failure.fault, case.id, result.status)
                 tried += 1
             is_same_collision = failure.kind == COLLISION
