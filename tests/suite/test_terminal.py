@@ -50,7 +50,7 @@ def test_off_a_terminal_progress_is_plain_lines(results, shown, monkeypatch, cap
     monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0.01)
     plan, batch = Plan(Settings(ops=("Neg",))), Batch("reference", "default", "Neg")
     display = progress.Display(plan, [batch])
-    meter = progress.Meter(display.file, plan, batch)
+    meter = progress.Meter(display.file, plan, [batch])
     meter.finish() if results is None else meter.count(results)
     display.start()
     printed, deadline = "", time.monotonic() + 30

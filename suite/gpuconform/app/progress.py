@@ -5,36 +5,25 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from tqdm import tqdm
 
-from gpuconform.core.configuration import DEFAULT
-from gpuconform.planning.plan import MIXED, Batch, Plan
+from gpuconform.planning.plan import Batch, Plan
 
-_UNITS_PER_CASE, _UNITS_AT_REAL_SIZE = 8, 200
 _SECONDS_BETWEEN_LOOKS, _SECONDS_BETWEEN_LINES = 0.5, 20
 _BAR = "{percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left"
 _LINE = "{percentage:.0f}% done in {elapsed}, about {remaining} left"
 
 
-def units_of(plan: Plan, batch: Batch) -> int:
-    """A guess at its work. Under a toggle, or among other ops, a case runs just once."""
-    if batch.real_size:
-        return _UNITS_AT_REAL_SIZE
-    cases = len(plan.cases_of(batch.op))
-    if batch.toggle == DEFAULT:
-        return cases if batch.op == MIXED else cases * _UNITS_PER_CASE
-    return 1 + min(cases, plan.source.profile.toggled or cases)
-
-
 class Meter:
-    """Reports one batch, as its results come in."""
+    """Reports one bundle, as its results come in."""
 
-    def __init__(self, file: Path, plan: Plan, batch: Batch) -> None:
-        self._file, self._units = file, units_of(plan, batch)
-        self._planned = sum(len(step.cases) for trial in plan.trials(batch) for step in trial.steps)
+    def __init__(self, file: Path, plan: Plan, bundle: Sequence[Batch]) -> None:
+        self._file, self._units = file, sum(map(plan.work_of, bundle))
+        trials = (trial for batch in bundle for trial in plan.trials(batch))
+        self._planned = sum(len(step.cases) for trial in trials for step in trial.steps)
         self._results = self._reported = 0
 
     def count(self, results: int) -> None:
@@ -56,7 +45,7 @@ class Display:
     """A bar on a terminal. Anywhere else, and under CI, a plain line now and then."""
 
     def __init__(self, plan: Plan, batches: Iterable[Batch]) -> None:
-        self._total = sum(units_of(plan, batch) for batch in batches)
+        self._total = sum(map(plan.work_of, batches))
         self._folder = tempfile.TemporaryDirectory()
         self.file = Path(self._folder.name, "progress")
         self.file.touch()

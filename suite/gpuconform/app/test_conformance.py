@@ -1,5 +1,8 @@
 """The conformance suite as pytest items: one for each target, toggle and op."""
 
+import functools
+from collections.abc import Callable, Sequence
+
 import pytest
 
 from gpuconform.app.progress import Meter
@@ -10,11 +13,19 @@ from gpuconform.planning.plan import Batch
 from gpuconform.report import terminal
 
 
-def test_batch(batch: Batch, job: Job, request: pytest.FixtureRequest) -> None:
-    meter = Meter(request.config.stash[PROGRESS], job.plan, batch)
+@pytest.fixture(scope="session")
+def meter_of(job: Job, pytestconfig: pytest.Config) -> Callable[[Sequence[Batch]], Meter]:
+    return functools.cache(functools.partial(Meter, pytestconfig.stash[PROGRESS], job.plan))
+
+
+def test_batch(
+    batch: Batch, job: Job, meter_of: Callable[[Sequence[Batch]], Meter], request: pytest.FixtureRequest
+) -> None:
+    meter = meter_of(tuple(job.identity.bundle_of(batch)))
     job.on_results = meter.count
     tally = request.node.stash[TALLY] = stages.run_batch(job, batch)
-    meter.finish()
+    if job.ends_a_bundle(batch):
+        meter.finish()
     # Against a baseline, only the run as a whole can fail.
     if tally.unexpected and job.plan.settings.baseline is None:
         pytest.fail("\n".join(terminal.describe_failures(tally)), pytrace=False)

@@ -1,7 +1,6 @@
 """What one process of a run holds while it works through batches."""
 
 import functools
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -16,15 +15,15 @@ from gpuconform.core.settings import Settings
 from gpuconform.core.trial import Step, Trial
 from gpuconform.core.verdict import Result
 from gpuconform.execution.examiner import Examiner
-from gpuconform.execution.executor import Executor, Explanations
+from gpuconform.execution.executor import Executor
 from gpuconform.execution.packing import Packer
 from gpuconform.execution.workers import Workers
 from gpuconform.oracle.client import Oracle
 from gpuconform.pipeline.graph_job import GraphJob
+from gpuconform.pipeline.sharing import Sharing
 from gpuconform.planning.plan import Batch, Plan
 from gpuconform.store.files import Row, Store, origin_name
 from gpuconform.store.writer import ResultsWriter
-from gpuconform.system import cache
 from gpuconform.targets import registry
 from gpuconform.targets.target import Target
 from gpuconform_cases import catalogue
@@ -47,6 +46,9 @@ class Identity:
         environment = self.found[target].environment
         return {"run_id": self.run_id, "target": target, "environment": environment, "shard": shard}
 
+    def bundle_of(self, batch: Batch) -> Sequence[Batch]:
+        return next((bundle for bundle in self.bundles if batch in bundle), [batch])
+
 
 class Job:
     def __init__(
@@ -65,10 +67,13 @@ class Job:
         self._bundle: Sequence[Batch] = ()
         self._op = ""
         self._foreseen: set[tuple[str, str]] = set()
-        self._keys: dict[str, dict[str, frozenset[str]]] = {}
+        self._sharing = {
+            name: Sharing(f"{target.kind} {identity.found[name].version} {identity.found[name].environment}")
+            for name, target in plan.targets.items()
+            if target.packs and plan.settings.packing
+        }
         self.graphs = GraphJob(workers, self.oracle)
         self._examiners: dict[tuple[str, str], Examiner] = {}
-        self._explanations: defaultdict[str, Explanations] = defaultdict(dict)
         self.concluded: dict[tuple[str, str], Row] = {}
         """The current op's findings, by target and id."""
 
@@ -85,16 +90,15 @@ class Job:
     def turn_to(self, batch: Batch) -> None:
         """Answers and cold results serve one bundle's batches, so memory follows the largest bundle."""
         if batch not in self._bundle:
-            self._bundle = next((bundle for bundle in self.identity.bundles if batch in bundle), [batch])
+            self._bundle = self.identity.bundle_of(batch)
             self.forget()
         elif batch.real_size and batch.op != self._op:
             self.forget()
         if batch.op != self._op:
             self.concluded.clear()
         self._op = batch.op
-        if (configuration := (batch.target, batch.toggle)) not in self._foreseen and self._packs(
-            batch.target
-        ):
+        configuration = batch.target, batch.toggle
+        if batch.target in self._sharing and configuration not in self._foreseen:
             self._foreseen.add(configuration)
             alike = (other for other in self._bundle if (other.target, other.toggle) == configuration)
             self.examiner(*configuration).expect([trial for other in alike for trial in self.trials(other)])
@@ -106,8 +110,9 @@ class Job:
         self._foreseen.clear()
         self.oracle.forget()
         self._examiners.clear()
-        self._explanations.clear()
-        self._remember_keys()
+        self.concluded.clear()
+        for sharing in self._sharing.values():
+            sharing.end_bundle()
 
     def trials(self, batch: Batch) -> list[Trial]:
         return self.plan.trials(batch, sorted(self.witnesses(batch).values(), key=lambda trial: trial.id))
@@ -116,10 +121,9 @@ class Job:
         """A target outside the plan runs as it comes."""
         if (target, toggle) not in self._examiners:
             configuration = self.plan.toggles.get(target, {DEFAULT: Toggle()})[toggle]
-            if self._packs(target):
-                packer = Packer(self._seen_keys(target), self._count_ahead)
-                sharing = packer, self._explanations[target]
-                executor = Executor(self._workers, registry.resolve(target), configuration, *sharing)
+            if sharing := self._sharing.get(target):
+                shared = Packer(sharing.seen_keys, self._count_ahead), sharing.explanations
+                executor = Executor(self._workers, self.plan.targets[target], configuration, *shared)
                 examiner = Examiner(executor, self.oracle, functools.partial(self._is_known, target, toggle))
             else:
                 examiner = self.examiner_under(registry.resolve(target), configuration)
@@ -145,24 +149,6 @@ class Job:
         counted = min(results, self._counted_ahead)
         self._counted_ahead -= counted
         self.on_results(results - counted)
-
-    def _packs(self, target: str) -> bool:
-        return self.plan.settings.packing and registry.resolve(target).packs
-
-    def _seen_keys(self, target: str) -> dict[str, frozenset[str]]:
-        if target not in self._keys:
-            self._keys[target] = cache.memo("keys").get(self._build(target)) or {}
-        return self._keys[target]
-
-    def _remember_keys(self) -> None:
-        """For the next run's packing. Another job's may be lost here, which only costs that run time."""
-        for target, keys in self._keys.items():
-            memo = cache.memo("keys")
-            memo.set(self._build(target), (memo.get(self._build(target)) or {}) | keys)
-
-    def _build(self, target: str) -> str:
-        found = self.identity.found[target]
-        return f"{self.plan.targets[target].kind} {found.version} {found.environment}"
 
     def examiner_under(self, target: Target, toggle: Toggle) -> Examiner:
         """For a configuration that is not in the plan."""
@@ -220,7 +206,7 @@ class Job:
         return batch.toggle
 
     def close(self) -> None:
-        self._remember_keys()
+        self.forget()
         self.graphs.close()
         self.oracle.close()
         self._workers.close()

@@ -17,6 +17,8 @@ from gpuconform_cases.case import Case
 MIXED = "mixed"
 """In place of an op, for the trials that put many ops through one cache and pool."""
 
+_STEPS_PER_CASE, _STEPS_LIKE_A_REAL_SIZE = 8, 200
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -86,10 +88,19 @@ class Plan:
         for batch in batches:
             if not batch.real_size:
                 by_op[batch.op].append(batch)
-        sizes = {op: len(self.cases_of(op)) for op in by_op}
+        sizes = {op: sum(map(self.work_of, own)) for op, own in by_op.items()}
         packs = self.settings.packing and any(target.packs for target in self.targets.values())
         groups = bundles_of(sizes, jobs) if packs else [[op] for op in largest_first(sizes)]
         return list(filter(None, [real_sizes, *([b for op in ops for b in by_op[op]] for ops in groups)]))
+
+    def work_of(self, batch: Batch) -> int:
+        """A guess at its steps. Under a toggle, or among other ops, a case runs just once."""
+        if batch.real_size:
+            return _STEPS_LIKE_A_REAL_SIZE
+        cases = len(self.cases_of(batch.op))
+        if batch.toggle == DEFAULT:
+            return cases if batch.op == MIXED else cases * _STEPS_PER_CASE
+        return 1 + min(cases, self.source.profile.toggled or cases)
 
     @property
     def hunts(self) -> bool:
