@@ -9,7 +9,7 @@ from gpuconform.analysis import signatures
 from gpuconform.core.finding import Signature, Trigger
 from gpuconform.core.status import Status
 from gpuconform.core.trial import Step
-from gpuconform.core.verdict import Result
+from gpuconform.core.verdict import Flaw, Result
 from gpuconform_cases.case import Case
 
 RunAlone = Callable[[Step], Result]
@@ -20,7 +20,7 @@ def of(failed: Result, run_alone: RunAlone) -> Iterator[Trigger]:
     current: Result | None = failed
     while current and (current.status.fails or current.status is failed.status):
         least = minimal(current, run_alone)
-        yield Trigger(least.case.id, signatures.of(current))
+        yield Trigger(least.case.id, signatures.of(least))
         cured = _without(current.case, list(least.case.changes))
         current = run_alone(current.step.only(cured)) if cured else None
 
@@ -42,7 +42,9 @@ def minimal(failed: Result, run_alone: RunAlone) -> Result:
 
 def _manner(signature: Signature) -> tuple[str, ...]:
     """Kernels, and which outputs there are, follow from parameters that may have no part in the fault."""
-    return () if signature.kind == Status.MISMATCH else signature.detail
+    if signature.kind == Status.MISMATCH:
+        return (Flaw.SHAPE,) if signature.has_a_wrong_shape else ()
+    return signature.detail
 
 
 def _without(case: Case, changes: list[str]) -> Case | None:

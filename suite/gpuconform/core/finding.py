@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
-from gpuconform.core.verdict import Result
+from gpuconform.core.verdict import Flaw, Result
 
 COLLISION = "collision"
 
@@ -37,6 +37,10 @@ class Signature:
     needs: str = ""
     """The toggle without which it does not fail so."""
 
+    @property
+    def has_a_wrong_shape(self) -> bool:
+        return any(part.endswith(f": {Flaw.SHAPE}") for part in self.detail)
+
     def to_json(self) -> str:
         return json.dumps(vars(self), ensure_ascii=False)
 
@@ -48,7 +52,7 @@ class Signature:
 
 @dataclass(frozen=True)
 class Trigger:
-    """A case that keeps only the changes which a failure needs."""
+    """A case that keeps only the changes which a failure needs, and how that case fails."""
 
     case_id: str
     signature: Signature

@@ -68,6 +68,11 @@ CPU_IS_WRONG = (
         "dft_length is the length of the real signal, but the CPU cuts or pads the half spectrum wrongly",
     ),
     Settlement(
+        "DFT",
+        lambda call: max(call.shape(0)) > 1024,
+        "the CPU's transform of a long signal loses digits that a plain sum in f32 keeps",
+    ),
+    Settlement(
         "com.microsoft.MatMulNBits",
         lambda call: call.input(3) is not None and call.input(4) is not None,
         "zero points apply with g_idx too, but the CPU then ignores packed ones",
