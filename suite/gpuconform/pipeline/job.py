@@ -90,8 +90,8 @@ class Job:
     def turn_to(self, batch: Batch) -> None:
         """Answers and cold results serve one bundle's batches, so memory follows the largest bundle."""
         if batch not in self._bundle:
+            self._end_bundle()
             self._bundle = self.identity.bundle_of(batch)
-            self.forget()
         elif batch.real_size and batch.op != self._op:
             self.forget()
         if batch.op != self._op:
@@ -111,6 +111,9 @@ class Job:
         self.oracle.forget()
         self._examiners.clear()
         self.concluded.clear()
+
+    def _end_bundle(self) -> None:
+        self.forget()
         for sharing in self._sharing.values():
             sharing.end_bundle()
 
@@ -206,7 +209,7 @@ class Job:
         return batch.toggle
 
     def close(self) -> None:
-        self.forget()
+        self._end_bundle()
         self.graphs.close()
         self.oracle.close()
         self._workers.close()
