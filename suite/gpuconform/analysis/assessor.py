@@ -66,7 +66,9 @@ class Assessor:
     def _unsupported(self, result: Result, symptom: Symptom) -> Assessment:
         lacks = result.observation.lacks
         # A drawn case has no earlier status to lose, and the fixed ones show any loss that it could.
-        if not result.case.in_catalogue or result.case.is_drawn or (lacks and lacks not in self.known.offers):
+        # The same goes for a graph of two, as the seed picks the pair.
+        is_fixed = result.case.in_catalogue and not result.case.is_drawn and len(result.step.cases) == 1
+        if not is_fixed or (lacks and lacks not in self.known.offers):
             return Assessment(result)
         if not lacks and self.known.allows_unsupported(symptom, self.toggles):
             return Assessment(result, True, symptom)

@@ -40,10 +40,17 @@ def warm(given: Material) -> Iterator[Trial]:
     by_shape_class = defaultdict(list)
     for case in given.light:
         by_shape_class[case.shape_class].append(case)
-    tours = [[*group, group[0]] for key, group in by_shape_class.items() if key and len(group) > 1]
+    groups = (_whatever_the_seed(group) for key, group in by_shape_class.items() if key)
+    tours = [[*group, group[0]] for group in groups if len(group) > 1]
     if tours:
         steps = [Step.of(case, dynamic=True) for tour in tours for case in tour]
         yield Trial(f"{given.op} dynamic", Mode.WARM, tuple(steps))
+
+
+def _whatever_the_seed(group: list[Case]) -> list[Case]:
+    """Less a fixed case that only drawn ones would bring into a tour, since no baseline has it there."""
+    drawn = [case for case in group if case.is_drawn]
+    return group if len(group) - len(drawn) > 1 else drawn
 
 
 def reordered(given: Material) -> Iterator[Trial]:
