@@ -51,6 +51,14 @@ def test_no_seed_changes_which_fixed_cases_run_under_a_toggle():
     assert fixed(1) == fixed(None) != []
 
 
+def test_no_seed_changes_which_fixed_cases_run_with_symbolic_extents():
+    def fixed(seed):
+        trials = planned(ops=("Reshape",), profile="full", modes=("warm",), seed=seed).values()
+        return {step.case for steps in trials for step in steps if step.dynamic and not step.case.is_drawn}
+
+    assert all(fixed(seed) == fixed(None) != set() for seed in range(12))
+
+
 @given(data=st.data(), draw=st.integers(0, 1), dynamic=st.booleans(), captured=st.booleans())
 def test_a_step_parses_back_from_its_text(data, draw, dynamic, captured):
     cases = data.draw(

@@ -3,10 +3,10 @@
 import pytest
 
 from gpuconform.analysis import shrinking, triggers
-from gpuconform.core.observation import Ending, Observation
+from gpuconform.core.observation import Ending, Observation, Shader
 from gpuconform.core.status import Status
 from gpuconform.core.trial import Step, Trial
-from gpuconform.core.verdict import Result, Verdict
+from gpuconform.core.verdict import Flaw, Result, Verdict
 from gpuconform_cases import catalogue
 
 
@@ -32,6 +32,24 @@ def test_each_fault_in_a_case_has_its_trigger(faults, expected):
     run_alone = failing(**faults)
     drawn = run_alone(Step.of(catalogue.find("MatMul/plain:dtype=f16,k=64,const=true")))
     assert [trigger.case_id for trigger in triggers.of(drawn, run_alone)] == expected
+
+
+def test_a_trigger_has_its_own_kernels_and_a_wrong_shape_is_another_fault():
+    def run_alone(step):
+        changes = step.case.changes
+        flaw = Flaw.SHAPE if {"k", "const"} <= changes.keys() else Flaw.VALUE if "k" in changes else None
+        seen = Observation(shaders=(Shader(changes.get("dtype", "f32"), "", ""),))
+        verdict = Verdict(Status.MISMATCH, flaws=((0, flaw),)) if flaw else Verdict(Status.PASS)
+        return Result(Trial.of(step), 0, step.case, seen, verdict)
+
+    def found(changes):
+        drawn = run_alone(Step.of(catalogue.find(f"MatMul/plain:{changes}")))
+        return [(t.case_id, t.signature.kernels, t.signature.detail) for t in triggers.of(drawn, run_alone)]
+
+    assert found("dtype=f16,k=64") == [("MatMul/plain:k=64", ("f32",), ("output 0: value",))]
+    assert found("dtype=f16,k=64,const=true") == [
+        ("MatMul/plain:k=64,const=true", ("f32",), ("output 0: shape",))
+    ]
 
 
 def test_shrinking_does_not_walk_into_another_fault():

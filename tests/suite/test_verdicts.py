@@ -337,3 +337,10 @@ def test_constant_weights_leave_the_oracle_as_exact_as_fed_ones():
     case = catalogue.find("QMoE/quantized_mixture:bits=8,block=32,const=true")
     exact = nodewise(case.source(), use_cpu=False).run(case.feeds(0))
     assert held_to(exact, truth_of_case(case)).status == "pass"
+
+
+def test_a_long_transform_of_an_offset_signal_is_held_to_the_exact_one():
+    case = catalogue.find("DFT/lengths:n=2100,kind=irfft,values=offset")
+    [spectrum] = (x.astype(np.float64) for x in case.feeds(0).values())
+    exact = np.fft.irfft(spectrum[..., 0] + 1j * spectrum[..., 1], axis=1)[..., None]
+    np.testing.assert_allclose(truth_of_case(case).outputs[0], exact, atol=1e-3)
