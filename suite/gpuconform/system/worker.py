@@ -19,12 +19,15 @@ from enum import Enum
 from types import SimpleNamespace
 from typing import IO, Any
 
+import psutil
+
 from gpuconform.core.errors import USER_ERRORS, one_line
 
 _PR_SET_PDEATHSIG = 1
 _CATCH_UP_SECONDS = 300
 _SECONDS_BETWEEN_LOOKS = 0.2
 _LAST_WORDS_BYTES = 4000
+_IDLE_BYTES = 256 << 20
 # What onnxruntime logs at every step, which says nothing about a death.
 _ROUTINE_LOG = re.compile(r"\[[VI]:onnxruntime.*|End ===")
 
@@ -190,6 +193,13 @@ def serve(parent: int) -> None:
             _send((_Reply.RAISED, RuntimeError(f"in a worker:\n{traceback.format_exc()}")), answers)
         # An idle worker holds no tensors.
         arguments = answer = item = None
+        _give_back_memory()
+
+
+def _give_back_memory() -> None:
+    """glibc would keep all that the largest request took, in each of a run's dozen workers."""
+    if sys.platform == "linux" and psutil.Process().memory_info().rss > _IDLE_BYTES:
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _empty_log() -> None:
