@@ -69,3 +69,13 @@ def test_two_results_of_the_same_wrong_shape_can_still_differ():
     truth = Truth([np.zeros(2)], [np.zeros(2)])
     assert judge.difference(first, second, truth)
     assert not judge.difference(first, first, truth)
+
+
+def test_of_two_shaders_under_wrong_keys_the_one_that_differs_most_is_blamed():
+    seen, cold = (
+        Observation(
+            shaders=(Shader("Copy", "c", f"alias {own}"), Shader("Sum", "s", f"read {own}\nadd {own}"))
+        )
+        for own in ("f16", "f32")
+    )
+    assert [shader.kernel for shader in judge.clash(seen, cold)] == ["Sum", "Sum"]

@@ -130,8 +130,15 @@ def difference(seen: Observation, cold: Observation, truth: Truth) -> str:
 
 
 def clash(seen: Observation, cold: Observation) -> tuple[Shader, Shader] | None:
-    """A shader that a step was handed and the one that it compiles when cold, if they share a key."""
+    """A shader that a step was handed and the one that it compiles when cold, if they share a key.
+
+    Of several, the pair that differs most, since a shader may also differ in lines that it never uses.
+    """
     due = {shader.key: shader for shader in cold.shaders if shader.key}
-    return next(
-        ((s, due[s.key]) for s in seen.shaders if s.key in due and s.source != due[s.key].source), None
-    )
+    pairs = [(s, due[s.key]) for s in seen.shaders if s.key in due and s.source != due[s.key].source]
+    return max(pairs, key=_lines_apart, default=None)
+
+
+def _lines_apart(pair: tuple[Shader, Shader]) -> int:
+    first, second = (set(shader.source.splitlines()) for shader in pair)
+    return len(first ^ second)
