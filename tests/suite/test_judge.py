@@ -73,9 +73,7 @@ def test_two_results_of_the_same_wrong_shape_can_still_differ():
 
 def test_of_two_shaders_under_wrong_keys_the_one_that_differs_most_is_blamed():
     seen, cold = (
-        Observation(
-            shaders=(Shader("Copy", "c", f"alias {own}"), Shader("Sum", "s", f"read {own}\nadd {own}"))
-        )
+        Observation(shaders=(Shader("Copy", "c", own), Shader("Sum", "s", f"read {own}\nadd {own}")))
         for own in ("f16", "f32")
     )
     assert [shader.kernel for shader in judge.clash(seen, cold)] == ["Sum", "Sum"]
