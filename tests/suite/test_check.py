@@ -47,8 +47,8 @@ def alter_target(monkeypatch, alter):
     """`alter` is given each model's ops, and its outputs by name to change. Any option turns it off."""
     real = Executor.run
 
-    def run(executor, steps, more=None):
-        observations = real(executor, steps, more)
+    def run(executor, steps):
+        observations = real(executor, steps)
         return observations if executor.toggle.options else list(map(altered, steps, observations))
 
     def altered(step, seen):
