@@ -7,6 +7,7 @@ The last two compare a packed run on `ort` with one that gives each trial a cont
 
 import contextlib
 import functools
+import operator
 import os
 import statistics
 import subprocess
@@ -34,6 +35,7 @@ COLD_OPS = (
 PLAIN_LOOP_EVERY = 8
 _FATAL_ONLY = 4
 _DIFFERENCES_SHOWN = 20
+_VERDICT = ("toggle", "trial_id", "step", "case_id", "mode", "status")
 
 
 class Measured(NamedTuple):
@@ -59,7 +61,7 @@ def measure(*arguments: str) -> Measured:
                     )
         seconds = time.perf_counter() - started
         scanner = Scanner(Store(store))
-        results = scanner.rows("results", None, ["toggle", "trial_id", "step", "case_id", "mode", "status"])
+        results = scanner.rows("results", None, _VERDICT)
         findings = {row["finding_id"] for row in scanner.rows("findings", None, ["finding_id"])}
         print(f"  exit {status}: gpuconform {' '.join(arguments)[:70]}")
         return Measured(seconds, peak / 1e6, results, findings)
@@ -94,8 +96,9 @@ def packing(profile: str) -> None:
     packed, unpacked = measure(*command), measure(*command, "--no-packing")
     for name, run in (("packed", packed), ("unpacked", unpacked)):
         print(f"{name}: {len(run.results)} verdicts in {run.seconds:.0f} s, {run.megabytes:.0f} MB")
-    seen = {tuple(row.values()) for row in packed.results}
-    differing = [row for row in unpacked.results if tuple(row.values()) not in seen]
+    verdict = operator.itemgetter(*_VERDICT)
+    seen = set(map(verdict, packed.results))
+    differing = [row for row in unpacked.results if verdict(row) not in seen]
     print(f"{len(differing)} verdicts differ, {sum(row['mode'] == 'cold' for row in differing)} of them cold")
     print(*differing[:_DIFFERENCES_SHOWN], sep="\n")
     print(
