@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpuconform.core.observation import Observation, Shader
+from gpuconform.core.observation import Ending, Observation, Shader
 from gpuconform.core.trial import Step
 from gpuconform.execution.executor import Executor
 from gpuconform.execution.packing import Packer
@@ -57,3 +57,15 @@ def test_known_failures_are_judged_alike_in_far_fewer_contexts_of_their_own(tmp_
     assert known == new
     assert {"mismatch", "error", "crash"} <= {row[4] for row in known}
     assert few < many / 2
+
+
+def test_a_valid_model_that_is_refused_only_among_neighbours_passes_cold(tmp_path, monkeypatch):
+    real = Executor._until_death
+
+    def refuse_in_company(executor, trials):
+        refusal = Observation(Ending.REFUSAL, "the context is broken")
+        return (refusal if len(trials) > 1 else seen for seen in real(executor, trials))
+
+    monkeypatch.setattr(Executor, "_until_death", refuse_in_company)
+    run_in_process(tmp_path, targets=("ort@0.5.0",), ops=("Neg",), modes=("cold",), toggles=("default",))
+    assert set(dataset(tmp_path, "results").status) == {"pass"}

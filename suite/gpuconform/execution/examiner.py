@@ -199,6 +199,5 @@ class Examiner:
 
 
 def _casts_doubt(cold: Result) -> bool:
-    """Whether what shared its context may have had a say. A model's own refusal is past doubt."""
-    is_refusal = cold.observation.ending in (Ending.REFUSAL, Ending.LIMIT)
-    return (cold.status.fails and not is_refusal) or bool(cold.verdict.flaws)
+    """Whether what shared its context may have had a say."""
+    return cold.status.fails or bool(cold.verdict.flaws)
