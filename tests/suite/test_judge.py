@@ -51,6 +51,7 @@ def test_only_a_kernel_with_atomics_may_vary_and_only_within_its_bound(source, g
         ("RUNTIME_EXCEPTION : Status Message: raw_hash_map<>::at", Ending.ERROR, "error", "error"),
         ("RUNTIME_EXCEPTION : Status Message: gemm.cc:7 C does not fit", Ending.REFUSAL, "error", "pass"),
         ("FAIL : program_manager.cc:51 Invalid dispatch group size", Ending.ERROR, "error", "error"),
+        ("buffer_manager.cc:631 FAIL : Failed to wait for the operation:2", Ending.ERROR, "error", "error"),
         ("Could not find an implementation for Foo(3)", Ending.UNSUPPORTED, "unsupported", "unsupported"),
     ],
 )

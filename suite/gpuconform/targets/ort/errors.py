@@ -22,7 +22,7 @@ _NO_KERNEL = re.compile(
 NO_REFUSAL = re.compile(
     r"WGSL|WebGPU (error scope|validation|device)|While (calling|validating|encoding)|\[Invalid \w+"
     r"|(compute|WebGPU) pipeline|\b(program|program_manager|shader_helper)\.cc:"
-    r"|uncaught C\+\+ exception|RUNTIME_EXCEPTION(?!.*\.(cc|h):\d)",
+    r"|Failed to wait for the operation|uncaught C\+\+ exception|RUNTIME_EXCEPTION(?!.*\.(cc|h):\d)",
     re.I,
 )
 _DELIBERATE = re.compile(
