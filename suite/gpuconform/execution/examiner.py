@@ -81,9 +81,10 @@ class Examiner:
             trial = Trial(
                 f"{step} after its neighbours", Mode.REORDERED, (*history, step), against_cold=False
             )
-            result = self._after_other_work(
-                trial, len(history), step.case, self.executor.run(trial.steps)[-1]
-            )
+            *before, seen = self.executor.run(trial.steps)
+            if self.executor.target.is_spoilt_by_errors and any(b.failure is Status.ERROR for b in before):
+                continue
+            result = self._after_other_work(trial, len(history), step.case, seen)
             if result.status.fails:
                 yield [result]
 

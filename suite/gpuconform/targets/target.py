@@ -26,6 +26,8 @@ class Target(ABC):
     """Whether its Runtime reports the cache key of each shader, which the hunt needs."""
     least_percent_caught: ClassVar[int] = 100
     """Of each class of its mutants."""
+    is_spoilt_by_errors: ClassVar[bool] = False
+    """After one model's error any other in its context may fail, so neighbours are not blamed for that."""
     packs: ClassVar[bool] = False
     """Whether a cold cache costs so much that trials with disjoint keys should share one."""
     takes_real_sizes: ClassVar[bool] = True

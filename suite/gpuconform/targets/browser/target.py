@@ -110,6 +110,7 @@ class Web(Jsep):
     kind = "web"
     spellings = ("web@VERSION", "web@PATH")
     provider = release.NATIVE
+    is_spoilt_by_errors = True
     choices = CHOICES | NATIVE_CHOICES
     texts = (FORCE_CPU,)
 
