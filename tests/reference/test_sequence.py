@@ -88,6 +88,13 @@ def test_group_query_attention_refuses(attributes, total, error, message):
         backend.run_model(group_query(attributes), step(floats(1, 1, 32), [floats(1, 1, 2, 8)] * 2, total))
 
 
+@pytest.mark.parametrize("smooth", [-1, 0, 1])
+def test_group_query_attention_is_smooth_only_at_1(context, smooth):
+    feeds = step(floats(1, 1, 32), [floats(1, 1, 2, 8)] * 2, 3)
+    model = group_query(f"smooth_softmax={smooth}")
+    assert_matches_cpu(context, model, dict(zip([x.name for x in model.graph.input], feeds, strict=True)))
+
+
 def test_a_recurrent_op_refuses_an_unknown_attribute():
     model = parse_model("g (float[1, 1, 1] x) => (float[1, 1, 1, 1] y) { y = RNN<dropout=0.5>(x, x, x) }")
     with pytest.raises(Unsupported, match="dropout"):

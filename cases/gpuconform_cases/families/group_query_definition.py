@@ -71,7 +71,7 @@ def group_query(
     )
     seen &= (behind < window) | (window < 0)
     raw = raw + (0 if attention_bias is None else attention_bias)
-    default_sink = 0 if options.get("smooth_softmax") else -np.inf
+    default_sink = 0 if options.get("smooth_softmax") == 1 else -np.inf
     sink = default_sink if head_sink is None else head_sink[:, None, None]
     weights = softmax(np.where(seen, raw, -np.inf), sink)
     shown = [None, np.where(seen, raw, 0), weights][options.get("qk_output", 0)]

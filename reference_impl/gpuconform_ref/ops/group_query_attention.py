@@ -45,7 +45,7 @@ def GroupQueryAttention(
     rotary_interleaved: int = 0,
     scale: float = 0.0,
     sliding_window_cache: int = 0,
-    smooth_softmax: int = 0,
+    smooth_softmax: int = -1,
     softcap: float = 0.0,
     v_quant_type: str = "NONE",
 ) -> Results:
@@ -92,7 +92,7 @@ def GroupQueryAttention(
         scale=scale or None,
         softcap=softcap,
         biases=[attention_bias and attention_bias[..., :length]],
-        sink=head_sink or (full([1], 0, F32) if smooth_softmax else None),
+        sink=head_sink or (full([1], 0, F32) if smooth_softmax == 1 else None),
     )
     stage = result.masked() if qk_output == 1 else result.weights
     shown = elementwise("select(x, 0.0, is_inf(x))", query.dtype, x=stage) if qk_output else None
