@@ -87,6 +87,13 @@ def test_scatter_applies_duplicates_in_order(context, rng, count, reduction):
     assert_holds(result, np.array([reduce(group) for group in groups], np.int64))
 
 
+@pytest.mark.parametrize("width", [1, 8])
+def test_scattered_halves_are_summed_in_f32(context, width):
+    x, updates = np.full((1, width), 2048, np.float16), np.ones((4, width), np.float16)
+    result = scatter(Tensor.of(x), Tensor.of([0] * 4, U32), Tensor.of(updates), "add")
+    assert_holds(result, x + 4)
+
+
 def test_scattered_mean_of_floats_survives_an_overflowing_sum(context):
     x, updates = Tensor.of(np.float32([3e38, 1])), Tensor.of(np.float32([3e38, 2, 6]))
     assert_holds(scatter(x, Tensor.of([0, 1, 1], U32), updates, "mean"), np.float32([3e38, 3]))

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from gpuconform_ref.dtypes import BOOL
+from gpuconform_ref.dtypes import BOOL, F32
 from gpuconform_ref.errors import Unsupported, require
-from gpuconform_ref.kernels.elementwise import copy
+from gpuconform_ref.kernels.elementwise import cast, copy
 from gpuconform_ref.kernels.sort import argsort
 from gpuconform_ref.runtime.launch import launch
 from gpuconform_ref.runtime.spec import Kernel
@@ -42,6 +42,9 @@ def scatter(
         raise Unsupported(f"reduction {reduction!r} is not implemented")
     require(updates.dtype is x.dtype, f"the updates are {updates.dtype}, not {x.dtype}")
     require(reduction != "mean" or x.dtype is not BOOL, "booleans have no mean")
+    if reduction in ("add", "mul") and x.dtype.is_float and x.dtype is not F32:
+        # Else each turn would round to the narrow type.
+        return cast(scatter(cast(x, F32), positions, cast(updates, F32), reduction, axis), x.dtype)
     out = copy(x)
     if not updates.size:
         return out
