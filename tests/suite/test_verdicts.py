@@ -188,11 +188,14 @@ def test_sines_are_open_beyond_pi_unless_promised_or_used():
     ("rows", "status"),
     [([[1.9, 1.903], [-2, 1]], Status.PASS), ([[4000.3, 4001.4], [4002.1, 3999.8]], Status.MISMATCH)],
 )
-def test_a_one_pass_variance_may_cancel_by_chance_but_not_for_a_large_mean(rows, status):
-    graph = "g(float[2,2] x, float[2] s) => (float[2,2] y) { y = LayerNormalization(x, s) }"
+@pytest.mark.parametrize(
+    ("node", "epsilon"), [("LayerNormalization(x, s)", 1e-5), ("MeanVarianceNormalization<axes=[1]>(x)", 0)]
+)
+def test_a_one_pass_variance_may_cancel_by_chance_but_not_for_a_large_mean(rows, status, node, epsilon):
+    graph = f"g(float[2,2] x, float[2] s) => (float[2,2] y) {{ y = {node} }}"
     x = np.float32(rows)
     mean = x.mean(1, keepdims=True)
-    y = (x - mean) / np.sqrt((x * x).mean(1, keepdims=True) - mean * mean + np.float32(1e-5))
+    y = (x - mean) / np.sqrt((x * x).mean(1, keepdims=True) - mean * mean + np.float32(epsilon))
     assert status_of(graph, {"x": x, "s": np.ones(2, np.float32)}, y) is status
 
 

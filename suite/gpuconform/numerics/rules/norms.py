@@ -78,6 +78,17 @@ def _over_groups_of_a_sum(run: Evaluation) -> list[Allowance]:
     return allowances
 
 
+@rule("MeanVarianceNormalization")
+def _over_any_axes(run: Evaluation) -> Allowance:
+    x = _floats(run, 0)
+    axes = list(run.attribute("axes", (0, 2, 3)) or range(x.ndim))
+    last = list(range(-len(axes), 0))
+    moved = np.moveaxis(x, axes, last)
+    rows = moved.reshape(*moved.shape[: last[0]], -1)
+    extra = _normalized(run, rows, np.ones(()), 1e-18)[0].reshape(moved.shape)
+    return sensitivity(run)[0] + np.moveaxis(extra, last, axes)
+
+
 @rule("InstanceNormalization")
 def _scale_and_shift(run: Evaluation) -> Allowance:
     """Runtimes fold the statistics into x * gain + shift, whose terms round even where they cancel."""
