@@ -18,6 +18,10 @@ class Endings:
         # pytest and xdist stop a session with subclasses of it.
         self.was_interrupted |= excinfo.type is KeyboardInterrupt
 
+    def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        # A second Ctrl-C can break a lock that the first was releasing.
+        self.was_interrupted |= isinstance(excinfo.value.__context__, KeyboardInterrupt)
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
