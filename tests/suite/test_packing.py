@@ -1,10 +1,19 @@
+import contextlib
+import itertools
+
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gpuconform.core.configuration import Toggle
 from gpuconform.core.observation import Ending, Observation, Shader
-from gpuconform.core.trial import Step
+from gpuconform.core.status import Status
+from gpuconform.core.trial import Step, Trial
+from gpuconform.execution.examiner import Examiner
 from gpuconform.execution.executor import Executor
 from gpuconform.execution.packing import Packer
+from gpuconform.oracle.client import Oracle
+from gpuconform.targets import registry
 from gpuconform_cases import catalogue
 from suite_helpers import dataset, run_in_process
 
@@ -69,3 +78,31 @@ def test_a_valid_model_that_is_refused_only_among_neighbours_passes_cold(tmp_pat
     monkeypatch.setattr(Executor, "_until_death", refuse_in_company)
     run_in_process(tmp_path, targets=("ort@0.5.0",), ops=("Neg",), modes=("cold",), toggles=("default",))
     assert set(dataset(tmp_path, "results").status) == {"pass"}
+
+
+@pytest.mark.parametrize(
+    ("target", "culprit", "blamed"),
+    [("web@1.31.1", "Abs", False), ("web@1.31.1", "Neg", True), ("ort", "Abs", True)],
+)
+def test_only_a_known_sequel_of_an_error_is_kept_from_the_neighbours(monkeypatch, target, culprit, blamed):
+    """Abs always throws, and Relu throws after the culprit."""
+
+    def in_one_context(executor, trials):
+        ran = []
+        for step in itertools.chain(*trials):
+            throws = step.case.op == "Abs" or (step.case.op == "Relu" and culprit in ran)
+            ran.append(step.case.op)
+            right = Observation(outputs=examiner.truth(step).outputs)
+            yield Observation(Ending.ERROR, "thrown") if throws else right
+
+    monkeypatch.setattr(Executor, "_until_death", in_one_context)
+    trials = [Trial.of(Step.of(catalogue.families_of(op)[0].cases[0])) for op in ("Abs", "Neg", "Relu")]
+    target = registry.resolve(target)
+    executor = Executor(None, target, Toggle(options=target.explaining_options))
+    with contextlib.closing(Oracle(60)) as oracle:
+        examiner = Examiner(executor, oracle)
+        examiner.expect(trials)
+        cold = [result.status for trial in trials for result in examiner.results(trial)]
+        strays = [result.case.op for [result] in examiner.take_strays()]
+    assert cold == [Status.ERROR, Status.PASS, Status.PASS]
+    assert strays == ["Relu"] * blamed

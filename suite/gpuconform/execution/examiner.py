@@ -78,12 +78,13 @@ class Examiner:
         """Each case that failed among its neighbours in a context but not alone, after them once more."""
         while self._strays:
             *history, step = self._strays.pop()
+            if self.executor.target.is_spoilt_by_errors:
+                ran = zip(history, self.executor.run(history), strict=True)
+                history = [earlier for earlier, seen in ran if seen.failure is not Status.ERROR]
             trial = Trial(
                 f"{step} after its neighbours", Mode.REORDERED, (*history, step), against_cold=False
             )
-            *before, seen = self.executor.run(trial.steps)
-            if self.executor.target.is_spoilt_by_errors and any(b.failure is Status.ERROR for b in before):
-                continue
+            seen = self.executor.run(trial.steps)[-1]
             result = self._after_other_work(trial, len(history), step.case, seen)
             if result.status.fails:
                 yield [result]

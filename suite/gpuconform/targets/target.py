@@ -27,7 +27,7 @@ class Target(ABC):
     least_percent_caught: ClassVar[int] = 100
     """Of each class of its mutants."""
     is_spoilt_by_errors: ClassVar[bool] = False
-    """After one model's error any other in its context may fail, so neighbours are not blamed for that."""
+    """By a known fault an error can fail a later model, so neighbours that threw are not replayed."""
     packs: ClassVar[bool] = False
     """Whether a cold cache costs so much that trials with disjoint keys should share one."""
     takes_real_sizes: ClassVar[bool] = True
