@@ -107,3 +107,10 @@ def test_refusals_name_their_cause(node, refusal, cause):
     model = parse_model(f"g (float[2,3,4] x, float[3] c) => (float[a,b,d] y) {{ y = {node} }}")
     with pytest.raises(refusal, match=cause):
         backend.run_model(model, {"x": draw(2, 3, 4), "c": draw(3)})
+
+
+@pytest.mark.parametrize("length", LENGTHS[:4])
+def test_one_boolean_anywhere_decides_a_row(context, length):
+    x = np.eye(length, dtype=bool)
+    np.testing.assert_array_equal(reduce("max", Tensor.of(x), [1]).download(), x.any(1)[:, None], strict=True)
+    assert not reduce("min", Tensor.of(~x), [1]).download().any()

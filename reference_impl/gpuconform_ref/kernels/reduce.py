@@ -1,15 +1,15 @@
 """Reductions over any set of axes: a view moves those axes last, and a row kernel does the rest."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 import ml_dtypes
 
-from gpuconform_ref.dtypes import BOOL, I64, DType
+from gpuconform_ref.dtypes import BOOL, I64, U32, DType
 from gpuconform_ref.errors import require
-from gpuconform_ref.kernels.elementwise import full
+from gpuconform_ref.kernels.elementwise import cast, full
 from gpuconform_ref.kernels.rows import RowKernel, launch_rows, team_for
 from gpuconform_ref.runtime.launch import vector_width
 from gpuconform_ref.tensor import Shape, Tensor
@@ -30,13 +30,16 @@ class ArgReduce(RowKernel):
 
 
 def reduce(
-    how: How, x: Tensor, axes: Iterable[int], *, keepdims: bool = True, dtype: DType | None = None
+    how: How, x: Tensor, axes: Collection[int], *, keepdims: bool = True, dtype: DType | None = None
 ) -> Tensor:
     """Accumulates in the type that `dtype` (by default x's) is computed in, so in f32 for f16."""
     dtype = dtype or x.dtype
     rows, length, shape = as_rows(x, axes, keepdims=keepdims)
     if not length:
         return full(shape, _identity(how, dtype), dtype)
+    if dtype is BOOL:
+        # On NVIDIA's Vulkan driver, a team's maximum of booleans is only its first member's.
+        return cast(reduce(how, x, axes, keepdims=keepdims, dtype=U32), BOOL)
     out = Tensor.empty(shape, dtype)
     width = 1 if x.dtype.bits == 64 else vector_width(length)
     # The builtins know neither 64-bit integers nor what a NaN does to a maximum.
