@@ -106,3 +106,23 @@ def test_only_a_known_sequel_of_an_error_is_kept_from_the_neighbours(monkeypatch
         strays = [result.case.op for [result] in examiner.take_strays()]
     assert cold == [Status.ERROR, Status.PASS, Status.PASS]
     assert strays == ["Relu"] * blamed
+
+
+@pytest.mark.parametrize("witness", [["Neg/plain:dtype=f16"], ["Abs/plain", "Neg/plain:dtype=f16"]])
+def test_a_fault_that_neighbours_hide_is_not_called_fixed(tmp_path, monkeypatch, witness):
+    real = Executor._until_death
+
+    def fail_only_alone(executor, trials):
+        observed = list(real(executor, trials))
+        if [[str(step) for step in trial] for trial in trials] == [witness]:
+            observed[-1] = Observation(Ending.ERROR, "thrown")
+        return iter(observed)
+
+    monkeypatch.setattr(Executor, "_until_death", fail_only_alone)
+    known = tmp_path / "known.toml"
+    known.write_text(f'[[fault]]\nname = "shy"\nreason = "r"\nwitness = {witness}')
+    chosen = {"ops": ("Abs", "Neg"), "toggles": ("default",), "expectations": (known,)}
+    run_in_process(store := tmp_path / "store", targets=("ort@0.5.0",), **chosen)
+    results = dataset(store, "results")
+    last = results[(results.trial_id == " ; ".join(witness)) & (results.step == len(witness) - 1)]
+    assert last.message.str.contains("thrown").tolist() == [True]

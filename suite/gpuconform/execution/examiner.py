@@ -58,16 +58,21 @@ class Examiner:
         self.executor.expect(trial.steps for trial in trials if trial.mode is Mode.COLD)
         self._expected += [trial for trial in trials if trial.mode is not Mode.COLD]
 
-    def results(self, trial: Trial) -> list[Result]:
+    def results(self, trial: Trial, *, should_fail: bool = False) -> list[Result]:
+        """If it `should_fail` in its last step, only a context of its own can show that it passes."""
         if trial.mode is Mode.COLD:
             self._deaths_reported |= trial.cases
+            if should_fail and not (cold := self.alone(*trial.steps)).status.fails:
+                self._alone[cold.step] = self._in_a_fresh_context(cold)
             return [self.alone(*trial.steps)]
         expected, self._expected = self._expected, []
         self.executor.expect([tuple(self._runnable(other).values()) for other in expected])
         steps = self._runnable(trial)
         packed = self.executor.packed(tuple(steps.values()))
         judged = self._judged(trial, steps, packed.observed) if packed else []
-        if not packed or (packed.after and any(map(self._differs_anew, judged))):
+        last = len(trial.steps) - 1
+        seems_fixed = should_fail and not any(r.status.fails for r in judged if r.index == last)
+        if not packed or (packed.after and (seems_fixed or any(map(self._differs_anew, judged)))):
             judged = self._judged(trial, steps, self.executor.run(list(steps.values())))
         left_out = ((n, step) for n, step in enumerate(trial.steps) if n not in steps and not step.captured)
         colds = ((n, self.alone(Step.of(case))) for n, step in left_out for case in step.cases)

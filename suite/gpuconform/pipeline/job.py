@@ -169,19 +169,21 @@ class Job:
             and (fault.witness[-1].partition("/")[0], fault.toggle) == (batch.op, batch.toggle)
         }
 
+    def due_faults(self, batch: Batch) -> dict[str, known.Fault]:
+        """Those that must show, by the id of their witness. A user's options may be the workaround."""
+        due = [] if self.plan.settings.options else self.known[batch.target].open_faults
+        return {trial.id: fault for fault, trial in self.witnesses(batch).items() if fault in due}
+
     def assessor(self, batch: Batch) -> Assessor | GraphAssessor:
-        expectations, settings = self.known[batch.target], self.plan.settings
-        # A user's options may be the workaround.
-        due = [] if settings.options else expectations.open_faults
         assessor = Assessor(
-            expectations,
+            self.known[batch.target],
             self.plan.targets[batch.target].kind,
             self._in_effect(batch.target, batch.toggle),
             self.examiner(batch.target, batch.toggle).alone,
             self.examiner(batch.target).alone,
             lambda result: self._needed_toggle(batch, result),
-            {trial.id: fault for fault, trial in self.witnesses(batch).items() if fault in due},
-            settings.hunt_only,
+            self.due_faults(batch),
+            self.plan.settings.hunt_only,
         )
         if batch.op == GRAPH:
             return GraphAssessor(assessor, self.graphs.tracer(self.examiner(batch.target, batch.toggle)))

@@ -78,7 +78,9 @@ def planned_results(job: Job, batch: Batch) -> Iterator[list[Result]]:
             Verdict(Status.UNSUPPORTED, message),
         )
         return ([Result(t, n, c, *not_run) for n, s in enumerate(t.steps) for c in s.cases] for t in trials)
-    return itertools.chain(map(examiner.results, trials), examiner.take_strays())
+    due = job.due_faults(batch)
+    planned = (examiner.results(trial, should_fail=trial.id in due) for trial in trials)
+    return itertools.chain(planned, examiner.take_strays())
 
 
 def _finding_row(job: Job, batch: Batch, members: Sequence[Assessment]) -> Row:
