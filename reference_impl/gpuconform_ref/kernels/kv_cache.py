@@ -53,7 +53,7 @@ class Encoding(NamedTuple):
     def encode(self, x: Tensor) -> Tensor:
         if not self.scale:
             return x
-        expression = f"{self.dtype.kind}(clamp(round(div_f32(x, scale)), -limit, limit - 1.0) + zero)"
+        expression = f"{self.dtype.kind}(clamp(round_even(div_f32(x, scale)), -limit, limit - 1.0) + zero)"
         limit = 2.0 ** (self.dtype.bits - 1)
         return elementwise(expression, self.dtype, x=x, scale=self.scale, limit=limit, zero=self.zero)
 

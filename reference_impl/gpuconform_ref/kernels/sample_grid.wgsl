@@ -32,7 +32,11 @@ fn each(i: u32) {
   for (var axis = 0u; axis < {{ k.axes }}u; axis++) {
     at[axis] = unnormalized(load_grid(point * {{ k.axes }}u + axis), u.extents[axis]);
   }
-  let first = {{ "round(at)" if taps == 1 else "floor(at) - %d.0" % (taps // 2 - 1) }};
+{% if taps == 1 %}
+  let first = vec4(round_even(at.x), round_even(at.y), round_even(at.z), round_even(at.w));
+{% else %}
+  let first = floor(at) - {{ taps // 2 - 1 }}.0;
+{% endif %}
   var total = out_t();
   for (var corner = 0u; corner < {{ taps ** k.axes }}u; corner++) {
     var weight = 1.0;

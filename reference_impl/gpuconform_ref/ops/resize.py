@@ -137,5 +137,5 @@ def _narrowed(y: Tensor, dtype: DType) -> Tensor:
     if dtype.numpy.kind not in "iu":
         raise Unsupported(f"interpolation of {dtype} is not implemented")
     limits = np.iinfo(dtype.numpy)
-    expression = f"f32_to_{dtype.kind}(clamp(round(y), low, high))"
+    expression = f"f32_to_{dtype.kind}(clamp(round_even(y), low, high))"
     return elementwise(expression, dtype, y=y, low=float(limits.min), high=float(limits.max))

@@ -25,7 +25,7 @@ _PLAIN: dict[str, tuple[Kinds, str]] = {
     "Log1p": (FLOATS, "log1p(x)"),
     "Not": (BOOLS, "!x"),
     "Reciprocal": (FLOATS, "div_f32(1.0, x)"),
-    "Round": (FLOATS, "round(x)"),
+    "Round": (FLOATS, "round_even(x)"),
     "Sin": (FLOATS, "safe_sin(x)"),
     "Sinh": (FLOATS, "safe_sinh(x)"),
     "Sqrt": (FLOATS, "safe_sqrt(x)"),

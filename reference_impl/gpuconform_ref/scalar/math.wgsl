@@ -8,6 +8,12 @@ fn with_sign_of(magnitude: f32, x: f32) -> f32 {
 
 fn has_sign_bit(x: f32) -> bool { return bitcast<i32>(x) < 0; }
 
+// WGSL's round takes ties to even, but lavapipe's takes them away from zero in vectors wider than the CPU's.
+fn round_even(x: f32) -> f32 {
+  let nearest = round(x);
+  return select(nearest, with_sign_of(2.0 * round(0.5 * x), x), abs(nearest - x) == 0.5);
+}
+
 // x × 2^n for |n| up to 252, in two steps because 2^n itself may not be a float.
 fn scale_by_two(x: f32, n: i32) -> f32 {
   return opaque(x * bitcast<f32>((127 + n / 2) << 23u)) * bitcast<f32>((127 + n - n / 2) << 23u);
