@@ -147,6 +147,16 @@ def test_an_unexpected_pass_is_red(tmp_path, witness):
     ]
 
 
+@pytest.mark.parametrize("witness", ['witness = "Neg/plain"', ""])
+def test_a_sporadic_fault_need_not_show(tmp_path, witness):
+    (tmp_path / "known.toml").write_text(
+        f'[[fault]]\nname = "elsewhere"\nreason = "of some CPUs"\nsporadic = true\n{witness}\n'
+        '[[failure]]\nfault = "elsewhere"\nop = "Neg"\nkind = "mismatch"\ncases = "Neg/plain"'
+    )
+    run = run_in_process(tmp_path, ops=("Neg",), modes=("cold",), expectations=(tmp_path / "known.toml",))
+    assert run.exit_status == 0
+
+
 def test_a_stored_run_is_explained_by_what_it_proposes_without_running_again(tmp_path):
     settings = {"options": (("fault", "int64-Map"),), "modes": ("cold",), "toggles": ("default",)}
     assert run_in_process(tmp_path / "s", ops=("Tile",), profile="full", seed=3, **settings).exit_status == 1

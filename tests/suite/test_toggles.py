@@ -51,6 +51,12 @@ def test_subgroup_toggles_change_the_subgroup_size(toggle):
     assert toggle.name == f"subgroup-{found.subgroup_size}" or not toggle.needs <= found.capabilities
 
 
+def test_the_reference_rounds_ties_to_even_in_the_widest_subgroups(tmp_path):
+    steps = ("Round/brief", "GridSample/edges:mode=nearest,grid=ties")
+    run_in_process(tmp_path, replay=steps, toggles=("subgroup-16",))
+    assert set(dataset(tmp_path, "results").status) in ({"pass"}, {"unsupported"})
+
+
 def test_a_toggle_that_is_not_on_offer_is_unsupported_and_never_green(tmp_path):
     run = run_in_process(tmp_path, ops=("MatMul",), toggles=("no-subgroupMatrix",))
     assert set(dataset(tmp_path, "results").status) == {"unsupported"}

@@ -61,7 +61,7 @@ class Expectations:
         for failure in _in_effect(self._excused[op.casefold()], toggles):
             fault = self.faults[failure.fault]
             needs_history = fault.garbage or failure.kind in (COLLISION, Status.STATE_DEPENDENT, Status.FLAKY)
-            if not fault.witness and not needs_history and case_id in failure.cases:
+            if not (fault.witness or fault.sporadic or needs_history) and case_id in failure.cases:
                 return fault
         return None
 

@@ -59,6 +59,8 @@ class Fault(Scope, frozen=True):
     """Patterns of case ids, for the drawn cases that its listed cases do not foretell."""
     garbage: StrictBool = False
     """Its outputs hold whatever was in memory, so they are wrong in any way, or right by chance."""
+    sporadic: StrictBool = False
+    """Only some machines with its adapter have it, so a pass does not mean that it is fixed."""
 
     @model_validator(mode="before")
     @classmethod

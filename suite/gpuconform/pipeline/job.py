@@ -172,7 +172,8 @@ class Job:
     def due_faults(self, batch: Batch) -> dict[str, known.Fault]:
         """Those that must show, by the id of their witness. A user's options may be the workaround."""
         due = [] if self.plan.settings.options else self.known[batch.target].open_faults
-        return {trial.id: fault for fault, trial in self.witnesses(batch).items() if fault in due}
+        witnesses = self.witnesses(batch).items()
+        return {trial.id: fault for fault, trial in witnesses if fault in due and not fault.sporadic}
 
     def assessor(self, batch: Batch) -> Assessor | GraphAssessor:
         assessor = Assessor(
