@@ -57,6 +57,13 @@ def test_the_reference_rounds_ties_to_even_in_the_widest_subgroups(tmp_path):
     assert set(dataset(tmp_path, "results").status) in ({"pass"}, {"unsupported"})
 
 
+@pytest.mark.parametrize("toggle", ["no-vec4", "subgroup-16"])
+def test_a_product_that_subgroup_matrices_cannot_take_goes_to_another_kernel(tmp_path, toggle):
+    steps = ("MatMulNBits/prompt:dtype=f16",)
+    run_in_process(tmp_path, targets=("reference-dawn",), replay=steps, toggles=(toggle,))
+    assert set(dataset(tmp_path, "results").status) in ({"pass"}, {"unsupported"})
+
+
 def test_a_toggle_that_is_not_on_offer_is_unsupported_and_never_green(tmp_path):
     run = run_in_process(tmp_path, ops=("MatMul",), toggles=("no-subgroupMatrix",))
     assert set(dataset(tmp_path, "results").status) == {"unsupported"}

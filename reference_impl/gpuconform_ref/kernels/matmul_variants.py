@@ -232,7 +232,10 @@ def _fragment_for(dtypes: set[DType]) -> Fragment | None:
         return None
     components = ("f16", "f32") if dtypes == {F16} and enabled("f16") else ("f32",)
     fitting = [
-        fragment for fragment in _fragments(active().device.adapter) if fragment.component in components
+        fragment
+        for fragment in _fragments(active().device.adapter)
+        # lavapipe offers its fragments to wider subgroups too, and then crashes.
+        if fragment.component in components and (fragment.lanes == fragment.side or not active().is_software)
     ]
     return max(fitting, key=lambda f: (f.component == "f16", f.side, f.depth), default=None)
 

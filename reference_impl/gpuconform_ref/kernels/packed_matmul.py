@@ -6,7 +6,7 @@ from typing import ClassVar
 from gpuconform_ref.dtypes import F32, U32, DType
 from gpuconform_ref.kernels.elementwise import concatenate, full
 from gpuconform_ref.kernels.matmul import Matrix, Source, multiply
-from gpuconform_ref.kernels.matmul_variants import Extents, Reader, on_subgroup_matrices
+from gpuconform_ref.kernels.matmul_variants import Extents, Reader, is_tiled, on_subgroup_matrices
 from gpuconform_ref.runtime.context import active, enabled
 from gpuconform_ref.runtime.launch import launch, vector_width
 from gpuconform_ref.runtime.spec import Kernel
@@ -145,10 +145,9 @@ def packed_matmul(
     out = Tensor.empty((m, n), dtype)
     operands = {"words": words, "scales": scales} | ({"zeros": zeros} if zeros else {})
     layout = {"blocks": blocks, "zeros_per_column": zeros.shape[-1] if zeros else 0}
-    reader = PackedColumns(bits, packed_decode)
-    if on_subgroup_matrices(
-        Matrix("depth"), reader, 1, Extents(1, m, n, a.shape[1]), {a.dtype, scales.dtype}
-    ):
+    reader, extents = PackedColumns(bits, packed_decode), Extents(1, m, n, a.shape[1])
+    dtypes = {a.dtype, scales.dtype}
+    if is_tiled(extents, a.dtype) and on_subgroup_matrices(Matrix("depth"), reader, 1, extents, dtypes):
         source = Source(
             reader, scales.dtype, operands, {**layout, "block_shift": block_size.bit_length() - 1}
         )
