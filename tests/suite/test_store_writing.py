@@ -36,7 +36,8 @@ def test_a_killed_run_keeps_its_trials_and_leaves_no_worker(tmp_path):
     assert len(workers) >= 4
     wait_until(lambda: not any(map(is_alive, workers)), seconds=10)
     assert dataset(tmp_path, "runs").finished.tolist() == [False]
-    assert set(dataset(tmp_path, "results").status) == {"pass"}
+    # A whole run of these ops has the other two as well, and the kill may come after any of them.
+    assert {"pass"} <= set(dataset(tmp_path, "results").status) <= {"pass", "unjudged", "unsupported"}
     assert dataset(tmp_path, "findings").empty
 
 
