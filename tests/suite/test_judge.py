@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from gpuconform.core.observation import Ending, Observation, Shader
+from gpuconform.core.observation import Ending, Observation
 from gpuconform.core.status import Status
+from gpuconform.core.trace import Shader
 from gpuconform.core.verdict import Truth, Verdict
 from gpuconform.execution import judge
 from gpuconform.targets.ort import errors

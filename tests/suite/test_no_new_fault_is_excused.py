@@ -11,8 +11,9 @@ from gpuconform.analysis.assessor import Assessor
 from gpuconform.analysis.expectations import Expectations
 from gpuconform.core.configuration import Description
 from gpuconform.core.finding import COLLISION, Signature, Symptom
-from gpuconform.core.observation import Ending, Observation, Shader
+from gpuconform.core.observation import Ending, Observation
 from gpuconform.core.status import Status
+from gpuconform.core.trace import Shader
 from gpuconform.core.trial import Step, Trial
 from gpuconform.core.verdict import Flaw, Result, Verdict
 from gpuconform.pipeline.job import witness_of

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuconform.core.configuration import Toggle
-from gpuconform.core.observation import Ending, Observation, Shader
+from gpuconform.core.observation import Ending, Observation
 from gpuconform.core.status import Status
+from gpuconform.core.trace import Shader
 from gpuconform.core.trial import Step, Trial
 from gpuconform.execution.examiner import Examiner
 from gpuconform.execution.executor import Executor

@@ -3,8 +3,9 @@
 import pytest
 
 from gpuconform.analysis import shrinking, triggers
-from gpuconform.core.observation import Ending, Observation, Shader
+from gpuconform.core.observation import Ending, Observation
 from gpuconform.core.status import Status
+from gpuconform.core.trace import Shader
 from gpuconform.core.trial import Step, Trial
 from gpuconform.core.verdict import Flaw, Result, Verdict
 from gpuconform_cases import catalogue

@@ -12,8 +12,9 @@ from tinygrad.uop.ops import Ops, UOp
 
 from gpuconform.core.configuration import Description, Options
 from gpuconform.core.errors import one_line
-from gpuconform.core.observation import Ending, Observation, Shader
+from gpuconform.core.observation import Ending, Observation
 from gpuconform.core.program import Load, Run
+from gpuconform.core.trace import Shader
 from gpuconform.system import adapter
 from gpuconform.targets.runtime import Placement, Runtime, Stopped
 

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from gpuconform.analysis import signatures
 from gpuconform.core.trial import Step
@@ -11,22 +12,44 @@ from gpuconform_cases.case import Case
 RunLast = Callable[[Sequence[Step], Case], Result | None]
 """Runs steps from a cold cache, and gives a case's result in the last."""
 _Candidate = tuple[Sequence[Step], Case]
+_Failure = TypeVar("_Failure")
+_Smaller = TypeVar("_Smaller")
 
 _CASES_TRIED = 12
 
 
+def shrink(
+    failure: _Failure,
+    candidates: Callable[[_Failure], Iterable[_Smaller]],
+    still_fails: Callable[[_Smaller], _Failure | None],
+) -> _Failure:
+    """Go on from the first smaller candidate that still fails, until none does.
+
+    `still_fails` runs a candidate, and gives its failure only if that is the same failure.
+    """
+    while True:
+        failures = (each for each in map(still_fails, candidates(failure)) if each is not None)
+        if (smaller := next(failures, None)) is None:
+            return failure
+        failure = smaller
+
+
 def shrunk(result: Result, run_last: RunLast, *, cases_too: bool = True) -> Result:
-    """Take the first candidate that fails in the same way, until none does."""
+    """The same failure in the fewest steps and, with `cases_too`, in the simplest cases."""
     signature = signatures.of(result)
     if result.alone and signatures.of(result.alone) == signature:
         result = result.alone
-    while True:
-        candidates = itertools.chain(_fewer_steps(result), _simpler_cases(result) if cases_too else ())
-        tried = filter(None, itertools.starmap(run_last, candidates))
-        alike = (r for r in tried if r.status is result.status and signatures.of(r) == signature)
-        if (smaller := next(alike, None)) is None:
-            return result
-        result = smaller
+
+    def candidates(failed: Result) -> Iterable[_Candidate]:
+        return itertools.chain(_fewer_steps(failed), _simpler_cases(failed) if cases_too else ())
+
+    def still_fails(candidate: _Candidate) -> Result | None:
+        again = run_last(*candidate)
+        return (
+            again if again and again.status is result.status and signatures.of(again) == signature else None
+        )
+
+    return shrink(result, candidates, still_fails)
 
 
 def _fewer_steps(result: Result) -> Iterator[_Candidate]:

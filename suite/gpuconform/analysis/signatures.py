@@ -4,8 +4,9 @@ import difflib
 import re
 
 from gpuconform.core.finding import COLLISION, Signature
-from gpuconform.core.observation import Ending, Shader
+from gpuconform.core.observation import Ending
 from gpuconform.core.status import Mode, Status
+from gpuconform.core.trace import Shader
 from gpuconform.core.verdict import Result
 from gpuconform_cases.case import Case
 

@@ -91,6 +91,8 @@ class Description:
     """Of each package that has a say in the result."""
     variables: Mapping[str, str] = field(default_factory=dict)
     """Those that put a driver into this state."""
+    build: str = ""
+    """A hash of a local build's files, since it shares its version with a release. Empty for a release."""
 
     @property
     def environment(self) -> str:

@@ -3,5 +3,5 @@
 import hashlib
 
 
-def short_hash(text: str) -> str:
-    return hashlib.blake2b(text.encode(), digest_size=6).hexdigest()
+def short_hash(text: str | bytes) -> str:
+    return hashlib.blake2b(text.encode() if isinstance(text, str) else text, digest_size=6).hexdigest()

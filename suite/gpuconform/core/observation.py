@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from gpuconform.core.status import Status
+from gpuconform.core.trace import Shader, Trace
 from gpuconform_cases.case import Array
 
 _ATOMIC_SUM = re.compile(r"\batomic(Add|Sub|CompareExchangeWeak)\(")
@@ -35,17 +36,6 @@ _STATUS_WITHOUT_RESULT = {
 
 
 @dataclass(frozen=True)
-class Shader:
-    kernel: str
-    """The name that all of its keys have in common."""
-    key: str
-    """Empty where the runtime hides its keys."""
-    source: str
-    """Empty if it was not seen compiled since the cache was cold."""
-    variant: str = ""
-
-
-@dataclass(frozen=True)
 class Observation:
     ending: Ending = Ending.RESULT
     message: str = ""
@@ -60,6 +50,8 @@ class Observation:
     seconds: float = 0.0
     webgpu_count: int | None = None
     """Of nodes, if the runtime tells."""
+    trace: Trace = ()
+    """Empty unless the tap was asked for one."""
 
     @property
     def failure(self) -> Status | None:

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from gpuconform.core.observation import Observation, Shader
+from gpuconform.core.observation import Observation
 from gpuconform.core.status import Status
+from gpuconform.core.trace import Shader
 from gpuconform.core.trial import Step, Trial
 from gpuconform_cases.case import Array, Case
 
@@ -46,6 +47,8 @@ class Verdict:
     flaws: tuple[tuple[int, Flaw], ...] = ()
     """The place of each wrong output, and in what it is wrong."""
     oracle: str = ""
+    seen_as: Status | None = None
+    """Of a `flaky` result that failed once and then did not: the status of that failure."""
 
     @property
     def error_ratio(self) -> float | None:

@@ -6,8 +6,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from gpuconform.core.observation import Ending, Observation, Shader
+from gpuconform.core.observation import Ending, Observation
 from gpuconform.core.status import Status
+from gpuconform.core.trace import Shader
 from gpuconform.core.verdict import Truth, Verdict
 from gpuconform.numerics.compare import are_tensors, compare, held_to
 

@@ -191,6 +191,7 @@ class Ledger:
             "seconds": (datetime.now(UTC) - self._started_at).total_seconds(),
             "finished": self.finished,
             "version": found.version,
+            "build": found.build,
             "versions": json.dumps(versions | dict(found.versions) | {"system": platform.system()}),
             "adapter": found.adapter,
             "driver": found.driver,

@@ -20,6 +20,7 @@ SCHEMAS = {
             "seconds": pa.float64(),
             "finished": pa.bool_(),
             "version": _TEXT,
+            "build": _TEXT,
             "versions": _TEXT,
             "adapter": _TEXT,
             "driver": _TEXT,

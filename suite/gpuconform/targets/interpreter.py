@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from gpuconform.core.configuration import Description
 from gpuconform.core.errors import USER_ERRORS
-from gpuconform.core.observation import Ending, Observation, Shader
+from gpuconform.core.observation import Ending, Observation
 from gpuconform.core.program import Drop, Instruction, Load, Program, Put, Read, Run
+from gpuconform.core.trace import Shader
 from gpuconform.targets.runtime import Op, Placement, Runtime, Stopped
 from gpuconform_cases.case import Array
 

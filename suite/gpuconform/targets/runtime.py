@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from gpuconform.core.configuration import Description, Options
 from gpuconform.core.errors import one_line
-from gpuconform.core.observation import Ending, Observation, Shader
+from gpuconform.core.observation import Ending, Observation
 from gpuconform.core.program import Load, Run
+from gpuconform.core.trace import NO_TAP, Shader, Trace
 from gpuconform_cases.case import Array
 
 Op = tuple[str, str]
@@ -36,6 +37,8 @@ class Runtime(ABC):
     def __init__(self) -> None:
         self.buffers: dict[str, Array] = {}
         """Those that are on the host."""
+        self.tap = NO_TAP
+        """It is set before each `reset`. Only a runtime that describes itself with `TAP` has to heed it."""
 
     @abstractmethod
     def describe(self) -> Description: ...
@@ -65,6 +68,10 @@ class Runtime(ABC):
 
     def take_shaders(self) -> Sequence[Shader]:
         """Those that were dispatched or compiled since the last call."""
+        return ()
+
+    def take_trace(self) -> Trace:
+        """What the tap has recorded since the last call. It is called after `take_shaders`."""
         return ()
 
     def failure(self, error: Exception) -> Observation:

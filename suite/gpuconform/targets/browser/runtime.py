@@ -9,8 +9,9 @@ import onnx
 
 from gpuconform.core.configuration import Description, Options
 from gpuconform.core.errors import BadInput, one_line
-from gpuconform.core.observation import Ending, Observation, Shader
+from gpuconform.core.observation import Ending, Observation
 from gpuconform.core.program import Load, Run
+from gpuconform.core.trace import Shader
 from gpuconform.targets.browser import log, options, wire
 from gpuconform.targets.browser.release import PACKAGE, Release
 from gpuconform.targets.browser.server import Server

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from packaging.version import VERSION_PATTERN, Version
 
 from gpuconform.core.errors import BadInput, one_line
+from gpuconform.core.hashing import short_hash
 from gpuconform.system import cache
 from gpuconform.targets.ort.options import OPTIMIZATION
 
@@ -25,6 +26,8 @@ class Build(NamedTuple):
     version: str
     """Empty for a local build, which reports its own."""
     options: frozenset[str]
+    digest: str
+    """A hash of the library."""
 
 
 def is_version(release: str) -> bool:
@@ -56,8 +59,9 @@ def fetched(kind: str, distribution: str, version: str) -> Path:
 
 def of_library(library: Path, version: str) -> Build:
     # The provider ignores an option that it does not know, so ask the binary which it does.
-    known = re.findall(rb"ep\.webgpuexecutionprovider\.(\w+)", library.read_bytes())
-    return Build(library, version, frozenset({OPTIMIZATION, *(name.decode() for name in known)}))
+    content = library.read_bytes()
+    known = (name.decode() for name in re.findall(rb"ep\.webgpuexecutionprovider\.(\w+)", content))
+    return Build(library, version, frozenset({OPTIMIZATION, *known}), short_hash(content))
 
 
 def _library_in(place: Path) -> Path:

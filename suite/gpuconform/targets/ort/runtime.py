@@ -12,8 +12,9 @@ import onnxruntime
 
 from gpuconform.core.configuration import Description, Options
 from gpuconform.core.errors import BadInput, one_line
-from gpuconform.core.observation import Observation, Shader
+from gpuconform.core.observation import Observation
 from gpuconform.core.program import Load, Run
+from gpuconform.core.trace import Shader
 from gpuconform.system import adapter, worker
 from gpuconform.targets.ort import errors
 from gpuconform.targets.ort.build import DISTRIBUTION, Build
@@ -70,7 +71,9 @@ class OrtRuntime(Runtime):
     def describe(self) -> Description:
         version = self._build.version or self._devices[0].ep_metadata.get("version", "0")
         description = adapter.describe(version, set(self._build.options), "onnxruntime")
-        return dataclasses.replace(description, versions={DISTRIBUTION: version, **description.versions})
+        versions = {DISTRIBUTION: version, **description.versions}
+        local_build = "" if self._build.version else self._build.digest
+        return dataclasses.replace(description, versions=versions, build=local_build)
 
     def kernels(self) -> dict[Op, set[str]] | None:
         types: defaultdict[Op, set[str]] = defaultdict(set)

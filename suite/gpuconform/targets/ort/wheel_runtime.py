@@ -8,7 +8,7 @@ import onnxruntime
 
 from gpuconform.core.configuration import Description
 from gpuconform.core.errors import BadInput
-from gpuconform.core.observation import Shader
+from gpuconform.core.trace import Shader
 from gpuconform.system import adapter, worker
 from gpuconform.targets.ort import placements
 from gpuconform.targets.ort.build import WHEEL

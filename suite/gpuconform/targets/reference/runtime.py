@@ -10,8 +10,9 @@ from onnx import helper
 
 from gpuconform.core.configuration import Description, Options
 from gpuconform.core.errors import one_line
-from gpuconform.core.observation import Ending, Observation, Shader
+from gpuconform.core.observation import Ending, Observation
 from gpuconform.core.program import Load, Run
+from gpuconform.core.trace import Shader
 from gpuconform.system import adapter
 from gpuconform.targets.reference.target import limits_in
 from gpuconform.targets.runtime import Op, Placement, Runtime, Stopped

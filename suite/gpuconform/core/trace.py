@@ -1,0 +1,66 @@
+"""A trace: what a runtime asked of WebGPU in one step, as the tap between the two recorded it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+TAP = "the tap"
+"""The capability of a target on which the tap could be set up."""
+
+
+@dataclass(frozen=True)
+class TapRequest:
+    """What the tap is to do while a program runs."""
+
+    keeps_device: bool = False
+    """The program's new context gets the device that the last one had."""
+    traces: bool = False
+    is_dry: bool = False
+    """No shader is compiled or dispatched, so the outputs have their shapes but not their values."""
+
+
+NO_TAP = TapRequest()
+
+
+@dataclass(frozen=True)
+class Shader:
+    kernel: str
+    """The name that all of its keys have in common."""
+    key: str
+    """Empty where the runtime hides its keys."""
+    source: str
+    """Empty if it was not seen compiled since the cache was cold."""
+    variant: str = ""
+
+
+@dataclass(frozen=True)
+class DeviceRequest:
+    """What the runtime asked of the adapter when it made its context."""
+
+    features: tuple[str, ...]
+    limits: tuple[tuple[str, int], ...]
+    toggles: tuple[tuple[str, bool], ...] = ()
+    """Dawn's own switches, each on or off."""
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    shader: Shader
+    overrides: tuple[tuple[str, float], ...]
+    grid: tuple[int, ...]
+    """The number of workgroups along each axis. It is empty if the device reads them from a buffer."""
+    bindings: tuple[int, ...]
+    """The size in bytes of each storage binding."""
+    uniforms: bytes
+
+
+@dataclass(frozen=True)
+class Transfer:
+    kind: Literal["upload", "copy", "clear", "readback"]
+    size: int
+    offsets: tuple[int, ...] = ()
+    """In bytes: into the source, if it is a buffer, and then into the destination."""
+    digest: str = ""
+    """A hash of the bytes of an upload."""
+
+
+Trace = tuple[DeviceRequest | Dispatch | Transfer, ...]
