@@ -201,6 +201,7 @@ class Ledger:
             "selected": self.plan.selection.to_json(),
             "seed": settings.seed,
             "rules": RULES,
+            "expectations": settings.shipped_expectations,
             **{status.value: total.counts[status] for status in Status},
             "unexpected": total.unexpected,
         }

@@ -30,6 +30,7 @@ SCHEMAS = {
             "selected": _TEXT,
             "seed": pa.int64(),
             "rules": pa.int32(),
+            "expectations": pa.bool_(),
             **{status.value: pa.int64() for status in Status},
             "unexpected": pa.int64(),
         }
