@@ -124,7 +124,7 @@ def _in_effect(failures: Iterable[Failure], toggles: Collection[str]) -> list[Fa
 
 def _seen_as(fault: Fault, signature: Signature) -> Signature:
     """What counts of a signature, once its op is known to agree and its toggle to be in effect."""
-    if fault.garbage and signature.kind in _WRONG_NUMBERS and not signature.has_a_wrong_shape:
+    if fault.garbage and signature.kind in _WRONG_NUMBERS and "shape" not in signature.flaws.values():
         return replace(signature, kind=Status.MISMATCH, detail=(), op="", needs="")
     return replace(signature, op="", needs="")
 

@@ -2,9 +2,11 @@
 
 import difflib
 import re
+from dataclasses import replace
 
 from gpuconform.core.finding import COLLISION, Signature
 from gpuconform.core.observation import Ending
+from gpuconform.core.sameness import is_same
 from gpuconform.core.status import Mode, Status
 from gpuconform.core.trace import Shader
 from gpuconform.core.verdict import Result
@@ -23,24 +25,41 @@ _MESSAGE_LIMIT = 100
 
 
 def of(result: Result) -> Signature:
-    """A case that fails the same way when cold has the signature of that run, which no history disturbs."""
-    case, seen = result.case, result.observation
     if result.clash:
-        return Signature(case.op, COLLISION, (result.clash[1].kernel,), _lines_that_differ(*result.clash))
-    if result.alone and result.alone.status is result.status:
-        return of(result.alone)
-    kernels = tuple(sorted({shader.kernel for shader in seen.shaders}))
+        used, due = result.clash
+        return Signature(result.case.op, COLLISION, (due.kernel,), _lines_that_differ(used, due))
+    own = _as_seen(result)
+    if not result.alone or result.alone.status is not result.status:
+        return own
+    # It fails so when cold too, and no history disturbs that run. But other work may have made it worse.
+    cold = _as_seen(result.alone)
+    if not (own.flaws and cold.flaws and result.differs):
+        return cold
+    own = replace(
+        own, kernels=cold.kernels, detail=tuple(part for part in own.detail if part != Mode.CAPTURED)
+    )
+    return replace(own, varies=not (is_same(cold, own) and is_same(own, cold)))
+
+
+def _as_seen(result: Result) -> Signature:
+    case, seen, verdict = result.case, result.observation, result.verdict
     if result.status is Status.UNSUPPORTED:
         return Signature(case.op, result.status.value, detail=(support_key(case),))
+    kind, kernels = (
+        verdict.seen_as or result.status,
+        tuple(sorted({shader.kernel for shader in seen.shaders})),
+    )
     if seen.ending is Ending.RESULT:
-        detail = tuple(f"output {place}: {flaw}" for place, flaw in result.verdict.flaws)
+        detail = tuple(f"output {place}: {flaw}" for place, flaw in verdict.flaws)
     elif seen.killed_worker:
         signal = re.match(r"killed by (\w+)", seen.message)
         detail = (signal[1] if signal else gist(seen.message), gist(seen.explanation))
+        kernels = () if seen.explanation else tuple(shader.kernel for shader in seen.shaders[-1:])
     else:
         detail = (gist(seen.message),)
     mode = Mode.CAPTURED.value if result.step.captured else ""
-    return Signature(case.op, result.status.value, kernels, tuple(filter(None, (mode, *detail))))
+    sizes = tuple(float(f"{size:.3g}") for size in verdict.sizes)
+    return Signature(case.op, kind.value, kernels, tuple(filter(None, (mode, *detail))), sizes=sizes)
 
 
 def support_key(case: Case) -> str:
@@ -53,7 +72,8 @@ def gist(message: str) -> str:
     """What an error says, less the layers that passed it on, places in the source, names and numbers."""
     innermost = _ELABORATION.split(_LAYERS.split(message)[-1])[0]
     words = _PARTICULARS.sub("", _PLACE_IN_SOURCE.sub("", innermost))
-    return " ".join(re.findall(r"[^\W\d]+", words))[:_MESSAGE_LIMIT].strip()
+    # A message that has nothing but particulars keeps them, or all such errors would be one.
+    return (" ".join(re.findall(r"[^\W\d]+", words)) or _LITERAL.sub("#", message))[:_MESSAGE_LIMIT].strip()
 
 
 def _lines_that_differ(used: Shader, due: Shader) -> tuple[str, ...]:

@@ -6,10 +6,10 @@ It only resets parameters to the base point. Trying other values would walk from
 from collections.abc import Callable, Iterator
 
 from gpuconform.analysis import signatures
-from gpuconform.core.finding import Signature, Trigger
-from gpuconform.core.status import Status
+from gpuconform.core.finding import Trigger
+from gpuconform.core.sameness import is_same
 from gpuconform.core.trial import Step
-from gpuconform.core.verdict import Flaw, Result
+from gpuconform.core.verdict import Result
 from gpuconform_cases.case import Case
 
 RunAlone = Callable[[Step], Result]
@@ -27,24 +27,17 @@ def of(failed: Result, run_alone: RunAlone) -> Iterator[Trigger]:
 
 def minimal(failed: Result, run_alone: RunAlone) -> Result:
     """The same failure, with every change reset that it can do without."""
-    manner = _manner(signatures.of(failed))
+    signature = signatures.of(failed)
     while True:
         changes = failed.case.changes.keys()
         # A case with one change is a declared one, and has mostly run already.
         all_but_one = [changes - {name} for name in changes if len(changes) > 2]
         resets = filter(None, map(failed.case.reset, [*all_but_one, *([name] for name in changes)]))
         tried = (run_alone(failed.step.only(case)) for case in resets)
-        alike = (r for r in tried if r.status is failed.status and _manner(signatures.of(r)) == manner)
+        alike = (r for r in tried if is_same(signature, signatures.of(r), one_case=False))
         if (fewer := next(alike, None)) is None:
             return failed
         failed = fewer
-
-
-def _manner(signature: Signature) -> tuple[str, ...]:
-    """Kernels, and which outputs there are, follow from parameters that may have no part in the fault."""
-    if signature.kind == Status.MISMATCH:
-        return (Flaw.SHAPE,) if signature.has_a_wrong_shape else ()
-    return signature.detail
 
 
 def _without(case: Case, changes: list[str]) -> Case | None:

@@ -1,13 +1,16 @@
 """What is known of a failure: its signature, its triggers, and the finding that it belongs to."""
 
 import json
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from gpuconform.core.verdict import Flaw, Result
 
 COLLISION = "collision"
+
+_FLAW = re.compile(rf"output (\d+): ({'|'.join(Flaw)})")
 
 
 class Blame(StrEnum):
@@ -27,19 +30,29 @@ class Blame(StrEnum):
 
 @dataclass(frozen=True, order=True)
 class Signature:
-    """How a case fails, less all that changes with an extent, a name or a build."""
+    """How a case fails, less all that changes with an extent, a name or a build. See `sameness.is_same`."""
 
     op: str
     kind: str
-    """`collision`, or a status."""
+    """`collision`, or a status. For a flaky result, that of the failure which was seen."""
     kernels: tuple[str, ...] = ()
     detail: tuple[str, ...] = ()
     needs: str = ""
     """The toggle without which it does not fail so."""
+    sizes: tuple[float, ...] = field(default=(), compare=False)
+    """The largest error of each output that is wrong in value."""
+    varies: bool = field(default=False, compare=False)
+    """Runs of the same step were seen to be wrong by very different amounts."""
 
     @property
-    def has_a_wrong_shape(self) -> bool:
-        return any(part.endswith(f": {Flaw.SHAPE}") for part in self.detail)
+    def flaws(self) -> dict[int, Flaw]:
+        """In what each wrong output is wrong, by its place."""
+        return {int(found[1]): Flaw(found[2]) for found in map(_FLAW.fullmatch, self.detail) if found}
+
+    @property
+    def words(self) -> list[str]:
+        """The rest of its detail."""
+        return [part for part in self.detail if not _FLAW.fullmatch(part)]
 
     def to_json(self) -> str:
         return json.dumps(vars(self), ensure_ascii=False)
@@ -47,7 +60,7 @@ class Signature:
     @staticmethod
     def from_json(text: str) -> "Signature":
         fields = json.loads(text)
-        return Signature(**fields | {name: tuple(fields[name]) for name in ("kernels", "detail")})
+        return Signature(**fields | {name: tuple(v) for name, v in fields.items() if isinstance(v, list)})
 
 
 @dataclass(frozen=True)

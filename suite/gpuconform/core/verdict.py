@@ -49,6 +49,8 @@ class Verdict:
     oracle: str = ""
     seen_as: Status | None = None
     """Of a `flaky` result that failed once and then did not: the status of that failure."""
+    sizes: tuple[float, ...] = ()
+    """The largest error of each output that is wrong in value, at any element that is not left open."""
 
     @property
     def error_ratio(self) -> float | None:

@@ -83,14 +83,14 @@ def compare(actual: Sequence[Array], expected: Sequence[Array], bounds: Bounds) 
         worst,
         wrong_elements=sum(verdict.wrong_elements for verdict in each),
         flaws=tuple(flaw for verdict in each for flaw in verdict.flaws),
+        sizes=tuple(size for verdict in each for size in verdict.sizes),
         open_elements=sum(verdict.open_elements for verdict in each),
     )
 
 
 def _compare_one(place: int, actual: Array, expected: Array, allowed: Array | float) -> Verdict:
     wrong_elements = open_elements = worst = 0
-    worst_ratio = worst_error = worst_bound = 0.0
-    flaw = Flaw.VALUE
+    worst_ratio = worst_error = worst_bound = size = 0.0
     for stretch, (got, wanted, bound) in blocks(actual, expected, allowed):
         if got.tobytes() == wanted.tobytes():
             continue
@@ -100,8 +100,7 @@ def _compare_one(place: int, actual: Array, expected: Array, allowed: Array | fl
         wrong = error > bound
         wrong_elements += int(wrong.sum())
         open_elements += int(is_open.sum())
-        if np.isinf(error).any():
-            flaw = Flaw.FINITENESS
+        size = max(size, float(error.max()))
         # Where the bound is zero every ratio is infinite, so the error itself ranks those.
         ratios = error / np.maximum(bound, 1e-150, dtype=np.float64)
         if ratios[n := int(np.argmax(ratios))] > worst_ratio:
@@ -115,7 +114,8 @@ def _compare_one(place: int, actual: Array, expected: Array, allowed: Array | fl
             f"{worst_error:.3g} against a bound of {worst_bound:.3g}; "
             f"{wrong_elements} of {expected.size} elements are wrong"
         )
-        return replace(verdict, status=Status.MISMATCH, message=message, flaws=((place, flaw),))
+        flaw, sizes = (Flaw.FINITENESS, ()) if np.isinf(size) else (Flaw.VALUE, (size,))
+        return replace(verdict, status=Status.MISMATCH, message=message, flaws=((place, flaw),), sizes=sizes)
     if open_elements:
         return replace(verdict, message=f"{open_elements} elements differ where WGSL leaves it open")
     return verdict

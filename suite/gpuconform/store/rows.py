@@ -10,6 +10,7 @@ from gpuconform.core.configuration import Toggle
 from gpuconform.core.errors import one_line
 from gpuconform.core.finding import Assessment, Finding
 from gpuconform.core.hashing import short_hash
+from gpuconform.core.status import Status
 from gpuconform.store.files import Row
 
 _GRAPH_TEXT_LIMIT = 20_000
@@ -51,7 +52,7 @@ def finding_row(finding: Finding, toggle: Toggle) -> Row:
     message = one_line("; ".join(filter(None, [smallest.verdict.message, smallest.observation.explanation])))
     row: Row = {
         "finding_id": cause.finding_id,
-        "kind": signature.kind,
+        "kind": Status.FLAKY.value if smallest.status is Status.FLAKY else signature.kind,
         "op": signature.op,
         "summary": f"{smallest.case.id}: {message}",
         "signature": signature.to_json(),

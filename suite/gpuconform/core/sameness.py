@@ -1,0 +1,47 @@
+"""The one definition of "the same failure", and of a regression. docs/expectations.md gives it in words."""
+
+from gpuconform.core.finding import COLLISION, Signature
+from gpuconform.core.status import Status
+from gpuconform.core.verdict import Flaw
+
+GROWTH = 2.0
+"""How many times its earlier size an error may be. Other adapters and subgroup sizes round differently."""
+GROWTH_ON_ONE_ADAPTER = 1.05
+
+OF_A_SHADER = (COLLISION,)
+"""The kinds that shader lines identify, whichever case falls victim."""
+
+
+def is_same(known: Signature, seen: Signature, *, one_case: bool = True, growth: float = GROWTH) -> bool:
+    """True if `seen` is the failure `known` again, and no worse.
+
+    Without `one_case` they are of two cases, as in shrinking, whose outputs and errors differ anyway.
+    """
+    if known.op != seen.op:
+        return False
+    if known.varies and one_case and seen.flaws:
+        has_its_shapes = Flaw.SHAPE not in seen.flaws.values()
+        return has_its_shapes and known.words == seen.words and seen.flaws.keys() <= known.flaws.keys()
+    if known.kind != seen.kind:
+        return False
+    if seen.kind in OF_A_SHADER:
+        # Each pair of cases shows some of the lines that a key leaves open.
+        return set(seen.detail) <= set(known.detail) if seen.detail else known == seen
+    if seen.flaws and not one_case:
+        return known.words == seen.words and bool(known.flaws.items() & seen.flaws.items())
+    if known.detail != seen.detail:
+        return False
+    if seen.kind == Status.ERROR:
+        return bool(seen.detail)
+    if seen.kind in (Status.CRASH, Status.TIMEOUT):
+        return known.kernels == seen.kernels
+    return all(now <= growth * then for then, now in zip(known.sizes, seen.sizes, strict=False))
+
+
+def is_regression(before: Signature | None, after: Signature | None, *, one_adapter: bool = False) -> bool:
+    """True if one step fails that did not, or fails in another way, or is further off. None is a pass."""
+    if before is None or after is None:
+        return after is not None
+    if before.kind in (Status.CRASH, Status.TIMEOUT) and after.kind == Status.ERROR:
+        return False
+    return not is_same(before, after, growth=GROWTH_ON_ONE_ADAPTER if one_adapter else GROWTH)
