@@ -33,8 +33,9 @@ from gpuconform.core.trial import Step
 from gpuconform.execution.executor import Executor
 from gpuconform.execution.workers import Workers
 from gpuconform.planning.programs import feeds_of
+from gpuconform.system import adapter
 from gpuconform.targets import registry
-from gpuconform.targets.browser import chromium, release, wire
+from gpuconform.targets.browser import chromium, lavapipe, release, wire
 from gpuconform.targets.browser.server import Server
 from gpuconform_cases import catalogue
 from gpuconform_webgpu import driver
@@ -114,11 +115,28 @@ def test_only_a_whole_version_reaches_npm(version):
         release.find(version, release.NATIVE)
 
 
-def test_the_software_driver_is_kept_from_the_browser(monkeypatch):
-    monkeypatch.setenv("VK_DRIVER_FILES", str(driver.software_prefix() / "lvp.json"))
-    monkeypatch.setenv("LD_LIBRARY_PATH", os.pathsep.join([str(driver.software_prefix() / "lib"), "/mine"]))
-    environment = chromium.own_environment()
-    assert ("VK_DRIVER_FILES" in environment, environment["LD_LIBRARY_PATH"]) == (False, "/mine")
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a choice of drivers")
+def test_another_driver_than_ours_is_left_to_the_browser(browser, monkeypatch):
+    driver.select()
+    monkeypatch.setenv("VK_DRIVER_FILES", "/usr/share/vulkan/icd.d/radeon_icd.json")
+    flags, variables = chromium.driver_settings(browser)
+    assert "--enable-features=Vulkan" in flags
+    assert not variables
+
+
+def test_a_browser_whose_swiftshader_cannot_be_found_keeps_it():
+    assert lavapipe.folder_for(sys.executable) is None
+
+
+@pytest.mark.parametrize("target", [JSEP, WEB])
+def test_f16_runs_on_the_adapter_of_the_other_targets(workers, rig, target):
+    product = step("MatMul/batched:dtype=f16")
+    [seen] = rig(target).run([product])
+    assert "enable f16" in seen.shaders[0].source
+    a, b = (x.astype("f") for x in feeds_of(product).values())
+    np.testing.assert_allclose(seen.outputs[0], a @ b, atol=0.02)
+    described = workers.ask(registry.resolve(target), "describe")
+    assert described.adapter == adapter.describe("", set()).adapter
 
 
 def test_a_release_without_the_provider_is_refused(browser):

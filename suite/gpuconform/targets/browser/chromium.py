@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gpuconform.core.errors import BadInput, one_line
+from gpuconform.targets.browser import lavapipe
 from gpuconform_webgpu import driver
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ _PROGRAMS = (
     "C:/Program Files/Google/Chrome/Application/chrome.exe",
 )
 _FLAGS = [
-    # Without a GPU, this also admits SwiftShader.
+    # Without a GPU, this also admits a software adapter.
     "--enable-unsafe-webgpu",
     "--enable-webgpu-developer-features",
     # No name resolves, so nothing but loopback can be reached.
@@ -43,6 +44,8 @@ _LINUX_GPU_FLAGS = [
     "--enable-features=Vulkan",
     "--disable-vulkan-surface",
 ]
+# A GPU process that is forked from the zygote would ignore its launcher.
+_LAVAPIPE_FLAGS = ["--no-zygote", f"--gpu-launcher=env LD_PRELOAD={lavapipe.LIBRARY}"]
 
 
 def find() -> str:
@@ -63,19 +66,23 @@ def launch(playwright: "Playwright", program: str) -> "Browser":
     """It talks over a pipe and exits when that closes, so it cannot outlive this process."""
     from playwright.sync_api import Error
 
-    has_gpu = sys.platform == "linux" and any(Path("/dev").glob("dri/render*"))
-    flags = [*_FLAGS, *(_LINUX_GPU_FLAGS if has_gpu else [])]
+    flags, variables = driver_settings(program)
     try:
-        return playwright.chromium.launch(executable_path=program, args=flags, env={**own_environment()})
+        return playwright.chromium.launch(
+            executable_path=program, args=[*_FLAGS, *flags], env={**os.environ, **variables}
+        )
     except Error as error:
         raise BadInput(f"{program} did not start: {one_line(error, 400)}") from None
 
 
-def own_environment() -> dict[str, str]:
-    """Without the software driver and its libraries, which another target may have chosen."""
-    environment, prefix = dict(os.environ), str(driver.software_prefix())
-    for name in ("VK_DRIVER_FILES", "LD_LIBRARY_PATH"):
-        paths = environment.pop(name, "").split(os.pathsep)
-        if kept := [path for path in paths if path and not path.startswith(prefix)]:
-            environment[name] = os.pathsep.join(kept)
-    return environment
+def driver_settings(program: str) -> tuple[list[str], dict[str, str]]:
+    """The flags and variables that put Chromium on the driver which the other targets use."""
+    driver.select()
+    if sys.platform != "linux":
+        return [], {}
+    if not Path(os.environ.get("VK_DRIVER_FILES", "")).is_relative_to(driver.software_prefix()):
+        return _LINUX_GPU_FLAGS, {}
+    if (folder := lavapipe.folder_for(program)) is None:
+        return [], {}
+    libraries = os.pathsep.join(map(str, (folder, driver.software_prefix() / "lib")))
+    return _LAVAPIPE_FLAGS, {"LD_LIBRARY_PATH": libraries}

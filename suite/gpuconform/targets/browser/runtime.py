@@ -54,11 +54,14 @@ class BrowserRuntime(Runtime):
         # The provider ignores an option that it does not know, so ask the binary.
         if f"webgpuexecutionprovider.{INT64}".encode() in self._release.wasm.read_bytes():
             offered.add(INT64)
+        name = _adapter_name(adapter)
+        browser = f"{self._tab.browser} {self._tab.version.partition('.')[0]}"
+        size = adapter["subgroupMinSize"] if "subgroups" in offered else None
         return Description(
             version.partition("-")[0],
-            adapter["name"],
-            f"{self._tab.browser} {self._tab.version.partition('.')[0]}",
-            adapter["subgroupSize"] if "subgroups" in offered else None,
+            name,
+            ", ".join(filter(None, (browser, adapter["driver"].removeprefix(f"{name}: ")))),
+            size,
             frozenset(offered),
             {PACKAGE: version, self._tab.browser.lower(): self._tab.version},
         )
@@ -173,6 +176,15 @@ class BrowserRuntime(Runtime):
             raise error
         self._is_open = False
         return Observation(Ending.CRASH, one_line(error))
+
+
+def _adapter_name(adapter: dict[str, Any]) -> str:
+    """Lavapipe runs under SwiftShader's ids, so only its description tells the two apart."""
+    if adapter["description"].startswith("llvmpipe"):
+        return "llvmpipe"
+    if adapter["architecture"] == "swiftshader":
+        return "SwiftShader"
+    return str(adapter["description"] or "{vendor} {architecture}".format_map(adapter))
 
 
 def _no_f16() -> Stopped:

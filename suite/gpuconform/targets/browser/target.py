@@ -58,8 +58,12 @@ class Jsep(Target):
         return [f"ready, with {program}"]
 
     def prepare(self) -> tuple[object, ...]:
-        place = os.environ.get(relay.SETTING)
-        return tabs.Attached(place) if place else tabs.Launched(chromium.find()), self.build
+        if place := os.environ.get(relay.SETTING):
+            return tabs.Attached(place), self.build
+        program, build = chromium.find(), self.build
+        # This may install the software driver, which takes longer than a worker is given to start.
+        chromium.driver_settings(program)
+        return tabs.Launched(program), build
 
     @functools.cached_property
     def build(self) -> release.Release:

@@ -26,9 +26,8 @@ const methods = {
   async adapter() {
     const adapter = await navigator.gpu?.requestAdapter();
     if (!adapter) return null;
-    const { vendor, architecture, description, subgroupMinSize } = adapter.info;
-    const name = architecture === "swiftshader" ? "SwiftShader" : description || `${vendor} ${architecture}`;
-    return { name, subgroupSize: subgroupMinSize ?? null, features: [...adapter.features] };
+    const { vendor, architecture, description, driver = "", subgroupMinSize = null } = adapter.info;
+    return { vendor, architecture, description, driver, subgroupMinSize, features: [...adapter.features] };
   },
 
   async startCold(given) {
