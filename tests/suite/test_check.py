@@ -11,10 +11,11 @@ import pytest
 
 from check_helpers import check, decoder, inputs, normal, parsed, reported, saved
 from gpuconform.analysis.localising import audit
-from gpuconform.app.check import preparing, work
 from gpuconform.cli import main
 from gpuconform.execution import workers
 from gpuconform.execution.executor import Executor
+from gpuconform.models import preparing
+from gpuconform.models.inputs import work
 from gpuconform.oracle import client
 from gpuconform.store import evidence
 from gpuconform.system.worker import Worker

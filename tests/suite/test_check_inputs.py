@@ -10,10 +10,10 @@ from hypothesis.extra import numpy as arrays
 from onnx import numpy_helper
 
 from check_helpers import check, decoder, inputs, normal, parsed, saved
-from gpuconform.app.check import pinning, preparing
-from gpuconform.app.check.decoder import recognise
-from gpuconform.app.check.generate import Generator, Recipe
-from gpuconform.app.check.input_files import read_feeds
+from gpuconform.models import pinning, preparing
+from gpuconform.models.decoder import recognise
+from gpuconform.models.inputs.files import read_feeds
+from gpuconform.models.inputs.generator import Generator, Recipe
 from gpuconform.numerics import gaps
 from gpuconform.oracle.tensors import Tensors
 from gpuconform.oracle.unfolding import Unfolding
@@ -182,10 +182,10 @@ def test_a_trace_goes_into_scans_and_around_sequences(tmp_path):
         }"""
     )
     feeds = {"start": np.zeros(2, np.float32), "x": np.ones((3, 2), np.float32)}
-    trace = Unfolding(model, Tensors(tmp_path), use_cpu=True).trace("scan", feeds)
-    assert [node.op_type for node in trace.nodes] == ["Add", "Neg"] * 3 + ["Scan", "If"]
-    assert trace.tensors["joined"][:, 0].tolist() == [-1, -2, -3]
-    assert trace.tensors[trace.written_by(5)[0]].tolist() == [-3, -3]
+    flat = Unfolding(model, Tensors(tmp_path), use_cpu=True).flat_run("scan", feeds)
+    assert [node.op_type for node in flat.nodes] == ["Add", "Neg"] * 3 + ["Scan", "If"]
+    assert flat.tensors["joined"][:, 0].tolist() == [-1, -2, -3]
+    assert flat.tensors[flat.written_by(5)[0]].tolist() == [-3, -3]
 
 
 @given(arrays.arrays(np.float32, 9, elements=st.floats(1, 100, width=32)), st.integers(0, 2))

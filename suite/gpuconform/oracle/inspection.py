@@ -13,10 +13,10 @@ from gpuconform.core.errors import one_line
 from gpuconform.core.verdict import Truth
 from gpuconform.numerics.gaps import is_visible
 from gpuconform.oracle import cpu
+from gpuconform.oracle.flat_run import FlatRun, nodes_in, subgraphs
 from gpuconform.oracle.nodewise import RunnableNode
 from gpuconform.oracle.outline import compacted, is_a_weight
 from gpuconform.oracle.tensors import Tensors
-from gpuconform.oracle.trace import Trace, nodes_in, subgraphs
 from gpuconform.oracle.unfolding import Unfolding
 from gpuconform_cases.case import Array, Feeds
 from gpuconform_cases.folders import load_with_data, read_model
@@ -81,9 +81,9 @@ class Inspection:
     def unload(self) -> None:
         self._session = None
 
-    def trace(self, name: str, feeds: Feeds, folder: Path) -> Trace:
+    def flat_run(self, name: str, feeds: Feeds, folder: Path) -> FlatRun:
         self.unload()
-        return Unfolding(*self._apart(folder), self._use_cpu).trace(name, feeds)
+        return Unfolding(*self._apart(folder), self._use_cpu).flat_run(name, feeds)
 
     def _weights_apart(self, folder: Path) -> tuple[onnx.ModelProto, Tensors]:
         model, weights = load_with_data(self._file), Tensors(folder)
@@ -92,15 +92,15 @@ class Inspection:
             tensor.Clear()
         return compacted(model), weights
 
-    def strays(self, trace: Trace, seen: Tensors, level: float) -> list[int]:
+    def strays(self, flat: FlatRun, seen: Tensors, level: float) -> list[int]:
         """The nodes whose results, as `seen` on a target, are not close to the oracle's for the same inputs.
 
         The oracle takes up each tensor that was seen, and computes the others.
         """
-        values, strays = Tensors(seen.folder, trace.tensors.entries | seen.entries), []
-        for place, (node, reads) in enumerate(zip(trace.nodes, trace.reads, strict=True)):
+        values, strays = Tensors(seen.folder, flat.tensors.entries | seen.entries), []
+        for place, (node, reads) in enumerate(zip(flat.nodes, flat.reads, strict=True)):
             inputs = [values[name] if name else None for name in reads]
-            results = zip(node.output, self._runnable(node, trace)(inputs), strict=True)
+            results = zip(node.output, self._runnable(node, flat)(inputs), strict=True)
             due = {name: y for name, y in results if y is not None}
             if any(_is_far(seen[name], y, level) for name, y in due.items() if name in seen):
                 strays.append(place)
@@ -108,20 +108,18 @@ class Inspection:
                 values[name] = due[name]
         return strays
 
-    def in_f32(self, trace: Trace) -> Tensors:
+    def in_f32(self, flat: FlatRun) -> Tensors:
         """Its tensors, had none been rounded to f16. A subgraph declares its types, so it keeps them."""
-        values = trace.tensors.copy()
-        for node, reads in zip(trace.nodes, trace.reads, strict=True):
-            inputs = [
-                _as(values[x], trace.like(x).dtype, bool(subgraphs(node))) if x else None for x in reads
-            ]
-            for name, y in zip(node.output, self._runnable(_without_f16(node), trace)(inputs), strict=True):
+        values = flat.tensors.copy()
+        for node, reads in zip(flat.nodes, flat.reads, strict=True):
+            inputs = [_as(values[x], flat.like(x).dtype, bool(subgraphs(node))) if x else None for x in reads]
+            for name, y in zip(node.output, self._runnable(_without_f16(node), flat)(inputs), strict=True):
                 if y is not None:
                     values[name] = y
         return values
 
-    def _runnable(self, node: onnx.NodeProto, trace: Trace) -> RunnableNode:
-        header = helper.make_model(onnx.GraphProto(), opset_imports=trace.opsets, ir_version=trace.ir_version)
+    def _runnable(self, node: onnx.NodeProto, flat: FlatRun) -> RunnableNode:
+        header = helper.make_model(onnx.GraphProto(), opset_imports=flat.opsets, ir_version=flat.ir_version)
         return RunnableNode(node, header, self._use_cpu)
 
 

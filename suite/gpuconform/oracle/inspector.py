@@ -7,8 +7,8 @@ from typing import Any
 from gpuconform.core.errors import one_line
 from gpuconform.core.verdict import Truth
 from gpuconform.oracle.client import Oracle
+from gpuconform.oracle.flat_run import FlatRun
 from gpuconform.oracle.tensors import Tensors
-from gpuconform.oracle.trace import Trace
 from gpuconform.system.worker import WorkerDied
 from gpuconform_cases.case import Feeds
 
@@ -39,25 +39,25 @@ class Inspector:
         if truth.outputs is not None or truth.refused:
             return truth
         try:
-            trace = self.trace("", feeds)
+            flat = self.flat_run("", feeds)
         except CannotInspect as reason:
             return Truth(problem=f"{truth.problem}; node by node: {reason}")
-        return Truth([trace.tensors[name] for name in trace.outputs], source="numpy")
+        return Truth([flat.tensors[name] for name in flat.outputs], source="numpy")
 
     def unload(self) -> None:
         """Frees the weights, until the next answer."""
         with contextlib.suppress(CannotInspect):
             self._ask("unload")
 
-    def trace(self, name: str, feeds: Feeds) -> Trace:
-        trace: Trace = self._ask("trace", name, feeds, self._scratch)
-        return trace
+    def flat_run(self, name: str, feeds: Feeds) -> FlatRun:
+        flat: FlatRun = self._ask("flat_run", name, feeds, self._scratch)
+        return flat
 
-    def strays(self, trace: Trace, seen: Tensors, level: float) -> list[int]:
-        return list(self._ask("strays", trace, seen, level))
+    def strays(self, flat: FlatRun, seen: Tensors, level: float) -> list[int]:
+        return list(self._ask("strays", flat, seen, level))
 
-    def in_f32(self, trace: Trace) -> Tensors:
-        tensors: Tensors = self._ask("in_f32", trace)
+    def in_f32(self, flat: FlatRun) -> Tensors:
+        tensors: Tensors = self._ask("in_f32", flat)
         return tensors
 
     def _ask(self, question: str, *arguments: object) -> Any:

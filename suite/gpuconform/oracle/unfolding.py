@@ -8,9 +8,9 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from gpuconform.oracle.flat_run import ADDED, MAX_TENSOR_BYTES, FlatRun, graphs_in, subgraphs
 from gpuconform.oracle.nodewise import RunnableNode
 from gpuconform.oracle.tensors import Tensors
-from gpuconform.oracle.trace import ADDED, MAX_TENSOR_BYTES, Trace, graphs_in, subgraphs
 from gpuconform_cases.case import Array, Feeds
 
 TURNS = 8
@@ -33,7 +33,7 @@ class Unfolding:
         self._numbers = itertools.count()
         self._bytes = 0
 
-    def trace(self, name: str, feeds: Feeds) -> Trace:
+    def flat_run(self, name: str, feeds: Feeds) -> FlatRun:
         graph = self._model.graph
         self._keep_constant(_ALWAYS, np.array(True))
         self._constants -= feeds.keys()
@@ -41,7 +41,7 @@ class Unfolding:
             self._tensors[input_name] = values
         for node in graph.node:
             self._run(node)
-        return Trace(
+        return FlatRun(
             name,
             self._nodes,
             self._reads,

@@ -2,15 +2,18 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
+
+from packaging.version import Version
 
 from gpuconform.core.configuration import Options, Precision, Toggle
 from gpuconform.core.evidence import Evidence
 from gpuconform.core.status import Mode
 from gpuconform.targets.mutant import Mutant
 from gpuconform.targets.optimizer import Optimizer
+from gpuconform.targets.workarounds import FailingModel
 from gpuconform_cases.case import Case
 
 
@@ -78,6 +81,16 @@ class Target(ABC):
     def is_heavy(self, case: Case) -> bool:
         """Whether it takes so long here that it should run only cold, and with more time."""
         return case.has_real_size
+
+    def workarounds(self, model: FailingModel) -> Iterable[Options]:
+        """Options that may cure a model, those that cost the least speed first. `check` tries them."""
+        return ()
+
+    def alternatives(self, version: str) -> list[str]:
+        """Targets that a user could move to: the newest release, and the one before this `version`."""
+        newer = [release for release in self.releases() if Version(release) > Version(version)]
+        older = [release for release in self.releases() if Version(release) < Version(version)]
+        return [f"{self.kind}@{release}" for release in newer[-1:] + older[-1:]]
 
     def reproduction(self, evidence: Evidence, title: str) -> Mapping[str, bytes]:
         """Files, by name, that show a fault without gpuconform."""

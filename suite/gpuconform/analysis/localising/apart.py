@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from gpuconform.analysis.localising.pieces import Piece
-from gpuconform.analysis.localising.records import BadNode, Lab, Why
+from gpuconform.analysis.localising.records import BadNode, CheckContext, Why
 from gpuconform.core.status import Status
 from gpuconform.core.trial import Step, Trial
 from gpuconform.core.verdict import Result
-from gpuconform.oracle.trace import ADDED, Trace, subgraphs
+from gpuconform.models.pieces import Piece
+from gpuconform.oracle.flat_run import ADDED, FlatRun, subgraphs
 from gpuconform.planning import modes
 from gpuconform.store import evidence
 
@@ -26,44 +26,44 @@ class Tried:
         return Tried(self.results + other.results, self.bad + other.bad)
 
 
-def nodes_of(trace: Trace, cold: Result) -> list[Piece]:
+def nodes_of(flat: FlatRun, cold: Result) -> list[Piece]:
     """The user's nodes that the target does not leave to the CPU."""
-    return [Piece(trace, [place]) for place in places_on_webgpu(trace, cold)]
+    return [Piece(flat, [place]) for place in places_on_webgpu(flat, cold)]
 
 
-def places_on_webgpu(trace: Trace, cold: Result) -> list[int]:
+def places_on_webgpu(flat: FlatRun, cold: Result) -> list[int]:
     on_cpu = set(cold.observation.cpu_nodes)
     return [
         place
-        for place, node in enumerate(trace.nodes)
+        for place, node in enumerate(flat.nodes)
         if not (f"{node.op_type} {node.name}" in on_cpu or node.name.startswith(ADDED) or subgraphs(node))
     ]
 
 
-def one_by_one(lab: Lab, nodes: Sequence[Piece], *, model_runs: bool) -> Tried:
+def one_by_one(context: CheckContext, nodes: Sequence[Piece], *, model_runs: bool) -> Tried:
     """One node of each kind first. If the model gives no result, or an op fails, all of its nodes then."""
     kinds = {piece.kind: piece for piece in reversed(nodes)}
-    first = _both_ways(lab, "kinds", [p for p in nodes if kinds[p.kind] is p], model_runs)
+    first = _both_ways(context, "kinds", [p for p in nodes if kinds[p.kind] is p], model_runs)
     failing = {node.op for bad in first.bad for node in (bad.node, bad.poisoner) if node}
     again = [piece for piece in nodes if piece.op in failing or not (model_runs or failing)]
     if all(kinds[piece.kind] is piece for piece in again):
         return first
-    return first + _both_ways(lab, "nodes", again, model_runs)
+    return first + _both_ways(context, "nodes", again, model_runs)
 
 
-def _both_ways(lab: Lab, name: str, nodes: Sequence[Piece], model_runs: bool) -> Tried:
+def _both_ways(context: CheckContext, name: str, nodes: Sequence[Piece], model_runs: bool) -> Tried:
     """Through one cache, and then backwards where they share keys, which puts each pair in both orders."""
     tried, done = Tried([], []), 0
     for number, chunk in enumerate(_chunks(sorted(nodes, key=lambda piece: piece.op))):
-        lab.progress(f"running its nodes apart ({done} of {len(nodes)})")
-        title = f"{nodes[0].trace.name} {name} {number}"
-        forward = lab.examiner.results(modes.sampled(title, chunk))
+        context.progress(f"running its nodes apart ({done} of {len(nodes)})")
+        title = f"{nodes[0].flat.name} {name} {number}"
+        forward = context.examiner.results(modes.sampled(title, chunk))
         users = Counter(key for result in forward for key in _keys(result))
         sharing = [r.case for r in reversed(forward) if any(users[key] > 1 for key in _keys(r))]
-        backward = lab.examiner.results(modes.sampled(f"{title} reversed", sharing)) if sharing else []
+        backward = context.examiner.results(modes.sampled(f"{title} reversed", sharing)) if sharing else []
         tried += _sifted(forward, model_runs) + _sifted(backward, model_runs)
         done += len(chunk)
-        lab.oracle.forget()
+        context.oracle.forget()
     return tried
 
 
@@ -101,16 +101,16 @@ def _sifted(results: Sequence[Result], model_runs: bool) -> Tried:
 
 def _bad_node(result: Result, trial: Sequence[Result]) -> BadNode | None:
     victim = piece_of(result)
-    node = victim.trace.node_name(victim.places[0])
+    node = victim.flat.node_name(victim.places[0])
     if result.alone and result.alone.status.fails:
         return BadNode(node, Why.ALONE, result.alone.verdict, result.alone)
     if not result.clash:
         return BadNode(node, Why.POISONED, result.verdict, result)
     poisoner = piece_of(next((r for r in trial if result.clash[0].key in _keys(r)), result))
     [place] = poisoner.places
-    if poisoner.trace is victim.trace and victim.places[0] in victim.trace.leading_to(place)[:-1]:
+    if poisoner.flat is victim.flat and victim.places[0] in victim.flat.leading_to(place)[:-1]:
         return None
-    return BadNode(node, Why.POISONED, result.verdict, result, poisoner.trace.node_name(place))
+    return BadNode(node, Why.POISONED, result.verdict, result, poisoner.flat.node_name(place))
 
 
 def piece_of(result: Result) -> Piece:
@@ -118,26 +118,28 @@ def piece_of(result: Result) -> Piece:
     return result.case
 
 
-def ending_at(trace: Trace, place: int) -> Iterator[Piece]:
+def ending_at(flat: FlatRun, place: int) -> Iterator[Piece]:
     """A node, and then with ever more of the nodes before it."""
     lengths = (1 << n for n in range(min(2 * place + 1, 2 * _WINDOW).bit_length()))
-    return (Piece(trace, range(max(0, place + 1 - length), place + 1)) for length in lengths)
+    return (Piece(flat, range(max(0, place + 1 - length), place + 1)) for length in lengths)
 
 
-def windows(trace: Trace) -> Iterator[Piece]:
+def windows(flat: FlatRun) -> Iterator[Piece]:
     """Overlapping runs of nodes, each long enough for a fusion and short enough for a tight bound."""
-    count, half = len(trace.nodes), _WINDOW // 2
+    count, half = len(flat.nodes), _WINDOW // 2
     starts = range(0, max(count - half, 1), half) if count else ()
-    return (Piece(trace, range(start, min(start + _WINDOW, count))) for start in starts)
+    return (Piece(flat, range(start, min(start + _WINDOW, count))) for start in starts)
 
 
-def least_failing(lab: Lab, candidates: Iterable[Piece], statuses: Collection[Status]) -> Result | None:
+def least_failing(
+    context: CheckContext, candidates: Iterable[Piece], statuses: Collection[Status]
+) -> Result | None:
     """The first that fails in one of these ways, cut down for as long as it does."""
     for piece in candidates:
         if piece.nbytes <= evidence.MAX_BYTES:
-            lab.progress(f"running nodes {piece.places[0]} to {piece.places[-1]} together")
-            result = lab.examiner.results(Trial.of(Step.of(piece)))[0]
-            lab.oracle.forget()
+            context.progress(f"running nodes {piece.places[0]} to {piece.places[-1]} together")
+            result = context.examiner.results(Trial.of(Step.of(piece)))[0]
+            context.oracle.forget()
             if result.status in statuses:
-                return least_failing(lab, piece.simpler(), statuses) or result
+                return least_failing(context, piece.simpler(), statuses) or result
     return None

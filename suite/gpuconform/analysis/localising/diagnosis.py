@@ -9,20 +9,20 @@ import numpy as np
 from gpuconform.analysis.localising import apart, flips
 from gpuconform.analysis.localising.apart import Tried
 from gpuconform.analysis.localising.audit import Audit, audits
-from gpuconform.analysis.localising.causes import cause_of
+from gpuconform.analysis.localising.explanations import explain
 from gpuconform.analysis.localising.overflows import first_overflow, overflowing
-from gpuconform.analysis.localising.records import BadNode, Lab, Rounding, Why
+from gpuconform.analysis.localising.records import BadNode, CheckContext, Rounding, Why
 from gpuconform.core.status import Status
 from gpuconform.core.trial import Step
 from gpuconform.core.verdict import Result
 from gpuconform.numerics import gaps
 from gpuconform.numerics.compare import held_to
+from gpuconform.oracle.flat_run import ADDED, FlatRun
 from gpuconform.oracle.inspector import CannotInspect
-from gpuconform.oracle.trace import ADDED, Trace
 from gpuconform.planning.programs import feeds_of
 from gpuconform_cases.case import Array
 
-TraceOf = Callable[[Step], Trace]
+FlatRunOf = Callable[[Step], FlatRun]
 
 # Showing tensors may undo a fusion. It is still the same run if that moves this little of the difference.
 _SAME_RUN = 0.01
@@ -42,26 +42,30 @@ class Diagnosis:
     """What kept the nodes from being examined."""
 
 
-def diagnose(lab: Lab, colds: Sequence[Result], trace_of: TraceOf, ops: Collection[str] = ()) -> Diagnosis:
+def diagnose(
+    context: CheckContext, colds: Sequence[Result], flat_run_of: FlatRunOf, ops: Collection[str] = ()
+) -> Diagnosis:
     """With `ops`, only such nodes run apart."""
     try:
-        tried = nodes_apart(lab, [c for c in colds if c.status.fails] or colds[:1], trace_of, ops)
+        tried = nodes_apart(context, [c for c in colds if c.status.fails] or colds[:1], flat_run_of, ops)
         found = Diagnosis([], tried.results, tried.bad)
         for cold in colds:
-            found = _joined(found, _of_one_set(lab, cold, trace_of, found))
+            found = _joined(found, _of_one_set(context, cold, flat_run_of, found))
     except CannotInspect as reason:
         return Diagnosis(list(colds), obstacle=str(reason))
     return replace(found, bad=distinct(found.bad))
 
 
-def nodes_apart(lab: Lab, colds: Sequence[Result], trace_of: TraceOf, ops: Collection[str] = ()) -> Tried:
+def nodes_apart(
+    context: CheckContext, colds: Sequence[Result], flat_run_of: FlatRunOf, ops: Collection[str] = ()
+) -> Tried:
     """Of each shape of inputs once, and all through one cache."""
     by_shapes: dict[str, Result] = {}
     for cold in colds:
         by_shapes.setdefault(repr([x.shape for x in feeds_of(cold.step).values()]), cold)
-    nodes = [piece for cold in by_shapes.values() for piece in apart.nodes_of(trace_of(cold.step), cold)]
+    nodes = [piece for cold in by_shapes.values() for piece in apart.nodes_of(flat_run_of(cold.step), cold)]
     model_runs = all(cold.observation.outputs is not None for cold in colds)
-    return apart.one_by_one(lab, [p for p in nodes if not ops or p.op in ops], model_runs=model_runs)
+    return apart.one_by_one(context, [p for p in nodes if not ops or p.op in ops], model_runs=model_runs)
 
 
 def distinct(bad: Iterable[BadNode]) -> list[BadNode]:
@@ -78,72 +82,78 @@ def _joined(before: Diagnosis, more: Diagnosis) -> Diagnosis:
     return Diagnosis(colds, parts, more.bad, before.rounding + more.rounding, before.notes + more.notes)
 
 
-def _of_one_set(lab: Lab, cold: Result, trace_of: TraceOf, before: Diagnosis) -> Diagnosis:
+def _of_one_set(context: CheckContext, cold: Result, flat_run_of: FlatRunOf, before: Diagnosis) -> Diagnosis:
     outputs, bad = cold.observation.outputs, before.bad
     if not cold.status.fails:
-        expected = (outputs and lab.examiner.truth(cold.step).outputs) or []
+        expected = (outputs and context.examiner.truth(cold.step).outputs) or []
         finite = [np.isfinite(y) for y in expected if y.dtype.kind == "f"]
         if all(map(np.all, finite)):
             return Diagnosis([cold], bad=bad)
         if len(finite) == len(expected) and not any(map(np.any, finite)):
             cold = _overruled(cold, Status.UNJUDGED, "no element of the oracle's outputs is finite")
-        return _not_finite(cold, trace_of(cold.step), bad)
+        return _not_finite(cold, flat_run_of(cold.step), bad)
     # One look inside is enough once a fault is known, and there is none to be had without outputs.
     if bad and (outputs is None or any(earlier.status.fails for earlier in before.colds)):
         return Diagnosis([cold], bad=bad)
-    trace = trace_of(cold.step)
-    for audit in audits(lab, trace, cold) if outputs is not None else ():
+    flat = flat_run_of(cold.step)
+    for audit in audits(context, flat, cold) if outputs is not None else ():
         if audit.wrong:
-            return _wrong_inside(lab, cold, trace, audit, bad)
+            return _wrong_inside(context, cold, flat, audit, bad)
         if bad:
             break
-        if explained := _without_a_wrong_node(lab, cold, audit):
+        if explained := _without_a_wrong_node(context, cold, audit):
             return explained
-    return Diagnosis([cold], bad=bad) if bad else _neighbours(lab, cold, trace)
+    return Diagnosis([cold], bad=bad) if bad else _neighbours(context, cold, flat)
 
 
-def _not_finite(cold: Result, trace: Trace, bad: list[BadNode]) -> Diagnosis:
+def _not_finite(cold: Result, flat: FlatRun, bad: list[BadNode]) -> Diagnosis:
     """The oracle's own outputs hold infinity or NaN. That is the inputs' doing, unless f16 overflowed."""
-    place = first_overflow(trace, range(len(trace.nodes)))
+    place = first_overflow(flat, range(len(flat.nodes)))
     if place is None:
         return Diagnosis([cold], bad=bad)
-    overflow, result = overflowing(trace, place), trace.tensors[trace.written_by(place)[0]]
+    overflow, result = overflowing(flat, place), flat.tensors[flat.written_by(place)[0]]
     if result.dtype == np.float16 and not np.isnan(result).any():
         return _models_fault(cold, [overflow], bad)
     return Diagnosis([cold], bad=bad, notes=[f"at {overflow.node}, {overflow.verdict.message}"])
 
 
-def _wrong_inside(lab: Lab, cold: Result, trace: Trace, audit: Audit, bad: list[BadNode]) -> Diagnosis:
+def _wrong_inside(
+    context: CheckContext, cold: Result, flat: FlatRun, audit: Audit, bad: list[BadNode]
+) -> Diagnosis:
     inside = {node.node for node in audit.wrong.values()}
     # Of two nodes that can poison each other, the one that ran first is right.
     standing = [node for node in bad if node.node in inside or node.poisoner not in inside]
     known = {node.node for node in standing}
     fresh = {place: node for place, node in audit.wrong.items() if node.node not in known}
     for place in list(fresh)[:_NODES_CUT_OUT]:
-        if result := apart.least_failing(lab, apart.ending_at(trace, place), [Status.MISMATCH]):
+        if result := apart.least_failing(context, apart.ending_at(flat, place), [Status.MISMATCH]):
             fresh[place] = replace(fresh[place], result=result)
     parts = [node.result for node in fresh.values() if node.result]
     return Diagnosis([cold], parts, [*standing, *fresh.values()])
 
 
-def _without_a_wrong_node(lab: Lab, cold: Result, audit: Audit) -> Diagnosis | None:
+def _without_a_wrong_node(context: CheckContext, cold: Result, audit: Audit) -> Diagnosis | None:
     """None unless the run that was audited can speak for the model's own."""
-    outputs, expected = cold.observation.outputs or [], lab.examiner.truth(cold.step).outputs or []
+    outputs, expected = cold.observation.outputs or [], context.examiner.truth(cold.step).outputs or []
     # A failure that is not visible broke the model's own bounds, so its small size is no excuse.
-    is_visible = any(gaps.is_visible(got, due, lab.level) for got, due in zip(outputs, expected, strict=True))
-    harmless = lab.level if is_visible else 0.0
+    is_visible = any(
+        gaps.is_visible(got, due, context.level) for got, due in zip(outputs, expected, strict=True)
+    )
+    harmless = context.level if is_visible else 0.0
     if not (audit.changes_branch or _speaks_for(audit.outputs, outputs, expected, harmless)):
         return None
     if audit.doubts:
         return Diagnosis([_overruled(cold, Status.ORACLE_SUSPECT, audit.doubts[0])])
     # Output by output, so that what excuses one cannot excuse another.
     each = [gaps.gap_of(got, due, n) for n, (got, due) in enumerate(zip(outputs, expected, strict=True))]
-    causes = {gap.output: cause_of(lab, audit, gap) for gap in each if gap.share > gaps.ALIKE * lab.level}
+    causes = {
+        gap.output: explain(context, audit, gap) for gap in each if gap.share > gaps.ALIKE * context.level
+    }
     if spoilt := {n: cause.bad for n, cause in causes.items() if cause and cause.bad}:
-        return _models_fault(_only(lab, cold, spoilt), distinct(itertools.chain(*spoilt.values())))
+        return _models_fault(_only(context, cold, spoilt), distinct(itertools.chain(*spoilt.values())))
     if not all(causes.values()):
         return None
-    first = flips.flips(audit.trace, audit.on_target.tensors)
+    first = flips.flips(audit.flat, audit.on_target.tensors)
     flip = next(
         itertools.chain((cause.flip for cause in causes.values() if cause and cause.flip), first), None
     )
@@ -152,9 +162,9 @@ def _without_a_wrong_node(lab: Lab, cold: Result, audit: Audit) -> Diagnosis | N
     return Diagnosis([_overruled(cold, Status.PASS, why)], rounding=[rounding])
 
 
-def _only(lab: Lab, cold: Result, outputs: Collection[int]) -> Result:
+def _only(context: CheckContext, cold: Result, outputs: Collection[int]) -> Result:
     """With a message that speaks of one of these."""
-    truth = lab.examiner.truth(cold.step)
+    truth = context.examiner.truth(cold.step)
     pairs = enumerate(zip(cold.observation.outputs or [], truth.outputs or [], strict=True))
     verdict = held_to([got if n in outputs else due for n, (got, due) in pairs], truth)
     return replace(cold, verdict=verdict) if verdict.flaws else cold
@@ -180,12 +190,12 @@ def _models_fault(cold: Result, nodes: list[BadNode], others: Sequence[BadNode] 
     )
 
 
-def _neighbours(lab: Lab, cold: Result, trace: Trace) -> Diagnosis:
+def _neighbours(context: CheckContext, cold: Result, flat: FlatRun) -> Diagnosis:
     """No node fails by itself, so look for a few that fail as one graph."""
-    result = apart.least_failing(lab, apart.windows(trace), [cold.status])
+    result = apart.least_failing(context, apart.windows(flat), [cold.status])
     if result is None:
         return Diagnosis([cold])
-    names = [trace.node_name(place) for place in apart.piece_of(result).places]
+    names = [flat.node_name(place) for place in apart.piece_of(result).places]
     why = Why.TOGETHER if len(names) > 1 else Why.ALONE
     bad = [BadNode(name, why, result.verdict, result) for name in names if not name.name.startswith(ADDED)]
     return Diagnosis([cold], [result], bad)

@@ -8,7 +8,7 @@ import onnx
 from gpuconform.analysis.localising.records import Flip, Tie
 from gpuconform.core.distance import distance
 from gpuconform.numerics.gaps import VISIBLE, is_visible
-from gpuconform.oracle.trace import Trace
+from gpuconform.oracle.flat_run import FlatRun
 from gpuconform_cases.case import Array
 
 # The fraction at which each op's result jumps.
@@ -16,32 +16,32 @@ _JUMPS_AT = {"Ceil": 0.0, "Floor": 0.0, "Cast": 0.0, "Round": 0.5}
 _QUANTIZE = ("QuantizeLinear", "DynamicQuantizeLinear")
 
 
-def jumping(trace: Trace) -> list[int]:
+def jumping(flat: FlatRun) -> list[int]:
     """The nodes where the least change in an input can change the result by a whole step."""
-    return [place for place, node in enumerate(trace.nodes) if _jumps(node, trace)]
+    return [place for place, node in enumerate(flat.nodes) if _jumps(node, flat)]
 
 
-def _jumps(node: onnx.NodeProto, trace: Trace) -> bool:
-    varying = [name for name in node.input if name not in trace.constants]
+def _jumps(node: onnx.NodeProto, flat: FlatRun) -> bool:
+    varying = [name for name in node.input if name not in flat.constants]
     if not varying or node.op_type in ("Shape", "Size"):
         return False
-    takes_floats = any(trace.like(name).dtype.kind == "f" for name in varying)
-    gives_steps = any(trace.like(name).dtype.kind != "f" for name in node.output if name)
+    takes_floats = any(flat.like(name).dtype.kind == "f" for name in varying)
+    gives_steps = any(flat.like(name).dtype.kind != "f" for name in node.output if name)
     is_named_so = node.op_type.startswith(("QLinear", "DynamicQuantize", "Ceil", "Floor", "Round", "Sign"))
     return is_named_so or (takes_floats and gives_steps)
 
 
-def flips(trace: Trace, seen: Mapping[str, Array]) -> Iterator[Flip]:
+def flips(flat: FlatRun, seen: Mapping[str, Array]) -> Iterator[Flip]:
     """`seen` has every tensor: the target's own where it showed one, and otherwise the oracle's."""
-    for place in jumping(trace):
-        node, written = trace.nodes[place], trace.written_by(place)
-        name = next((name for name in written if trace.like(name).dtype.kind != "f"), written[0])
-        got, due = seen[name], trace.tensors[name]
+    for place in jumping(flat):
+        node, written = flat.nodes[place], flat.written_by(place)
+        name = next((name for name in written if flat.like(name).dtype.kind != "f"), written[0])
+        got, due = seen[name], flat.tensors[name]
         if got.shape != due.shape:
-            yield Flip(place, trace.node_name(place), abs(got.size - due.size), due.size, np.inf, None)
+            yield Flip(place, flat.node_name(place), abs(got.size - due.size), due.size, np.inf, None)
         elif (gap := distance(got, due)).any() and _is_a_step(node, got, due):
-            tie = _nearest_tie(node, trace.tensors, seen, gap)
-            yield Flip(place, trace.node_name(place), int((gap > 0).sum()), gap.size, float(gap.max()), tie)
+            tie = _nearest_tie(node, flat.tensors, seen, gap)
+            yield Flip(place, flat.node_name(place), int((gap > 0).sum()), gap.size, float(gap.max()), tie)
 
 
 def _is_a_step(node: onnx.NodeProto, got: Array, due: Array) -> bool:

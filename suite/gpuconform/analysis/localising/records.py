@@ -10,12 +10,12 @@ from gpuconform.core.verdict import Result, Verdict
 from gpuconform.execution.examiner import Examiner
 from gpuconform.numerics.gaps import Gap
 from gpuconform.oracle.client import Oracle
+from gpuconform.oracle.flat_run import NodeName
 from gpuconform.oracle.inspector import Inspector
-from gpuconform.oracle.trace import NodeName
 
 
 @dataclass(frozen=True)
-class Lab:
+class CheckContext:
     """One model, and one configuration of a target to try it on."""
 
     examiner: Examiner

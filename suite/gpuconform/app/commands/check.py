@@ -33,14 +33,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from tqdm import tqdm
 
+    from gpuconform.analysis.checking.examination import severity
+    from gpuconform.analysis.checking.report import as_json
     from gpuconform.app.attaching import attached
-    from gpuconform.app.check import wording
-    from gpuconform.app.check.checker import check
-    from gpuconform.app.check.examination import severity
-    from gpuconform.app.check.report import as_json
-    from gpuconform.app.check.request import Request
     from gpuconform.core.errors import one_line
     from gpuconform.core.status import Status
+    from gpuconform.models.request import Request
+    from gpuconform.pipeline.checking import check
+    from gpuconform.report.check import wording
 
     given = (getattr(arguments, name) for name in ("inputs", "dim", "input_sets", "seed", "generate", "fix"))
     request = Request(arguments.path, *given)
@@ -49,16 +49,16 @@ def run(arguments: argparse.Namespace) -> int:
         attached(settings_from(arguments), arguments.attach) as settings,
         tqdm(bar_format="[{elapsed}] {desc}", leave=False, disable=None) as line,
     ):
-        outcome = check(request, settings, lambda text: line.set_description_str(one_line(text, 100)))
-    reports = outcome.reports
+        checked = check(request, settings, lambda text: line.set_description_str(one_line(text, 100)))
+    reports = checked.reports
     if arguments.json:
         worst = min(reports, key=lambda report: (report.status is Status.PASS, severity(report.status)))
         each = {"targets": list(map(as_json, reports))} if len(reports) > 1 else {}
-        print(json.dumps(as_json(worst) | {"run_id": outcome.run_id} | each))
-        return outcome.exit_status
+        print(json.dumps(as_json(worst) | {"run_id": checked.run_id} | each))
+        return checked.exit_status
     for report in reports:
         print(*wording.lines(report), sep="\n")
         for finding in report.findings:
-            print(f"  To report it: {shlex.join(['gpuconform', 'repro', finding, '--store', outcome.store])}")
-    print(f"run {outcome.run_id} in {outcome.store}", *map(wording.ending, reports), sep="\n")
-    return outcome.exit_status
+            print(f"  To report it: {shlex.join(['gpuconform', 'repro', finding, '--store', checked.store])}")
+    print(f"run {checked.run_id} in {checked.store}", *map(wording.ending, reports), sep="\n")
+    return checked.exit_status

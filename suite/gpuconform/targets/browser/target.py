@@ -3,7 +3,7 @@
 import functools
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import ClassVar
 
 import onnx
@@ -23,10 +23,12 @@ from gpuconform.targets.browser.options import (
     LIMITS,
     NATIVE_CHOICES,
 )
+from gpuconform.targets.ort import workarounds
 from gpuconform.targets.ort.options import FORCE_CPU, INT64, LAYOUT, OPTIMIZATION
 from gpuconform.targets.ort.precision import declared
 from gpuconform.targets.ort.repro import issue_form, jsonc, op_tester
 from gpuconform.targets.target import Target
+from gpuconform.targets.workarounds import FailingModel
 from gpuconform_cases.case import Case
 from gpuconform_webgpu import feature_lists
 
@@ -89,6 +91,14 @@ class Jsep(Target):
         wishes = feature_lists.wishes(options.get("enableFeatures"), options.get("disableFeatures"), FEATURES)
         needs = [name for name, is_wanted in wishes.items() if is_wanted]
         return Toggle.of_options(options, needs=[*needs, *options.keys() & {INT64}])
+
+    def workarounds(self, model: FailingModel) -> Iterable[Options]:
+        return workarounds.cheapest_first(model)
+
+    def alternatives(self, version: str) -> list[str]:
+        """The native provider is what replaces JSEP."""
+        native = [] if self.provider is release.NATIVE else Web.releases()[-1:]
+        return [*(f"{Web.kind}@{newest}" for newest in native), *super().alternatives(version)]
 
     def reproduction(self, evidence: Evidence, title: str) -> Mapping[str, bytes]:
         if evidence.seeded:

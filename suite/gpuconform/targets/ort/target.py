@@ -1,7 +1,7 @@
 """The targets `ort`, `ort@VERSION` and `ort@PATH`."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar
 
 from packaging.version import Version
@@ -13,12 +13,13 @@ from gpuconform.core.settings import FEATURE_LISTS
 from gpuconform.core.status import Mode
 from gpuconform.targets import toggles
 from gpuconform.targets.mutant import Mutant
-from gpuconform.targets.ort import build, mutants
+from gpuconform.targets.ort import build, mutants, workarounds
 from gpuconform.targets.ort.options import INT64, LAYOUT, OPTIMIZATION, OPTIMIZATION_LEVELS
 from gpuconform.targets.ort.precision import F32_ACCUMULATION, ROTARY_OFFSET, declared
 from gpuconform.targets.ort.repro import issue_form, jsonc, op_tester, script
 from gpuconform.targets.ort.rewrites import OPTIMIZER
 from gpuconform.targets.target import Target
+from gpuconform.targets.workarounds import FailingModel
 from gpuconform_webgpu import driver
 
 _UNUSABLE = {
@@ -104,6 +105,9 @@ class Ort(Target):
     def cools_after_capture(self) -> bool:
         """Plugin 0.4.0 keeps its context for good. So may a local build or a wheel."""
         return self.kind == Ort.kind and Version(self.build.version or "0") >= Version("0.5.0")
+
+    def workarounds(self, model: FailingModel) -> Iterable[Options]:
+        return workarounds.cheapest_first(model)
 
     def reproduction(self, evidence: Evidence, title: str) -> Mapping[str, bytes]:
         own = script.files(evidence, self.explaining_options, is_release=self._is_release)

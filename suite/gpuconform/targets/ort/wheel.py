@@ -37,6 +37,10 @@ class OrtWheel(Ort):
         """An edited copy loads only as a plugin."""
         return []
 
+    def alternatives(self, version: str) -> list[str]:
+        """The plugin is what replaces the wheel."""
+        return [*(f"{Ort.kind}@{newest}" for newest in Ort.releases()[-1:]), *super().alternatives(version)]
+
     @classmethod
     def releases(cls) -> list[str]:
         return build.releases(build.WHEEL)

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 
 from gpuconform.core.errors import BadInput
-from gpuconform.oracle.trace import MAX_TENSOR_BYTES
+from gpuconform.oracle.flat_run import MAX_TENSOR_BYTES
 from gpuconform_cases.case import Array, Feeds
 from gpuconform_cases.folders import check_feeds, free_inputs, read_tensor
 

@@ -10,10 +10,11 @@ from gpuconform.analysis.localising.records import BadNode
 from gpuconform.core.configuration import Description
 from gpuconform.core.finding import COLLISION, Cause, Signature
 from gpuconform.core.status import Status
+from gpuconform.core.trial import Step, Trial
 from gpuconform.core.verdict import Result
 from gpuconform.execution.examiner import Examiner
-from gpuconform.oracle.trace import NodeName
-from gpuconform.pipeline.job import witness_of
+from gpuconform.oracle.flat_run import NodeName
+from gpuconform_cases import catalogue
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def matches(
 
 def _shown(examiner: Examiner, fault: known.Fault) -> list[Result]:
     """The failures in the last step of its witness."""
-    witness = witness_of(fault)
+    witness = Trial.of(*(Step.parse(text, catalogue.find) for text in fault.witness))
     return [r for r in examiner.results(witness) if r.index == len(witness.steps) - 1 and r.status.fails]
 
 

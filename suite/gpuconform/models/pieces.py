@@ -1,4 +1,4 @@
-"""Some of a model's nodes as a case of their own, whose inputs come from a trace."""
+"""Some of a model's nodes as a case of their own, whose inputs come from a flat run."""
 
 import copy
 import functools
@@ -10,8 +10,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 from gpuconform.core.hashing import short_hash
+from gpuconform.oracle.flat_run import FlatRun, subgraphs
 from gpuconform.oracle.tensors import Stored
-from gpuconform.oracle.trace import Trace, subgraphs
 from gpuconform.store import evidence
 from gpuconform_cases.case import Array, Case, Feeds, ModelSource
 from gpuconform_cases.folders import as_id, op_label
@@ -23,30 +23,28 @@ _LARGE_WEIGHT_BYTES = 4 << 20
 class Piece(Case):
     draws = 1
 
-    def __init__(self, trace: Trace, places: Iterable[int]) -> None:
-        self.trace, self.places = trace, list(places)
-        self._nodes = [trace.nodes[place] for place in self.places]
-        self._written = dict.fromkeys(name for place in self.places for name in trace.written_by(place))
-        reads = (name for place in self.places for name in trace.reads[place])
-        self._given = {name: trace.like(name) for name in reads if name and name not in self._written}
-        self._constants = trace.constants & self._given.keys()
+    def __init__(self, flat: FlatRun, places: Iterable[int]) -> None:
+        self.flat, self.places = flat, list(places)
+        self._nodes = [flat.nodes[place] for place in self.places]
+        self._written = dict.fromkeys(name for place in self.places for name in flat.written_by(place))
+        reads = (name for place in self.places for name in flat.reads[place])
+        self._given = {name: flat.like(name) for name in reads if name and name not in self._written}
+        self._constants = flat.constants & self._given.keys()
         self.op = self.family = op_label(self._nodes)
         if len(self._nodes) == 1:
-            self.id = as_id(f"{trace.name}/{self.places[0]}:{self._nodes[0].name}")
+            self.id = as_id(f"{flat.name}/{self.places[0]}:{self._nodes[0].name}")
             self.changes = self._parameters(self._nodes[0])
         else:
-            self.id = as_id(f"{trace.name}/{self.places[0]}-{self.places[-1]}")
+            self.id = as_id(f"{flat.name}/{self.places[0]}-{self.places[-1]}")
 
     def _parameters(self, node: onnx.NodeProto) -> dict[str, str]:
         """All that may choose a shader. Weights cannot, but a constant such as an exponent of 2 can."""
         inputs = [self._given[name] for name in node.input if name]
-        constants = [
-            _setting(self._given[x]) if x and x in self.trace.constants else None for x in node.input
-        ]
+        constants = [_setting(self._given[x]) if x and x in self.flat.constants else None for x in node.input]
         return {a.name: f"[{short_hash(repr(a.SerializeToString()))}]" for a in node.attribute} | {
             "dtype": ",".join(dict.fromkeys(x.dtype.name for x in inputs)),
             "shapes": str([x.shape for x in inputs]),
-            "outputs": str([self.trace.like(name).shape if name else None for name in node.output]),
+            "outputs": str([self.flat.like(name).shape if name else None for name in node.output]),
             "constants": str(constants),
         }
 
@@ -57,16 +55,16 @@ class Piece(Case):
 
     @property
     def nbytes(self) -> int:
-        return sum(self.trace.like(name).nbytes for name in (*self._given, *self._written))
+        return sum(self.flat.like(name).nbytes for name in (*self._given, *self._written))
 
     @functools.cached_property
     def outputs(self) -> tuple[str, ...]:
         """All but those that only its own nodes read."""
-        inside, readers = set(self.places), self.trace.readers
+        inside, readers = set(self.places), self.flat.readers
         return tuple(
             name
             for name in self._written
-            if name in self.trace.outputs or not readers[name] or not inside.issuperset(readers[name])
+            if name in self.flat.outputs or not readers[name] or not inside.issuperset(readers[name])
         )
 
     def with_weights_fed(self) -> "Piece":
@@ -77,12 +75,12 @@ class Piece(Case):
         return fed
 
     def source(self) -> ModelSource:
-        """Weights that are too large for a finding's evidence stay in the trace's files."""
+        """Weights that are too large for a finding's evidence stay in the flat run's files."""
         is_large = sum(self._given[name].nbytes for name in self._constants) > evidence.MAX_BYTES
         return self._saved() if is_large else super().source()
 
     def _saved(self) -> Path:
-        path = self.trace.tensors.folder / f"{short_hash(repr([self.id, sorted(self._constants)]))}.onnx"
+        path = self.flat.tensors.folder / f"{short_hash(repr([self.id, sorted(self._constants)]))}.onnx"
         path.write_bytes(self._model(self._external).SerializeToString())
         return path
 
@@ -90,12 +88,12 @@ class Piece(Case):
         return self._model(self._initializer)
 
     def _model(self, initializer: Callable[[str], onnx.TensorProto]) -> onnx.ModelProto:
-        trace, nodes, taken = self.trace, copy.deepcopy(self._nodes), set()
+        flat, nodes, taken = self.flat, copy.deepcopy(self._nodes), set()
         # A loop's turns repeat its names, and onnxruntime refuses that.
         for place, node in zip(self.places, nodes, strict=True):
             node.name = f"{node.name}@{place}" if node.name in taken else node.name
             taken.add(node.name)
-        outputs = ((name, trace.like(name)) for name in self.outputs)
+        outputs = ((name, flat.like(name)) for name in self.outputs)
         graph = helper.make_graph(
             nodes,
             "piece",
@@ -103,13 +101,13 @@ class Piece(Case):
             [helper.make_tensor_value_info(name, _type_of(y), [None] * len(y.shape)) for name, y in outputs],
             [initializer(name) for name in self._given if name in self._constants],
         )
-        return helper.make_model(graph, opset_imports=trace.opsets, ir_version=trace.ir_version)
+        return helper.make_model(graph, opset_imports=flat.opsets, ir_version=flat.ir_version)
 
     def _declared(self, name: str) -> onnx.ValueInfoProto:
         return helper.make_tensor_value_info(name, _type_of(self._given[name]), self._given[name].shape)
 
     def _initializer(self, name: str) -> onnx.TensorProto:
-        return numpy_helper.from_array(self.trace.tensors[name], name)
+        return numpy_helper.from_array(self.flat.tensors[name], name)
 
     def _external(self, name: str) -> onnx.TensorProto:
         x = self._given[name]
@@ -120,7 +118,7 @@ class Piece(Case):
         return tensor
 
     def feeds(self, draw: int) -> Feeds:
-        return {name: self.trace.tensors[name] for name in self._given if name not in self._constants}
+        return {name: self.flat.tensors[name] for name in self._given if name not in self._constants}
 
     @property
     def elements(self) -> int:
@@ -140,20 +138,20 @@ class Piece(Case):
         count = len(self.places)
         for cut in dict.fromkeys((count // 2, count // 4, count // 8, 1)):
             if 0 < cut < count:
-                yield Piece(self.trace, self.places[:-cut])
-                yield Piece(self.trace, self.places[cut:])
+                yield Piece(self.flat, self.places[:-cut])
+                yield Piece(self.flat, self.places[cut:])
 
 
 class Exposed(Piece):
-    """A stretch of a trace's nodes, with inner tensors as outputs. Its weights stay in the trace's files."""
+    """A stretch of a flat run's nodes, with inner tensors as outputs. Its weights stay in their files."""
 
-    def __init__(self, trace: Trace, places: range, inner: Collection[str]) -> None:
-        super().__init__(trace, places)
+    def __init__(self, flat: FlatRun, places: range, inner: Collection[str]) -> None:
+        super().__init__(flat, places)
         # What later stretches read is shown too.
         self.outputs = tuple(
             name
             for name in self._written
-            if name in inner or name in trace.outputs or max(trace.readers[name], default=0) >= places.stop
+            if name in inner or name in flat.outputs or max(flat.readers[name], default=0) >= places.stop
         )
         self.id = f"{self.id} with {len(self.outputs)} tensors"
 
@@ -162,7 +160,7 @@ class Exposed(Piece):
 
     def _declared(self, name: str) -> onnx.ValueInfoProto:
         """As in the model, since fixed extents bring other rewrites."""
-        return next((x for x in self.trace.inputs if x.name == name), None) or super()._declared(name)
+        return next((x for x in self.flat.inputs if x.name == name), None) or super()._declared(name)
 
 
 def is_plain(x: Array | Stored) -> bool:

@@ -11,14 +11,13 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from gpuconform.app.check.decoder import recognise
 from gpuconform.core.errors import BadInput
-from gpuconform.oracle.trace import graphs_in, nodes_in
+from gpuconform.models.decoder import recognise
+from gpuconform.oracle.flat_run import graphs_in, nodes_in
 from gpuconform_cases import values
 from gpuconform_cases.case import Array, Feeds, stable_seed
 from gpuconform_cases.folders import declared_extent, free_inputs
 
-MAX_EXTENT = 1 << 16
 MAX_INPUT_ELEMENTS = 1 << 26
 
 # Inputs that are larger come in a batch of one, to save time.

@@ -7,16 +7,17 @@ from pathlib import Path
 
 import onnx
 
-from gpuconform.app.check import input_sets, pinning, preparing
-from gpuconform.app.check.decoder import Decoder, recognise
-from gpuconform.app.check.model import InputSet, ModelCase
-from gpuconform.app.check.request import Request
 from gpuconform.core.errors import BadInput
 from gpuconform.core.trial import Step
+from gpuconform.models import pinning, preparing
+from gpuconform.models.case import InputSet, ModelCase
+from gpuconform.models.decoder import Decoder, recognise
+from gpuconform.models.inputs.sets import gather
+from gpuconform.models.request import Request
 from gpuconform.numerics.gaps import VISIBLE
 from gpuconform.oracle.client import Oracle
+from gpuconform.oracle.flat_run import FlatRun
 from gpuconform.oracle.inspector import Inspector
-from gpuconform.oracle.trace import Trace
 from gpuconform_cases.folders import FolderCase
 
 
@@ -26,7 +27,7 @@ class Subject:
     """The user's own. The case may be a copy."""
     case: ModelCase
     inspector: Inspector
-    trace_of: Callable[[Step], Trace]
+    flat_run_of: Callable[[Step], FlatRun]
     own_names: frozenset[str]
     opset: int
     random_nodes: int
@@ -44,7 +45,7 @@ def of_request(request: Request, oracle: Oracle, scratch: Path) -> Subject:
             raise BadInput(
                 "--generate needs a decoder, with token ids, and `past` inputs that `present` outputs extend"
             )
-        return input_sets.gather(request, model, folder, inspector)
+        return gather(request, model, folder, inspector)
 
     return of_file(file, request.path.name, sets, oracle, scratch)
 
@@ -62,15 +63,22 @@ def of_file(
     level = VISIBLE["float16" if preparing.uses_f16(model) else "float32"]
 
     @functools.cache
-    def trace_of(step: Step) -> Trace:
+    def flat_run_of(step: Step) -> FlatRun:
         assert isinstance(step.case, ModelCase)
         each, label = step.case.sets[step.draw], f"{step.case.id}@{step.draw}" if step.draw else step.case.id
-        return replace(each.trace, name=label) if each.trace else inspector.trace(label, each.feeds)
+        return replace(each.flat, name=label) if each.flat else inspector.flat_run(label, each.feeds)
 
     outline = model if checked == file else preparing.read(checked)
     case = ModelCase(checked, outline, name, sets(model, inspector), level)
     inspector.unload()
     own_names, opset = preparing.own_names(model), preparing.opset_of(model)
     return Subject(
-        file, case, inspector, trace_of, own_names, opset, len(pinning.random_nodes(model)), recognise(model)
+        file,
+        case,
+        inspector,
+        flat_run_of,
+        own_names,
+        opset,
+        len(pinning.random_nodes(model)),
+        recognise(model),
     )

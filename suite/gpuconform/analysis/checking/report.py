@@ -6,20 +6,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from gpuconform.analysis.checking.examination import Examination
+from gpuconform.analysis.checking.fixing import Fix
+from gpuconform.analysis.checking.known_faults import Match
+from gpuconform.analysis.checking.workaround import Workaround
 from gpuconform.analysis.localising.records import BadNode, Rounding, Why
-from gpuconform.app.check.examination import Examination
-from gpuconform.app.check.fixing import Fix
-from gpuconform.app.check.known_faults import Match
-from gpuconform.app.check.subject import Subject
-from gpuconform.app.check.workaround import Workaround
 from gpuconform.core.finding import Blame
 from gpuconform.core.status import Status
-from gpuconform.oracle.trace import ADDED, NodeName
+from gpuconform.models.subject import Subject
+from gpuconform.oracle.flat_run import ADDED, NodeName
 from gpuconform.targets.ort.options import OPTIMIZATION
 
 
 @dataclass(frozen=True)
-class Report:
+class ModelReport:
     subject: Subject
     target: str
     found: Examination
@@ -64,7 +64,7 @@ class Report:
         return status is Status.PASS if status.is_judged else None
 
 
-def as_json(report: Report) -> dict[str, Any]:
+def as_json(report: ModelReport) -> dict[str, Any]:
     found, workaround, decoding = report.found, report.workaround, report.found.decoding
     verdict, mode = found.verdict
     return {

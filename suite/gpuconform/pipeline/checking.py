@@ -7,15 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from gpuconform.analysis.checking import fixing, known_faults, workaround
+from gpuconform.analysis.checking.examination import Examination, examine
+from gpuconform.analysis.checking.report import ModelReport
 from gpuconform.analysis.localising import apart
 from gpuconform.analysis.localising.diagnosis import Diagnosis
-from gpuconform.analysis.localising.records import Lab
-from gpuconform.app.check import fixing, known_faults, recording, subject, workaround
-from gpuconform.app.check.examination import Examination, examine
-from gpuconform.app.check.model import ModelOracle
-from gpuconform.app.check.report import Report
-from gpuconform.app.check.request import CAPTURE, Request
-from gpuconform.app.check.subject import Subject
+from gpuconform.analysis.localising.records import CheckContext
 from gpuconform.core.configuration import DEFAULT, Options
 from gpuconform.core.errors import BadInput, one_of
 from gpuconform.core.observation import Ending, Observation
@@ -23,7 +20,12 @@ from gpuconform.core.settings import Settings
 from gpuconform.core.status import Mode, Status
 from gpuconform.core.trial import Step, Trial
 from gpuconform.core.verdict import Result, Verdict
+from gpuconform.models import subject
+from gpuconform.models.case import ModelOracle
+from gpuconform.models.request import CAPTURE, Request
+from gpuconform.models.subject import Subject
 from gpuconform.oracle.inspector import CannotInspect
+from gpuconform.pipeline import check_recording
 from gpuconform.pipeline.job import Job
 from gpuconform.pipeline.ledger import begin
 from gpuconform.planning.sources import GivenCases
@@ -34,8 +36,8 @@ Progress = Callable[[str], object]
 
 
 @dataclass(frozen=True)
-class Outcome:
-    reports: list[Report]
+class CheckRun:
+    reports: list[ModelReport]
     run_id: str
     store: str
 
@@ -46,7 +48,7 @@ class Outcome:
         return 0 if all(report.status is Status.PASS for report in self.reports) else 2
 
 
-def check(request: Request, settings: Settings, progress: Progress) -> Outcome:
+def check(request: Request, settings: Settings, progress: Progress) -> CheckRun:
     request, settings = _with_capture_apart(request, settings)
     oracle = ModelOracle(max(settings.step_timeout, Settings.step_timeout))
     with contextlib.closing(oracle), tempfile.TemporaryDirectory(prefix="gpuconform-") as scratch:
@@ -61,10 +63,10 @@ def check(request: Request, settings: Settings, progress: Progress) -> Outcome:
             for batch in ledger.batches:
                 report = _report(ledger.job, batch.target, model, request, Path(scratch), progress)
                 progress("storing the run")
-                reports.append(recording.record(ledger, batch, request, report))
+                reports.append(check_recording.record(ledger, batch, request, report))
         finally:
             ledger.finish()
-    return Outcome(reports, ledger.identity.run_id, ledger.store.name)
+    return CheckRun(reports, ledger.identity.run_id, ledger.store.name)
 
 
 def _with_capture_apart(request: Request, settings: Settings) -> tuple[Request, Settings]:
@@ -82,33 +84,35 @@ def _with_capture_apart(request: Request, settings: Settings) -> tuple[Request, 
 
 def _report(
     job: Job, target: str, model: Subject, request: Request, scratch: Path, progress: Progress
-) -> Report:
-    lab = Lab(job.examiner(target), job.oracle, model.inspector, model.case.level, progress)
-    description, executor = job.identity.found[target], lab.examiner.executor
+) -> ModelReport:
+    context = CheckContext(job.examiner(target), job.oracle, model.inspector, model.case.level, progress)
+    description, executor = job.identity.found[target], context.examiner.executor
     if lacking := sorted(executor.toggle.needs - description.capabilities):
-        return Report(
+        return ModelReport(
             model, target, _not_run(model, f"{target} does not offer {', '.join(lacking)} here"), None
         )
-    found = examine(lab, model, request)
-    report = Report(model, target, found, _webgpu_nodes(model, found.diagnosis.colds[0]))
+    found = examine(context, model, request)
+    report = ModelReport(model, target, found, _webgpu_nodes(model, found.diagnosis.colds[0]))
     if found.status.fails:
-        lab_of = functools.partial(_other_lab, job, lab)
-        way_out = workaround.search(lab, lab_of, model, request, found, description.version)
+        context_for = functools.partial(_other_context, job, context)
+        way_out = workaround.search(context, context_for, model, request, found, description.version)
         is_general = way_out and way_out.options and FORCE_CPU not in way_out.options
-        cured = lab_of(target, way_out.options).examiner if way_out and is_general else None
-        known = list(known_faults.matches(lab.examiner, description, found.diagnosis.bad, cured))
+        cured = context_for(target, way_out.options).examiner if way_out and is_general else None
+        known = list(known_faults.matches(context.examiner, description, found.diagnosis.bad, cured))
         report = replace(report, workaround=way_out, known=known)
-    return replace(report, fix=fixing.fix(lab, model, request, found, scratch)) if request.fix else report
+    return replace(report, fix=fixing.fix(context, model, request, found, scratch)) if request.fix else report
 
 
-def _other_lab(job: Job, lab: Lab, name: str, more: Options) -> Lab:
-    own = lab.examiner.executor.toggle.options
+def _other_context(job: Job, context: CheckContext, name: str, more: Options) -> CheckContext:
+    own = context.examiner.executor.toggle.options
     if more and more.items() <= own.items():
         raise BadInput("these options are in effect already")
     target, tried = registry.resolve(name), " ".join(more) or name
     toggle = target.configured({**own, **more})
     examiner = job.examiner_under(target, toggle)
-    return replace(lab, examiner=examiner, progress=lambda text: lab.progress(f"trying {tried}: {text}"))
+    return replace(
+        context, examiner=examiner, progress=lambda text: context.progress(f"trying {tried}: {text}")
+    )
 
 
 def _not_run(model: Subject, reason: str) -> Examination:
@@ -121,8 +125,8 @@ def _webgpu_nodes(model: Subject, cold: Result) -> int | None:
     if cold.observation.outputs is None:
         return None
     try:
-        trace = model.trace_of(cold.step)
+        flat = model.flat_run_of(cold.step)
     except CannotInspect:
         return cold.observation.webgpu_count
-    reached = len({trace.node_name(place) for place in apart.places_on_webgpu(trace, cold)})
+    reached = len({flat.node_name(place) for place in apart.places_on_webgpu(flat, cold)})
     return min(reached, cold.observation.webgpu_count or reached)

@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 import onnx
 
-from gpuconform.app.check.generate import Generator, Recipe
-from gpuconform.app.check.input_files import read_feeds
-from gpuconform.app.check.model import InputSet
-from gpuconform.app.check.request import Request
-from gpuconform.app.check.work import is_heavy
 from gpuconform.core.errors import BadInput
 from gpuconform.core.verdict import Truth
+from gpuconform.models.case import InputSet
+from gpuconform.models.inputs.files import read_feeds
+from gpuconform.models.inputs.generator import Generator, Recipe
+from gpuconform.models.inputs.work import is_heavy
+from gpuconform.models.request import Request
+from gpuconform.oracle.flat_run import MAX_TENSOR_BYTES
 from gpuconform.oracle.inspector import CannotInspect, Inspector
-from gpuconform.oracle.trace import MAX_TENSOR_BYTES
 from gpuconform_cases.case import Array, Feeds
 from gpuconform_cases.folders import FolderCase
 
@@ -67,7 +67,7 @@ def _generated(request: Request, generator: Generator, inspector: Inspector) -> 
     recipe, first = _affordable(generator, inspector, recipe, first)
     yield first
     shapes = [_shapes(first.feeds)]
-    is_sparing = not request.input_sets and first.trace is not None and is_heavy(first.trace)
+    is_sparing = not request.input_sets and first.flat is not None and is_heavy(first.flat)
     for number in range(1, request.input_sets or generator.usual_count):
         feeds = generator.feeds(number, recipe)
         # A second set of the same shapes shows what a replay leaves stale. A third adds little.
@@ -119,22 +119,22 @@ def _affordable(
     generator: Generator, inspector: Inspector, recipe: Recipe, first: InputSet
 ) -> tuple[Recipe, InputSet]:
     """Only a run shows the size of what follows from values, such as the speech for a few tokens."""
-    first = _traced(inspector, first)
-    if first.trace and not is_heavy(first.trace):
+    first = _with_flat_run(inspector, first)
+    if first.flat and not is_heavy(first.flat):
         return recipe, first
     small = replace(recipe, is_small=True)
     if _shapes(feeds := generator.feeds(0, small)) == _shapes(first.feeds):
         return recipe, first
     if (each := _answered(inspector, feeds)).answer.outputs is None:
         return recipe, first
-    if first.trace:
-        first.trace.discard()
-    return small, _traced(inspector, each)
+    if first.flat:
+        first.flat.discard()
+    return small, _with_flat_run(inspector, each)
 
 
-def _traced(inspector: Inspector, each: InputSet) -> InputSet:
+def _with_flat_run(inspector: Inspector, each: InputSet) -> InputSet:
     try:
-        return replace(each, trace=inspector.trace("", each.feeds))
+        return replace(each, flat=inspector.flat_run("", each.feeds))
     except CannotInspect:
         return each
 

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from gpuconform.oracle.trace import ADDED, Trace, graphs_in, subgraphs
+from gpuconform.oracle.flat_run import ADDED, FlatRun, graphs_in, subgraphs
 
 
 @dataclass(frozen=True)
@@ -18,13 +18,13 @@ class Halves:
     outputs: list[int]
 
 
-def f16_nodes(trace: Trace) -> dict[str, Halves]:
+def f16_nodes(flat: FlatRun) -> dict[str, Halves]:
     """By name, in the order in which they run."""
 
     def places(names: Collection[str]) -> list[int]:
-        return [place for place, name in enumerate(names) if name and trace.like(name).dtype == np.float16]
+        return [place for place, name in enumerate(names) if name and flat.like(name).dtype == np.float16]
 
-    own = (node for node in trace.nodes if not node.name.startswith(ADDED) and not subgraphs(node))
+    own = (node for node in flat.nodes if not node.name.startswith(ADDED) and not subgraphs(node))
     each = {node.name: Halves(places(node.input), places(node.output)) for node in own}
     return {name: halves for name, halves in each.items() if halves.inputs or halves.outputs}
 

@@ -26,7 +26,7 @@ class NodeName(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trace:
+class FlatRun:
     """A flat graph. It has the branches taken, each loop and its first turns, and no node of constants."""
 
     name: str
@@ -47,7 +47,7 @@ class Trace:
         return self.tensors.entries[name]
 
     def discard(self) -> None:
-        """Deletes the files of what its nodes computed. The weights' files serve other traces too."""
+        """Deletes the files of what its nodes computed. The weights' files serve other flat runs too."""
         for tensor in map(self.like, self.writers):
             if isinstance(tensor, Stored):
                 tensor.file.unlink()

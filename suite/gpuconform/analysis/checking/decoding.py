@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpuconform.analysis.localising.records import Lab
-from gpuconform.app.check.decoder import Decoder, choice
-from gpuconform.app.check.model import InputSet, ModelCase
+from gpuconform.analysis.localising.records import CheckContext
 from gpuconform.core.errors import BadInput
 from gpuconform.core.observation import Observation
 from gpuconform.core.program import Drop, Instruction, Load, Program, Put, Read, Run
+from gpuconform.models.case import InputSet, ModelCase
+from gpuconform.models.decoder import Decoder, choice
 from gpuconform.numerics import gaps
 from gpuconform_cases.case import Array
 
@@ -37,32 +37,32 @@ class Decoding:
     """Steps to look into, each with the oracle's cache."""
 
 
-def decode(lab: Lab, case: ModelCase, decoder: Decoder, count: int) -> Decoding:
+def decode(context: CheckContext, case: ModelCase, decoder: Decoder, count: int) -> Decoding:
     instructions: list[Instruction] = []
     due: list[Array] = []
     load, buffers = Load(case.id, case.source()), {name: f"output {name}" for name in case.outputs}
-    for number, step in enumerate(itertools.islice(_steps(lab, case, decoder), count)):
-        lab.progress(f"decoding on the CPU ({number} of {count})")
+    for number, step in enumerate(itertools.islice(_steps(context, case, decoder), count)):
+        context.progress(f"decoding on the CPU ({number} of {count})")
         cache = {past: buffers[present] for past, present in decoder.presents.items() if number}
         inputs = {name: cache.get(name, f"input {name}") for name in step.feeds}
         instructions += [Put(inputs[name], x) for name, x in step.feeds.items() if name not in cache]
         instructions += [load, Run(load.model, inputs, buffers), Read((buffers[decoder.logits],))]
         due.append((step.answer.outputs or [])[case.outputs.index(decoder.logits)])
-    lab.progress(f"decoding {count} tokens")
-    executor = lab.examiner.executor
+    context.progress(f"decoding {count} tokens")
+    executor = context.examiner.executor
     seen = executor.execute(Program(executor.toggle.options, (*instructions, Drop(load.model))))
     each = [_gap(observation, logits) for observation, logits in zip(seen, due, strict=False)]
     differing = next(filter(None, map(_token, itertools.count(1), seen, due)), None)
     worst = max(range(len(each)), key=lambda number: each[number].share)
-    visible = [number for number, gap in enumerate(each) if gap.share > lab.level]
+    visible = [number for number, gap in enumerate(each) if gap.share > context.level]
     wanted = {*visible[:1], worst}
-    steps = enumerate(itertools.islice(_steps(lab, case, decoder), max(wanted) + 1))
+    steps = enumerate(itertools.islice(_steps(context, case, decoder), max(wanted) + 1))
     cases = {n: case.with_inputs(f"{case.id}, token {n + 1}", step) for n, step in steps if n in wanted}
     suspects = [step for number, step in cases.items() if number and visible]
     return Decoding(count, differing, each[worst], (cases[worst], seen[worst]), suspects)
 
 
-def _steps(lab: Lab, case: ModelCase, decoder: Decoder) -> Iterator[InputSet]:
+def _steps(context: CheckContext, case: ModelCase, decoder: Decoder) -> Iterator[InputSet]:
     """The oracle's, with the first set of inputs as the prompt."""
     step = case.sets[0]
     if step.feeds[decoder.tokens].dtype.kind not in "iu":
@@ -70,7 +70,7 @@ def _steps(lab: Lab, case: ModelCase, decoder: Decoder) -> Iterator[InputSet]:
     while step.answer.outputs is not None:
         yield step
         feeds = decoder.next_step(step.feeds, dict(zip(case.outputs, step.answer.outputs, strict=True)))
-        step = InputSet(feeds, lab.inspector.answer(feeds))
+        step = InputSet(feeds, context.inspector.answer(feeds))
     raise BadInput(f"the oracle cannot decode that many tokens: {step.answer.problem}")
 
 

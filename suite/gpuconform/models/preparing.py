@@ -8,11 +8,11 @@ import onnx
 import onnx.inliner
 from onnx.external_data_helper import convert_model_to_external_data, write_external_data_tensors
 
-from gpuconform.app.check import pinning
-from gpuconform.app.check.model import SMALL_MODEL_BYTES
 from gpuconform.core.errors import BadInput, one_line
+from gpuconform.models import pinning
+from gpuconform.models.case import SMALL_MODEL_BYTES
+from gpuconform.oracle.flat_run import graphs_in, nodes_in
 from gpuconform.oracle.outline import outline_of, weight_bytes
-from gpuconform.oracle.trace import graphs_in, nodes_in
 from gpuconform_cases.folders import load_with_data, read_model
 
 _ORT_FORMAT = b"ORTM"

@@ -5,18 +5,18 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import replace
 
-from gpuconform.app.check.report import Report
-from gpuconform.app.check.request import Request
+from gpuconform.analysis.checking.report import ModelReport
 from gpuconform.core.finding import Blame
 from gpuconform.core.tally import Tally
 from gpuconform.core.verdict import Result
+from gpuconform.models.request import Request
 from gpuconform.pipeline import stages
 from gpuconform.pipeline.ledger import Ledger
 from gpuconform.planning.plan import Batch
 from gpuconform.store.files import Row
 
 
-def record(ledger: Ledger, batch: Batch, request: Request, report: Report) -> Report:
+def record(ledger: Ledger, batch: Batch, request: Request, report: ModelReport) -> ModelReport:
     """Returns the report with its findings."""
     job, own = ledger.job, report.found.results
     of_model, of_parts = (
@@ -40,7 +40,7 @@ def _by_trial(results: Iterable[Result]) -> list[list[Result]]:
     return [list(steps.values()) for steps in trials.values()]
 
 
-def _as_reported(row: Row, report: Report) -> Row:
+def _as_reported(row: Row, report: ModelReport) -> Row:
     """A node without a small case of its own goes with every finding of its op, or of the whole model."""
     model_ids = [result.case.id for result in report.found.results if result.status.fails]
     is_of_the_model = bool({*model_ids} & {*row["case_ids"]})

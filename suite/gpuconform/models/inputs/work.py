@@ -2,7 +2,7 @@
 
 import math
 
-from gpuconform.oracle.trace import Trace
+from gpuconform.oracle.flat_run import FlatRun
 
 _AFFORDABLE_BYTES = 1 << 30
 # Inputs and outputs are held several times over, for each set.
@@ -11,23 +11,23 @@ _AFFORDABLE_HELD_BYTES = 64 << 20
 _AFFORDABLE_PRODUCTS = 1 << 33
 
 
-def is_heavy(trace: Trace) -> bool:
-    computed = sum(trace.like(name).nbytes for name in trace.writers)
-    products = sum(_products(trace, place) for place in range(len(trace.nodes)))
-    held = sum(trace.like(name).nbytes for name in (*(x.name for x in trace.inputs), *trace.outputs))
+def is_heavy(flat: FlatRun) -> bool:
+    computed = sum(flat.like(name).nbytes for name in flat.writers)
+    products = sum(_products(flat, place) for place in range(len(flat.nodes)))
+    held = sum(flat.like(name).nbytes for name in (*(x.name for x in flat.inputs), *flat.outputs))
     return computed > _AFFORDABLE_BYTES or held > _AFFORDABLE_HELD_BYTES or products > _AFFORDABLE_PRODUCTS
 
 
-def _products(trace: Trace, place: int) -> int:
+def _products(flat: FlatRun, place: int) -> int:
     """Of the ops whose work is far more than the size of their results."""
-    op = trace.nodes[place].op_type
-    inputs = [trace.like(name) for name in trace.reads[place] if name]
-    if len(inputs) < 2 or not (written := trace.written_by(place)):
+    op = flat.nodes[place].op_type
+    inputs = [flat.like(name) for name in flat.reads[place] if name]
+    if len(inputs) < 2 or not (written := flat.written_by(place)):
         return 0
     x, weights, y = (
         inputs[0],
         inputs[3 if op in ("QLinearConv", "QLinearMatMul") else 1],
-        trace.like(written[0]),
+        flat.like(written[0]),
     )
     if op in ("Conv", "ConvInteger", "QLinearConv", "FusedConv", "ConvTranspose"):
         return (x if op == "ConvTranspose" else y).size * math.prod(weights.shape[1:])

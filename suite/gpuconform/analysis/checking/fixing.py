@@ -9,20 +9,20 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from gpuconform.analysis.localising.records import Lab
-from gpuconform.app.check import preparing
-from gpuconform.app.check.examination import Examination, examine
-from gpuconform.app.check.model import InputSet, ModelCase
-from gpuconform.app.check.request import Request
-from gpuconform.app.check.subject import Subject, of_file
-from gpuconform.app.check.widening import Halves, f16_nodes, widen
+from gpuconform.analysis.checking.examination import Examination, examine
+from gpuconform.analysis.localising.records import CheckContext
 from gpuconform.core.errors import BadInput
 from gpuconform.core.finding import Blame
 from gpuconform.core.status import Status
 from gpuconform.core.trial import Step
+from gpuconform.models import preparing
+from gpuconform.models.case import InputSet, ModelCase
+from gpuconform.models.request import Request
+from gpuconform.models.subject import Subject, of_file
+from gpuconform.models.widening import Halves, f16_nodes, widen
 from gpuconform.numerics import gaps
+from gpuconform.oracle.flat_run import FlatRun
 from gpuconform.oracle.inspector import CannotInspect, Inspector
-from gpuconform.oracle.trace import Trace
 from gpuconform.planning.programs import feeds_of
 
 _TRIES = 64
@@ -38,12 +38,12 @@ class Fix:
     """Why none was."""
 
 
-def fix(lab: Lab, subject: Subject, request: Request, found: Examination, scratch: Path) -> Fix:
+def fix(context: CheckContext, subject: Subject, request: Request, found: Examination, scratch: Path) -> Fix:
     assert request.fix
     if not found.status.fails:
         return Fix(reason="the model does not fail")
     try:
-        nodes = _nodes_to_widen(lab, subject, found, scratch)
+        nodes = _nodes_to_widen(context, subject, found, scratch)
     except CannotInspect as reason:
         return Fix(reason=str(reason))
     if not nodes:
@@ -56,30 +56,32 @@ def fix(lab: Lab, subject: Subject, request: Request, found: Examination, scratc
     def same_inputs(model: onnx.ModelProto, inspector: Inspector) -> list[InputSet]:
         return [InputSet(each.feeds, inspector.answer(each.feeds)) for each in subject.case.sets]
 
-    fixed = of_file(request.fix, f"{request.fix.name} (fixed)", same_inputs, lab.oracle, scratch)
+    fixed = of_file(request.fix, f"{request.fix.name} (fixed)", same_inputs, context.oracle, scratch)
     return Fix(
-        request.fix, list(nodes), examine(replace(lab, inspector=fixed.inspector), fixed, request).status
+        request.fix, list(nodes), examine(replace(context, inspector=fixed.inspector), fixed, request).status
     )
 
 
-def _nodes_to_widen(lab: Lab, subject: Subject, found: Examination, scratch: Path) -> dict[str, Halves]:
+def _nodes_to_widen(
+    context: CheckContext, subject: Subject, found: Examination, scratch: Path
+) -> dict[str, Halves]:
     failed = [cold.step for cold in found.diagnosis.colds if cold.status.fails] or [Step.of(subject.case)]
-    halves = {name: each for step in failed for name, each in f16_nodes(subject.trace_of(step)).items()}
+    halves = {name: each for step in failed for name, each in f16_nodes(subject.flat_run_of(step)).items()}
     if not halves:
         return {}
-    in_f32 = Inspector(lab.oracle, preparing.pinned_copy(_widened(subject, halves), scratch), scratch)
+    in_f32 = Inspector(context.oracle, preparing.pinned_copy(_widened(subject, halves), scratch), scratch)
     sets = [InputSet(feeds, in_f32.answer(feeds)) for feeds in map(feeds_of, failed)]
-    too_large = {name for each in sets for name in _beyond_f16(in_f32.trace("", each.feeds))}
+    too_large = {name for each in sets for name in _beyond_f16(in_f32.flat_run("", each.feeds))}
     numbers = itertools.count()
 
     @functools.cache
     def cures(names: tuple[str, ...]) -> bool:
         if (number := next(numbers)) >= _TRIES:
             return False
-        lab.progress(f"trying {len(names)} node(s) in f32")
+        context.progress(f"trying {len(names)} node(s) in f32")
         file = preparing.pinned_copy(_widened(subject, {name: halves[name] for name in names}), scratch)
         is_cured = _is_right(
-            lab, ModelCase(file, preparing.read(file), f"candidate {number}", sets, lab.level)
+            context, ModelCase(file, preparing.read(file), f"candidate {number}", sets, context.level)
         )
         for written in scratch.glob(f"{file.name}*"):
             written.unlink()
@@ -97,21 +99,21 @@ def _widened(subject: Subject, nodes: Mapping[str, Halves]) -> onnx.ModelProto:
     return model
 
 
-def _beyond_f16(trace: Trace) -> Iterator[str]:
+def _beyond_f16(flat: FlatRun) -> Iterator[str]:
     """The nodes that write or read a value which f16 cannot hold."""
-    for name, place in trace.writers.items():
-        if trace.like(name).dtype == np.float32:
-            size = np.abs(trace.tensors[name])
+    for name, place in flat.writers.items():
+        if flat.like(name).dtype == np.float32:
+            size = np.abs(flat.tensors[name])
             if ((size > float(np.finfo(np.float16).max)) & np.isfinite(size)).any():
-                yield from (trace.nodes[n].name for n in (place, *trace.readers[name]))
+                yield from (flat.nodes[n].name for n in (place, *flat.readers[name]))
 
 
-def _is_right(lab: Lab, case: ModelCase) -> bool:
-    observations = lab.examiner.executor.run([Step.of(case, draw) for draw in range(case.draws)])
+def _is_right(context: CheckContext, case: ModelCase) -> bool:
+    observations = context.examiner.executor.run([Step.of(case, draw) for draw in range(case.draws)])
     return all(
         seen.outputs is not None
         and each.answer.outputs is not None
-        and gaps.widest(seen.outputs, each.answer.outputs).share <= gaps.ALIKE * lab.level
+        and gaps.widest(seen.outputs, each.answer.outputs).share <= gaps.ALIKE * context.level
         and all(y.dtype.kind != "f" or (y < np.inf).all() for y in seen.outputs)
         for seen, each in zip(observations, case.sets, strict=True)
     )

@@ -8,7 +8,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from gpuconform.core.errors import BadInput
-from gpuconform.oracle.trace import ADDED, graphs_in, nodes_in
+from gpuconform.oracle.flat_run import ADDED, graphs_in, nodes_in
 from gpuconform_cases.case import Array, stable_seed
 
 # A prime, so that no axis of a tensor sees the draws repeat.

@@ -10,12 +10,12 @@ import numpy as np
 from gpuconform.analysis.localising import flips
 from gpuconform.analysis.localising.audit import Audit
 from gpuconform.analysis.localising.overflows import first_overflow, overflowing
-from gpuconform.analysis.localising.records import BadNode, Flip, Lab, Why
+from gpuconform.analysis.localising.records import BadNode, CheckContext, Flip, Why
 from gpuconform.core.status import Status
 from gpuconform.core.verdict import Verdict
 from gpuconform.numerics import gaps
+from gpuconform.oracle.flat_run import ADDED, FlatRun
 from gpuconform.oracle.inspector import CannotInspect
-from gpuconform.oracle.trace import ADDED, Trace
 
 RUINED = 0.1
 """The share of a tensor by which it is off when nobody would call that rounding."""
@@ -24,61 +24,61 @@ _SUMS = re.compile("Add|Sub|Sum|Mean|MatMul|Gemm|Conv|Einsum|Average|Normalizati
 
 
 @dataclass(frozen=True)
-class Cause:
+class Explanation:
     """Rounding, unless it holds a node that makes it the model's fault."""
 
     bad: Sequence[BadNode] = ()
     flip: Flip | None = None
 
 
-def cause_of(lab: Lab, audit: Audit, gap: gaps.Gap) -> Cause | None:
+def explain(context: CheckContext, audit: Audit, gap: gaps.Gap) -> Explanation | None:
     """None if nothing explains it."""
-    trace, is_small = audit.trace, _may_be_noise(audit.trace, gap, lab.level)
-    behind = _behind(trace, trace.outputs[gap.output])
+    flat, is_small = audit.flat, _may_be_noise(audit.flat, gap, context.level)
+    behind = _behind(flat, flat.outputs[gap.output])
     if (place := first_overflow(audit.on_target, behind)) is not None:
-        return Cause([overflowing(audit.on_target, place)])
+        return Explanation([overflowing(audit.on_target, place)])
     if not is_small and (left_open := [bad for place, bad in audit.left_open.items() if place in behind]):
-        return Cause(left_open)
+        return Explanation(left_open)
     if gap.share <= RUINED:
-        return Cause()
-    for due in _baselines(lab, trace):
+        return Explanation()
+    for due in _baselines(context, flat):
         flipped = [flip for flip in flips.flips(due, audit.on_target.tensors) if flip.place in behind]
         if drift := _first_ruined(due, audit.on_target, behind, {flip.place for flip in flipped}):
             name, bad = drift
-            is_underflow = trace.like(name).dtype == np.float16 and not _SUMS.search(bad.node.op)
-            return Cause([bad] if is_underflow or not is_small else [])
+            is_underflow = flat.like(name).dtype == np.float16 and not _SUMS.search(bad.node.op)
+            return Explanation([bad] if is_underflow or not is_small else [])
         if flipped:
-            return Cause(flip=flipped[0])
-    return Cause() if is_small else None
+            return Explanation(flip=flipped[0])
+    return Explanation() if is_small else None
 
 
-def _may_be_noise(trace: Trace, gap: gaps.Gap, level: float) -> bool:
+def _may_be_noise(flat: FlatRun, gap: gaps.Gap, level: float) -> bool:
     """What is left of a sum that should cancel is small, however large its share. In f16 it is less so."""
-    place = trace.writers.get(trace.outputs[gap.output])
-    sums_to_zero = place is not None and _SUMS.search(trace.nodes[place].op_type) and gap.share > gaps.ALIKE
+    place = flat.writers.get(flat.outputs[gap.output])
+    sums_to_zero = place is not None and _SUMS.search(flat.nodes[place].op_type) and gap.share > gaps.ALIKE
     return gap.largest <= (level if sums_to_zero else gaps.VISIBLE["float32"])
 
 
-def _behind(trace: Trace, output: str) -> set[int]:
+def _behind(flat: FlatRun, output: str) -> set[int]:
     """The nodes that may have a say in it. No tensor leads on from a loop's turns, or from a condition."""
 
     def leading_to(names: Iterable[str]) -> set[int]:
-        return {n for name in names if name in trace.writers for n in trace.leading_to(trace.writers[name])}
+        return {n for name in names if name in flat.writers for n in flat.leading_to(flat.writers[name])}
 
-    return set(range(len(trace.nodes))) - leading_to(trace.outputs) | leading_to([output, *trace.conditions])
+    return set(range(len(flat.nodes))) - leading_to(flat.outputs) | leading_to([output, *flat.conditions])
 
 
-def _baselines(lab: Lab, trace: Trace) -> Iterator[Trace]:
-    """A trace rounds each f16 tensor, as the target does. In a whole model the CPU keeps most in f32."""
-    yield trace
-    if any(trace.like(name).dtype == np.float16 for name in trace.writers):
-        lab.progress("running the model in f32")
+def _baselines(context: CheckContext, flat: FlatRun) -> Iterator[FlatRun]:
+    """A flat run rounds each f16 tensor, as the target does. In a whole model the CPU keeps most in f32."""
+    yield flat
+    if any(flat.like(name).dtype == np.float16 for name in flat.writers):
+        context.progress("running the model in f32")
         with contextlib.suppress(CannotInspect):
-            yield replace(trace, tensors=lab.inspector.in_f32(trace))
+            yield replace(flat, tensors=context.inspector.in_f32(flat))
 
 
 def _first_ruined(
-    due: Trace, on_target: Trace, among: Collection[int], flipped: Collection[int]
+    due: FlatRun, on_target: FlatRun, among: Collection[int], flipped: Collection[int]
 ) -> tuple[str, BadNode] | None:
     """Of the tensors that no flip came before. Infinity is a mask here, since it is no overflow."""
     after_a_flip: set[str] = set()

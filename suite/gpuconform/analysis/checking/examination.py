@@ -3,15 +3,15 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
+from gpuconform.analysis.checking.decoding import Decoding, decode
 from gpuconform.analysis.localising.diagnosis import Diagnosis, diagnose, distinct, nodes_apart
-from gpuconform.analysis.localising.records import Lab
-from gpuconform.app.check.decoding import Decoding, decode
-from gpuconform.app.check.model import ModelCase, shared
-from gpuconform.app.check.request import Request
-from gpuconform.app.check.subject import Subject
+from gpuconform.analysis.localising.records import CheckContext
 from gpuconform.core.status import Mode, Status
 from gpuconform.core.trial import Step, Trial
 from gpuconform.core.verdict import Result, Verdict
+from gpuconform.models.case import ModelCase, shared
+from gpuconform.models.request import Request
+from gpuconform.models.subject import Subject
 from gpuconform.numerics import gaps
 from gpuconform.oracle.inspector import CannotInspect
 
@@ -66,36 +66,40 @@ def severity(status: Status) -> int:
     return _WORST_FIRST.index(status)
 
 
-def examine(lab: Lab, subject: Subject, request: Request, ops: Collection[str] = ()) -> Examination:
+def examine(
+    context: CheckContext, subject: Subject, request: Request, ops: Collection[str] = ()
+) -> Examination:
     """With `ops`, only such nodes run apart."""
     case = subject.case
-    colds = _cold(lab, [Step.of(case, draw) for draw in range(case.draws)])
+    colds = _cold(context, [Step.of(case, draw) for draw in range(case.draws)])
     if all(cold.status is Status.UNSUPPORTED for cold in colds):
         return Examination(Diagnosis(colds))
     decoding = None
     if request.generate and subject.decoder and colds[0].observation.outputs is not None:
-        decoding = decode(lab, case, subject.decoder, request.generate)
-        colds += _cold(lab, list(map(Step.of, decoding.suspects)))
-    diagnosis = diagnose(lab, colds, subject.trace_of, ops)
+        decoding = decode(context, case, subject.decoder, request.generate)
+        colds += _cold(context, list(map(Step.of, decoding.suspects)))
+    diagnosis = diagnose(context, colds, subject.flat_run_of, ops)
     found = Examination(diagnosis, decoding=decoding, needs_capture=request.needs_capture)
     if Examination(diagnosis).status is not Status.PASS:
         return found
     later = [
-        *_warm(lab, case, diagnosis.colds),
-        *(_decoding_fault(lab, decoding, diagnosis) if decoding else []),
+        *_warm(context, case, diagnosis.colds),
+        *(_decoding_fault(context, decoding, diagnosis) if decoding else []),
     ]
     if failed := [result for result in later if result.status.fails]:
-        return replace(found, diagnosis=_across_shapes(lab, subject, diagnosis, failed), later=later)
-    return replace(found, later=later, captured=_captured(lab, case, diagnosis.colds))
+        return replace(found, diagnosis=_across_shapes(context, subject, diagnosis, failed), later=later)
+    return replace(found, later=later, captured=_captured(context, case, diagnosis.colds))
 
 
-def _cold(lab: Lab, steps: Sequence[Step]) -> list[Result]:
+def _cold(context: CheckContext, steps: Sequence[Step]) -> list[Result]:
     colds: list[Result] = []
     for step in steps:
-        lab.progress(f"running {step}")
-        [cold] = lab.examiner.results(Trial.of(step))
+        context.progress(f"running {step}")
+        [cold] = context.examiner.results(Trial.of(step))
         seen = cold.observation
-        is_idle = lab.examiner.executor.target.shows_keys and seen.outputs is not None and not seen.shaders
+        is_idle = (
+            context.examiner.executor.target.shows_keys and seen.outputs is not None and not seen.shaders
+        )
         if is_idle and not cold.status.fails:
             cold = replace(cold, verdict=Verdict(Status.UNSUPPORTED, "no shader ran on WebGPU"))
         colds.append(cold)
@@ -105,11 +109,11 @@ def _cold(lab: Lab, steps: Sequence[Step]) -> list[Result]:
     return colds
 
 
-def _warm(lab: Lab, case: ModelCase, colds: Sequence[Result]) -> list[Result]:
+def _warm(context: CheckContext, case: ModelCase, colds: Sequence[Result]) -> list[Result]:
     """One loaded model takes the sets in order."""
-    lab.progress("running every set of inputs on one loaded model")
+    context.progress("running every set of inputs on one loaded model")
     steps = tuple(Step.of(case, draw) for draw in _in_turn(range(case.draws)))
-    return _after_other_work(lab, Trial(f"{case.id} warm", Mode.WARM, steps), colds)
+    return _after_other_work(context, Trial(f"{case.id} warm", Mode.WARM, steps), colds)
 
 
 def _in_turn(draws: Sequence[int]) -> Sequence[int]:
@@ -117,24 +121,24 @@ def _in_turn(draws: Sequence[int]) -> Sequence[int]:
     return (*draws, 0)[: max(len(draws), 3)]
 
 
-def _after_other_work(lab: Lab, trial: Trial, colds: Sequence[Result]) -> list[Result]:
+def _after_other_work(context: CheckContext, trial: Trial, colds: Sequence[Result]) -> list[Result]:
     """The examiner does not know what the diagnosis made of `colds`, which go by the set of inputs."""
-    results = lab.examiner.results(trial)
-    return [_like_cold(lab, result, colds[result.step.draw]) for result in results]
+    results = context.examiner.results(trial)
+    return [_like_cold(context, result, colds[result.step.draw]) for result in results]
 
 
-def _like_cold(lab: Lab, result: Result, cold: Result) -> Result:
+def _like_cold(context: CheckContext, result: Result, cold: Result) -> Result:
     seen = replace(result.observation, outputs=shared(result.observation.outputs, cold.observation.outputs))
-    return replace(result, observation=seen, verdict=_beside(lab, result, cold))
+    return replace(result, observation=seen, verdict=_beside(context, result, cold))
 
 
-def _beside(lab: Lab, result: Result, cold: Result) -> Verdict:
+def _beside(context: CheckContext, result: Result, cold: Result) -> Verdict:
     if result.alone and result.verdict is result.alone.verdict:
         return cold.verdict
     if not result.status.fails or result.observation.outputs is None:
         return result.verdict
     # Atomics round otherwise in each run, and that grows as the rounding of the cold run did.
-    expected = lab.examiner.truth(cold.step).outputs or []
+    expected = context.examiner.truth(cold.step).outputs or []
     own, allowed = (gaps.widest(r.observation.outputs or [], expected).share for r in (result, cold))
     if result.observation.sums_in_any_order and own <= gaps.ALIKE * allowed:
         return cold.verdict
@@ -142,8 +146,8 @@ def _beside(lab: Lab, result: Result, cold: Result) -> Verdict:
     return replace(result.verdict, status=Status.STATE_DEPENDENT) if is_only_wrong_now else result.verdict
 
 
-def _decoding_fault(lab: Lab, decoding: Decoding, diagnosis: Diagnosis) -> list[Result]:
-    explained = max([lab.level, *(rounding.gap.share for rounding in diagnosis.rounding)])
+def _decoding_fault(context: CheckContext, decoding: Decoding, diagnosis: Diagnosis) -> list[Result]:
+    explained = max([context.level, *(rounding.gap.share for rounding in diagnosis.rounding)])
     if decoding.gap.share <= _CACHE_GAIN * explained:
         return []
     case, seen = decoding.worst
@@ -154,22 +158,24 @@ def _decoding_fault(lab: Lab, decoding: Decoding, diagnosis: Diagnosis) -> list[
     return [Result(Trial(f"{case.id} decoded", Mode.WARM, (Step.of(case),)), 0, case, seen, verdict)]
 
 
-def _across_shapes(lab: Lab, subject: Subject, diagnosis: Diagnosis, failed: list[Result]) -> Diagnosis:
+def _across_shapes(
+    context: CheckContext, subject: Subject, diagnosis: Diagnosis, failed: list[Result]
+) -> Diagnosis:
     """A collision between two shapes of one node shows only in a model that has run before."""
     try:
-        tried = nodes_apart(lab, [*diagnosis.colds, *failed], subject.trace_of)
+        tried = nodes_apart(context, [*diagnosis.colds, *failed], subject.flat_run_of)
     except CannotInspect as reason:
         return replace(diagnosis, obstacle=str(reason))
     return replace(diagnosis, parts=tried.results, bad=distinct(tried.bad))
 
 
-def _captured(lab: Lab, case: ModelCase, colds: Sequence[Result]) -> list[Result]:
+def _captured(context: CheckContext, case: ModelCase, colds: Sequence[Result]) -> list[Result]:
     """A capture is of one shape, so it takes the sets that have the first one's."""
-    if Mode.CAPTURED not in lab.examiner.executor.target.modes:
+    if Mode.CAPTURED not in context.examiner.executor.target.modes:
         return []
     shapes = [[x.shape for x in each.feeds.values()] for each in case.sets]
     draws = [draw for draw, own in enumerate(shapes) if own == shapes[0]]
-    lab.progress("running it under graph capture")
+    context.progress("running it under graph capture")
     return _after_other_work(
-        lab, Trial.of(*(Step.of(case, n, captured=True) for n in _in_turn(draws))), colds
+        context, Trial.of(*(Step.of(case, n, captured=True) for n in _in_turn(draws))), colds
     )

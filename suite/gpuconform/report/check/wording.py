@@ -5,12 +5,12 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from gpuconform.analysis.localising.causes import RUINED
+from gpuconform.analysis.checking.decoding import Decoding
+from gpuconform.analysis.checking.fixing import Fix
+from gpuconform.analysis.checking.known_faults import Match
+from gpuconform.analysis.checking.report import ModelReport
+from gpuconform.analysis.localising.explanations import RUINED
 from gpuconform.analysis.localising.records import BadNode, Flip, Rounding, Why
-from gpuconform.app.check.decoding import Decoding
-from gpuconform.app.check.fixing import Fix
-from gpuconform.app.check.known_faults import Match
-from gpuconform.app.check.report import Report
 from gpuconform.core.configuration import Options
 from gpuconform.core.errors import one_line
 from gpuconform.core.finding import Blame
@@ -40,7 +40,7 @@ _WHY = {
 _TOO_NEW = re.compile(r"opset|IR version", re.IGNORECASE)
 
 
-def lines(report: Report) -> Iterator[str]:
+def lines(report: ModelReport) -> Iterator[str]:
     """Names and messages come from the model, so no line can hold a control character."""
     yield one_line(f"{report.subject.case.id} on {report.target} {_answer(report)}.")
     for line in (*_reasons(report), *_advice(report), *_facts(report)):
@@ -48,7 +48,7 @@ def lines(report: Report) -> Iterator[str]:
         yield indent + "".join(char if char.isprintable() else "?" for char in line.lstrip(" "))
 
 
-def ending(report: Report) -> str:
+def ending(report: ModelReport) -> str:
     verdict, mode = report.found.verdict
     words = f"{verdict.status}: {verdict.message}"
     if verdict.status.fails:
@@ -64,7 +64,7 @@ def ending(report: Report) -> str:
     return one_line(f"{report.subject.case.id} on {report.target}: {words}")
 
 
-def _answer(report: Report) -> str:
+def _answer(report: ModelReport) -> str:
     verdict, mode = report.found.verdict
     if not verdict.status.is_judged:
         return f"could not be checked: {_obstacle(report)}"
@@ -82,7 +82,7 @@ def _answer(report: Report) -> str:
     return "gives the right output, but for rounding"
 
 
-def _obstacle(report: Report) -> str:
+def _obstacle(report: ModelReport) -> str:
     verdict, mode = report.found.verdict
     message = one_line(verdict.message, 400)
     if verdict.status is Status.UNSUPPORTED and _TOO_NEW.search(message):
@@ -90,7 +90,7 @@ def _obstacle(report: Report) -> str:
     return f"it cannot run under graph capture: {message}" if mode is Mode.CAPTURED else message
 
 
-def _reasons(report: Report) -> Iterator[str]:
+def _reasons(report: ModelReport) -> Iterator[str]:
     groups: dict[object, list[BadNode]] = defaultdict(list)
     for bad in report.bad:
         groups[bad.why, bad.poisoner, bad.why is Why.TOGETHER or bad.node.op].append(bad)
@@ -129,7 +129,7 @@ def _known(match: Match) -> str:
     return f"The same kernel fails in the same way in {what}. The cause may be another."
 
 
-def _rounding(report: Report, rounding: Rounding) -> Iterator[str]:
+def _rounding(report: ModelReport, rounding: Rounding) -> Iterator[str]:
     gap, output = rounding.gap, f"Output {report.subject.case.outputs[rounding.gap.output]!r}"
     if gap.shapes:
         yield f"{output} has shape {list(gap.shapes[0])}, and on the CPU {list(gap.shapes[1])}."
@@ -168,7 +168,7 @@ def _decoding(decoding: Decoding) -> str:
     return f"All {decoding.tokens} tokens, decoded on the target's own cache, are the CPU's."
 
 
-def _advice(report: Report) -> Iterator[str]:
+def _advice(report: ModelReport) -> Iterator[str]:
     if options := report.options:
         yield f"Workaround: it passes with {', '.join(f'{k}={one_line(v, 200)}' for k, v in options.items())}"
         yield from (f"  Python:      {line}" for line in _python(options))
@@ -213,7 +213,7 @@ def _fix(fix: Fix) -> str:
     return f"Wrote {fix.path}, with {len(fix.nodes)} node(s) in f32 ({nodes}). Checked again: {fix.status}."
 
 
-def _facts(report: Report) -> Iterator[str]:
+def _facts(report: ModelReport) -> Iterator[str]:
     found, on_cpu = report.found, report.cpu_nodes
     ops = ", ".join(f"{count} {op}" for op, count in Counter(node.op for node in on_cpu).most_common())
     fallen = f"{len(on_cpu)} fall back to the CPU: {ops}" if on_cpu else "none falls back to the CPU"

@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from gpuconform.analysis.localising.pieces import Piece
 from gpuconform.core.configuration import Precision
 from gpuconform.core.verdict import Truth
+from gpuconform.models.pieces import Piece
 from gpuconform.numerics.blocks import blocks
 from gpuconform.numerics.gaps import visible_bounds
 from gpuconform.oracle.client import Oracle
+from gpuconform.oracle.flat_run import FlatRun, nodes_in
 from gpuconform.oracle.outline import weight_bytes
-from gpuconform.oracle.trace import Trace, nodes_in
 from gpuconform_cases.case import Array, Case, Feeds
 from gpuconform_cases.folders import FileCase, as_id
 
@@ -33,7 +33,7 @@ class InputSet:
     """The oracle's outputs, without bounds."""
     stored: list[Array] | None = None
     """Outputs that came with the inputs."""
-    trace: Trace | None = None
+    flat: FlatRun | None = None
     """If one has been made already."""
 
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpuconform.app.check.generate import MAX_EXTENT
 from gpuconform.core.errors import BadInput
 
+MAX_EXTENT = 1 << 16
 MAX_INPUT_SETS = 100
 MAX_TOKENS = 512
 CAPTURE = "enableGraphCapture"

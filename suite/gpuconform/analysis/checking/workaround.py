@@ -1,0 +1,77 @@
+"""Searches for a configuration in which a failing model passes."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from gpuconform.analysis.checking.examination import Examination, examine
+from gpuconform.analysis.localising.records import CheckContext
+from gpuconform.core.configuration import Options
+from gpuconform.core.errors import BadInput
+from gpuconform.core.finding import Blame
+from gpuconform.core.status import Status
+from gpuconform.models.request import Request
+from gpuconform.models.subject import Subject
+from gpuconform.numerics import gaps
+from gpuconform.targets import toggles
+from gpuconform.targets.target import Target
+from gpuconform.targets.workarounds import FailingModel
+
+ContextFor = Callable[[str, Options], CheckContext]
+"""For a target and options on top of the user's. It raises BadInput if the target does not take them."""
+
+
+@dataclass(frozen=True)
+class Workaround:
+    options: Options
+    """Empty if it takes another release instead."""
+    target: str
+
+
+def search(
+    context: CheckContext,
+    context_for: ContextFor,
+    subject: Subject,
+    request: Request,
+    failed: Examination,
+    version: str,
+) -> Workaround | None:
+    """The first that passes, of those that cost the least speed."""
+    bad = failed.diagnosis.bad
+    for candidate in _candidates(context.examiner.executor.target, version, subject, failed):
+        try:
+            other = context_for(candidate.target, candidate.options)
+            if _may_help(other, failed):
+                again = examine(other, subject, request, {node.node.op for node in bad})
+                if again.status is Status.PASS:
+                    return candidate
+        except BadInput:
+            continue
+    return None
+
+
+def _candidates(target: Target, version: str, subject: Subject, failed: Examination) -> Iterator[Workaround]:
+    bad = failed.diagnosis.bad
+    names = [node.node.name for node in bad]
+    model = FailingModel(
+        uses_f16=subject.case.level == gaps.VISIBLE["float16"],
+        may_depend_on_layout=not bad or any(not n.result or toggles.HAS_A_LAYOUT(n.result.case) for n in bad),
+        bad_nodes=names if subject.own_names.issuperset(names) else [],
+    )
+    yield from (Workaround(options, target.name) for options in target.workarounds(model))
+    if not any(node.why.blame is Blame.MODEL for node in bad):
+        # Without a network there is no list of releases.
+        with contextlib.suppress(BadInput):
+            yield from (Workaround({}, other) for other in target.alternatives(version))
+
+
+def _may_help(context: CheckContext, failed: Examination) -> bool:
+    """One run rules most candidates out."""
+    before = next((cold for cold in failed.diagnosis.colds if cold.status.fails), None)
+    if before is None:
+        return True
+    after, expected = context.examiner.alone(before.step), context.examiner.truth(before.step).outputs or []
+    if after.observation.outputs is None or before.observation.outputs is None:
+        return after.observation.outputs is not None
+    old, new = (gaps.widest(result.observation.outputs or [], expected).share for result in (before, after))
+    return after.status is Status.PASS or new < old / 2

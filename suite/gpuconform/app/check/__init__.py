@@ -1,1 +1,0 @@
-"""`gpuconform check`: one model of the user's in every mode, and then its nodes."""

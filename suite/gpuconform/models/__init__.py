@@ -1,0 +1,1 @@
+"""A user's model as a source of cases: reading it, editing it, and cutting pieces out of it."""

@@ -1,0 +1,1 @@
+"""The sets of inputs that a user's model is checked on."""
