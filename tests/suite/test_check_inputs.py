@@ -128,6 +128,8 @@ def outer_sum(path):
         (lambda path: ["--input-sets", "0"], "from 1 to 100"),
         (lambda path: ["--generate", "4"], "needs a decoder"),
         (lambda path: ["--fix", path], "would overwrite"),
+        (lambda path: ["--fix", path.with_name("weights.bin")], "would overwrite"),
+        (lambda path: [*inputs(path.parent), "--fix", path.with_name("in.npz")], "would overwrite"),
         (lambda path: ["--attach"], "one web@ or jsep@ target"),
     ],
 )

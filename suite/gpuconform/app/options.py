@@ -64,7 +64,8 @@ def _shard(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def _absolute(text: str) -> Path:
+def absolute(text: str) -> Path:
+    # Links stay as they are, since a model's external data lies beside the link.
     return Path(text).expanduser().absolute()
 
 
@@ -90,9 +91,9 @@ _OPTIONS: dict[str, tuple[str, dict[str, object]]] = {
     "--profile": ("profile", _one("quick|full", "a fixed sample (the default), or the whole catalogue")),
     "--cases": (
         "cases_folder",
-        _one("DIR", "your own case folders, in place of the catalogue", type=_absolute),
+        _one("DIR", "your own case folders, in place of the catalogue", type=absolute),
     ),
-    "--families": ("families", _many("FILE.py", "add your own families to the catalogue", type=_absolute)),
+    "--families": ("families", _many("FILE.py", "add your own families to the catalogue", type=absolute)),
     "--shard": ("shard", _one("I/N", "only share I of N, counted from 1")),
     "-j": ("jobs", _one("N", "parallel workers (default: by cores and target)", type=int)),
     "--enable-features": ("enableFeatures", _many("A,B", "named features to turn on")),
@@ -104,7 +105,7 @@ _OPTIONS: dict[str, tuple[str, dict[str, object]]] = {
     "--replay": ("replay", _many("STEP", "run just these steps, in order, from a cold cache")),
     "--seed": ("seed", _one("N", "add parameter combinations drawn from this seed", type=int)),
     "--run-id": ("run_id", _one("ID", "shards and targets that share an id make one run")),
-    "--expectations": ("expectations", _many("FILE", "known faults of your own", type=_absolute)),
+    "--expectations": ("expectations", _many("FILE", "known faults of your own", type=absolute)),
     "--no-expectations": (
         "shipped_expectations",
         {"action": "store_false", "help": "ignore the shipped known faults"},

@@ -38,3 +38,8 @@ class Settings:
     packing: bool = True
     hunt_only: bool = False
     """Collisions are the only findings."""
+
+    def input_files(self) -> list[Path]:
+        """The user's files that a run reads, which no output may replace. A report among cases is not one."""
+        of_cases = self.cases_folder.rglob("*") if self.cases_folder else ()
+        return [*self.expectations, *self.families, *(file for file in of_cases if file.suffix != ".xml")]

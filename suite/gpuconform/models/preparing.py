@@ -13,7 +13,7 @@ from gpuconform.models import pinning
 from gpuconform.models.case import SMALL_MODEL_BYTES
 from gpuconform.oracle.flat_run import graphs_in, nodes_in
 from gpuconform.oracle.outline import outline_of, weight_bytes
-from gpuconform_cases.folders import load_with_data, read_model
+from gpuconform_cases.folders import external_tensors, load_with_data, read_model
 
 _ORT_FORMAT = b"ORTM"
 _LARGEST_SINGLE_FILE = 1 << 30
@@ -21,8 +21,7 @@ _LARGEST_SINGLE_FILE = 1 << 30
 
 def read(file: Path) -> onnx.ModelProto:
     """Without its weights. A model that cannot be checked gets the reason."""
-    if _is_in_ort_format(file):
-        raise BadInput(f"{file} is in onnxruntime's .ort format; check the .onnx file that it was made from")
+    _refuse_ort_format(file)
     model, newest = read_model(file), onnx.defs.onnx_opset_version()
     if (opset := opset_of(model)) > newest:
         raise BadInput(
@@ -34,12 +33,20 @@ def read(file: Path) -> onnx.ModelProto:
     return outline_of(model)
 
 
-def _is_in_ort_format(file: Path) -> bool:
-    try:
-        with file.open("rb") as opened:
-            return opened.read(8)[4:] == _ORT_FORMAT
-    except OSError as error:
-        raise BadInput(f"{file} cannot be read: {error.strerror}") from None
+def files_of(file: Path) -> list[Path]:
+    """The model's own file, and those that hold its weights."""
+    _refuse_ort_format(file)
+    model = read_model(file)
+    entries = (entry for x in external_tensors(model.graph, model.functions) for entry in x.external_data)
+    return [file, *{file.parent / entry.value for entry in entries if entry.key == "location"}]
+
+
+def _refuse_ort_format(file: Path) -> None:
+    with file.open("rb") as opened:
+        if opened.read(8)[4:] == _ORT_FORMAT:
+            raise BadInput(
+                f"{file} is in onnxruntime's .ort format; check the .onnx file that it was made from"
+            )
 
 
 def opset_of(model: onnx.ModelProto) -> int:

@@ -18,6 +18,7 @@ from gpuconform.numerics.gaps import VISIBLE
 from gpuconform.oracle.client import Oracle
 from gpuconform.oracle.flat_run import FlatRun
 from gpuconform.oracle.inspector import Inspector
+from gpuconform.system import outputs
 from gpuconform_cases.folders import FolderCase
 
 
@@ -37,8 +38,9 @@ class Subject:
 def of_request(request: Request, oracle: Oracle, scratch: Path) -> Subject:
     folder = FolderCase(request.path, request.path.name) if request.path.is_dir() else None
     file = folder.file if folder else request.path
-    if request.fix and request.fix.exists() and request.fix.samefile(file):
-        raise BadInput("--fix would overwrite the model; give it another file")
+    if request.fix:
+        beside = request.path.rglob("*.pb") if folder else ()
+        outputs.vet_file(request.fix, "--fix", [*preparing.files_of(file), *beside, *request.inputs])
 
     def sets(model: onnx.ModelProto, inspector: Inspector) -> Sequence[InputSet]:
         if request.generate and not recognise(model):

@@ -11,7 +11,6 @@ import onnx
 
 from gpuconform.analysis.checking.examination import Examination, examine
 from gpuconform.analysis.localising.records import CheckContext
-from gpuconform.core.errors import BadInput
 from gpuconform.core.finding import Blame
 from gpuconform.core.status import Status
 from gpuconform.core.trial import Step
@@ -24,6 +23,7 @@ from gpuconform.numerics import gaps
 from gpuconform.oracle.flat_run import FlatRun
 from gpuconform.oracle.inspector import CannotInspect, Inspector
 from gpuconform.planning.programs import feeds_of
+from gpuconform.system import outputs
 
 _TRIES = 64
 
@@ -48,10 +48,8 @@ def fix(context: CheckContext, subject: Subject, request: Request, found: Examin
         return Fix(reason=str(reason))
     if not nodes:
         return Fix(reason="no choice of f16 nodes to keep in f32 cures it")
-    try:
-        preparing.save(_widened(subject, nodes), request.fix)
-    except OSError as error:
-        raise BadInput(f"{request.fix} cannot be written: {error.strerror}") from None
+    with outputs.staged(request.fix) as draft:
+        preparing.save(_widened(subject, nodes), draft)
 
     def same_inputs(model: onnx.ModelProto, inspector: Inspector) -> list[InputSet]:
         return [InputSet(each.feeds, inspector.answer(each.feeds)) for each in subject.case.sets]

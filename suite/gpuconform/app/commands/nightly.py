@@ -97,10 +97,11 @@ def _run_cell(night: "Night", cell: "Cell", reports: Path) -> int:
 
 def _conclude(night: "Night", reports: Path) -> int:
     from gpuconform.app.nightly.conclusion import Conclusion
+    from gpuconform.system import outputs
 
     night.join()
     conclusion = Conclusion(night)
     summary = conclusion.summary().encode()
-    (reports / "summary.md").write_bytes(summary)
+    outputs.write(reports / "summary.md", summary)
     sys.stdout.buffer.write(summary)
     return conclusion.exit_status

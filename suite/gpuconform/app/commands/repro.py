@@ -17,16 +17,15 @@ def run(arguments: argparse.Namespace) -> int:
     from gpuconform.report import repro
     from gpuconform.store.files import Store
     from gpuconform.store.reader import Reader
+    from gpuconform.system import outputs
 
     finding = Reader(Store(settings_from(arguments).store)).finding(arguments.finding_id.strip())
     files, out = repro.files(finding), arguments.out
-    try:
-        if out.exists() and any(out.iterdir()):
-            raise BadInput(f"{out} is not empty; give --out a new folder")
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise BadInput(f"{out} is not empty; give --out a new folder")
+    with outputs.staged(out) as draft:
         for name, data in files.items():
-            (out / name).parent.mkdir(parents=True, exist_ok=True)
-            (out / name).write_bytes(data)
-    except OSError as error:
-        raise BadInput(f"cannot write to {out}: {error}") from None
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            (draft / name).write_bytes(data)
     print(f"Wrote {out / 'repro.py'}, and a bug report in {out / 'README.md'}")
     return 0

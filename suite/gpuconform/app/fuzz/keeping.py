@@ -8,6 +8,7 @@ import onnx
 from onnx import numpy_helper
 
 from gpuconform.core.errors import BadInput
+from gpuconform.system import outputs
 from gpuconform_cases.case import Array, Case
 
 
@@ -21,14 +22,17 @@ def folder(path: Path) -> Path:
 
 def save(root: Path, name: str, case: Case, expected: Sequence[Array]) -> None:
     # A user's known fault may have any name.
-    data_set = root / re.sub(r"[^\w-]", "_", name) / "test_data_set_0"
-    data_set.mkdir(parents=True, exist_ok=True)
-    for earlier in data_set.glob("*put_*.pb"):
-        earlier.unlink()
-    onnx.save(case.model(), data_set.with_name("model.onnx"))
-    for role, tensors in (
-        ("input", case.feeds(0).items()),
-        ("output", zip(case.outputs, expected, strict=False)),
-    ):
-        for place, (tensor_name, values) in enumerate(tensors):
-            onnx.save_tensor(numpy_helper.from_array(values, tensor_name), data_set / f"{role}_{place}.pb")
+    place = root / re.sub(r"[^\w-]", "_", name)
+    with outputs.staged(place) as draft:
+        (data_set := draft / "test_data_set_0").mkdir(parents=True)
+        onnx.save(case.model(), draft / "model.onnx")
+        for role, tensors in (
+            ("input", case.feeds(0).items()),
+            ("output", zip(case.outputs, expected, strict=False)),
+        ):
+            for number, (tensor_name, x) in enumerate(tensors):
+                onnx.save_tensor(numpy_helper.from_array(x, tensor_name), data_set / f"{role}_{number}.pb")
+        written = {file.name for file in data_set.iterdir()}
+    for earlier in (place / data_set.name).glob("*put_*.pb"):
+        if earlier.name not in written:
+            earlier.unlink()
