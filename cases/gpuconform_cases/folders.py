@@ -14,6 +14,7 @@ from onnx.external_data_helper import uses_external_data
 
 from gpuconform_cases.case import Array, Case, Feeds
 from gpuconform_cases.errors import BadCase
+from gpuconform_cases.sorting import sort_nodes
 
 MAX_FOLDERS = 20_000
 _NAMED_OPS = _NAMED_SKIPS = 3
@@ -89,7 +90,7 @@ def _model_of(folder: Path) -> Path | None:
 
 
 def read_model(path: Path) -> onnx.ModelProto:
-    """Without its external data, which is only checked to be there."""
+    """With its nodes sorted, and without its external data, which is only checked to be there."""
     try:
         model = onnx.load(path, format="protobuf", load_external_data=False)
     except (OSError, DecodeError) as error:
@@ -98,6 +99,7 @@ def read_model(path: Path) -> onnx.ModelProto:
         raise BadCase(f"{path} is truncated, or not an ONNX model: it lacks outputs or an opset")
     for tensor in external_tensors(model.graph, model.functions):
         _check_external(tensor, path)
+    sort_nodes(model.graph)
     return model
 
 

@@ -17,6 +17,7 @@ from gpuconform.execution.executor import Executor
 from gpuconform.models import preparing
 from gpuconform.models.inputs import work
 from gpuconform.oracle import client
+from gpuconform.oracle.inspector import CannotInspect, Inspector
 from gpuconform.store import evidence
 from gpuconform.system.worker import Worker
 from gpuconform.targets.ort.target import Ort
@@ -383,3 +384,53 @@ def test_a_planted_fault_is_pinned_on_its_op(tmp_path, capsys, fault):
 def test_without_a_planted_fault_there_is_no_alarm(tmp_path, capsys):
     status, report = reported(capsys, saved(tmp_path, encoder()))
     assert (status, report["rounding"], report["safe_under_capture"]) == (0, [], True)
+
+
+@pytest.mark.parametrize(("rows", "padding"), [(1, 60)], ids=["one row of a deep model"])
+def test_scores_beside_boxes_are_held_to_their_own_size(tmp_path, capsys, rows, padding):
+    """The optimiser fuses the nodes into a layer norm, though they subtract the other way round."""
+    copies = " ".join(f"box{n + 1} = Abs(box{n})" for n in range(padding))
+    graph = f"""(float16[{rows}, 4] x) => (float16[{rows}, 8] y) {{
+        u = Sigmoid(x) box0 = Mul(u, size) {copies}
+        mean = ReduceMean<axes = [-1]>(x) centred = Sub(mean, x) square = Pow(centred, two)
+        variance = ReduceMean<axes = [-1]>(square) wider = Add(variance, epsilon) spread = Sqrt(wider)
+        normed = Div(centred, spread) scaled = Mul(normed, w) logit = Add(scaled, b) score = Sigmoid(logit)
+        y = Concat<axis = -1>(box{padding}, score)
+    }}"""
+    constants = {"size": 640, "two": 2, "epsilon": 1e-3, "w": [1] * 4, "b": [0] * 4}
+    model = parsed(graph, 17, **{name: np.array(x, np.float16) for name, x in constants.items()})
+    status, report = reported(capsys, saved(tmp_path, model), *ORT, *ONE_SET)
+    assert (status, report["blame"]) == (1, "optimizer")
+    assert {"centred", "normed"} <= set(report["bad_nodes"])
+
+
+def test_one_given_input_is_varied_under_capture(tmp_path, capsys):
+    graph = "(float[2, 6] x) => (float[2, 6] y) { put = ScatterND(x, at, value) y = Neg(put) }"
+    path = saved(tmp_path, parsed(graph, at=[[0, 1]], value=np.float32([5])))
+    options = [*inputs(tmp_path, x=normal(2, 6)), "--option", "enableGraphCapture=1"]
+    status, report = reported(capsys, path, *ORT, *options)
+    assert (status, report["mode"], report["safe_under_capture"]) == (1, "captured", False)
+
+
+def test_capture_is_not_called_safe_if_the_output_never_varies(tmp_path, capsys):
+    path = saved(tmp_path, parsed("(float[4] x) => (bool[4] y) { y = Equal(x, x) }"))
+    status, report = reported(capsys, path, *ONE_SET, "--option", "enableGraphCapture=1")
+    assert (status, report["status"], report["safe_under_capture"]) == (2, "unjudged", None)
+
+
+def test_a_model_whose_nodes_were_not_examined_is_no_pass(tmp_path, monkeypatch, capsys):
+    def fail(*_):
+        raise CannotInspect("the oracle died")
+
+    monkeypatch.setattr(Inspector, "flat_run", fail)
+    status, report = reported(capsys, saved(tmp_path, parsed(CHAIN, w=normal(32))), *ONE_SET)
+    assert (status, report["status"]) == (2, "unjudged")
+
+
+def test_nodes_in_any_order_are_examined(tmp_path, capsys):
+    graph = """(float[1, 6, 8, 8] x) => (float[1, 4, 6, 6] y) {
+        [conv] c = Conv(half, w) active = Relu(c) [in] half = Cast<to = 10>(x) y = Cast<to = 1>(active)
+    }"""
+    path = saved(tmp_path, parsed(graph, w=normal(4, 6, 3, 3, dtype=np.float16)))
+    status, report = reported(capsys, path, *ORT, *ONE_SET)
+    assert (status, report["bad_nodes"]) == (1, ["conv"])

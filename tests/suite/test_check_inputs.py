@@ -18,6 +18,7 @@ from gpuconform.numerics import gaps
 from gpuconform.oracle.tensors import Tensors
 from gpuconform.oracle.unfolding import Unfolding
 from gpuconform_cases.folders import check_feeds, load_with_data
+from gpuconform_cases.sorting import sort_nodes
 
 
 def embedding():
@@ -117,6 +118,7 @@ def outer_sum(path):
         (escaping, "outside the model's folder"),
         (in_ort_format, ".ort format"),
         (replaced("(float[2] a, float[3] b) => (float[2] y) { y = Add(a, b) }"), "is invalid"),
+        (replaced("(float[2] x) => (float[2] y) { a = Add(x, y) y = Neg(a) }"), "its own output"),
         (replaced("(float[2] x) => (float[2] y) { y = Relu(x) }", opset=99), "has opset 99"),
         (lambda path: inputs(path.parent, ids=np.zeros((1, 2))), "but the model takes"),
         (lambda path: inputs(path.parent, ids=np.array([{}])), "not an .npz file of plain arrays"),
@@ -198,3 +200,24 @@ def test_a_mask_in_an_output_hides_no_wrong_element(values, place):
     assert not gaps.is_visible(due * np.float32(1 + 1e-6), due, gaps.VISIBLE["float32"])
     assert gaps.is_visible(got, due, gaps.VISIBLE["float32"])
     assert gaps.gap_of(got, due).share >= 0.01
+
+
+@given(st.integers(0, 2), st.integers(0, 3), st.floats(1e-6, 1e-2))
+def test_a_quiet_row_or_channel_is_held_to_its_own_size(axis, index, gain):
+    due = 100 * normal(4, 5, 6)
+    np.moveaxis(due, axis, 0)[index] *= gain
+    got = due.copy()
+    np.moveaxis(got, axis, 0)[index] *= 1.05
+    assert not gaps.is_visible(due * np.float32(1.001), due, gaps.VISIBLE["float16"])
+    assert gaps.is_visible(got, due, gaps.VISIBLE["float16"])
+    assert gaps.band_shares(got, due).max() == pytest.approx(0.05, rel=0.01)
+
+
+@given(st.permutations(range(4)))
+def test_nodes_in_any_order_are_sorted_also_by_what_their_branches_read(order):
+    branch = "() => (float[2] z) { z = Abs(t) t = Neg(b) }"
+    nodes = ["a = Neg(x)", "b = Neg(a)", f"d = If(c) <then_branch = p {branch}, else_branch = q {branch}>"]
+    nodes += ["y = Add(d, a)"]
+    model = parsed(f"(float[2] x, bool c) => (float[2] y) {{ {' '.join(nodes[n] for n in order)} }}")
+    sort_nodes(model.graph)
+    onnx.checker.check_model(model)

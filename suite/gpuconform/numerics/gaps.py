@@ -1,7 +1,7 @@
 """How far a model's outputs are from the oracle's, in the terms of someone who uses them."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +14,10 @@ VISIBLE = {"float32": 1e-4, "float16": 4e-3}
 """By a model's narrowest float: the part of an element by which it may be off before that needs a reason."""
 ALIKE = 4
 """Two runs that round in other places end up about as far from the oracle, within this factor."""
+THICK = 8
+"""A band of this many elements is seldom small by chance."""
 
+_SHORT_AXIS = 64
 # An element that is right and this large is a mask, which must not set the scale for the others.
 _MASK = 1e4
 _SAMPLE = 1 << 16
@@ -35,10 +38,10 @@ class Gap:
 
 
 def visible_bounds(due: Array, level: float) -> Array:
-    """Each element's own size counts, and so does the size that most stay below. Only a NaN is left open."""
+    """Each element is held to its own size plus that of its surroundings. Only a NaN is left open."""
     if due.dtype.kind != "f":
         return np.zeros(())
-    return blockwise(functools.partial(_bounds, level, _usual_size(due), of_nan=np.inf), due)
+    return blockwise(functools.partial(_bounds, level, of_nan=np.inf), due, _surroundings(due))
 
 
 def is_visible(got: Array, due: Array, level: float) -> bool:
@@ -48,19 +51,52 @@ def is_visible(got: Array, due: Array, level: float) -> bool:
         return False
     if due.dtype.kind != "f":
         return anywhere(distance, got, due)
-    bounds = functools.partial(_bounds, level, _usual_size(due), of_nan=0.0)
-    return anywhere(lambda a, b: distance(a, b) > bounds(b), got, due)
+    return anywhere(
+        lambda a, b, near: distance(a, b) > _bounds(level, b, near, 0.0), got, due, _surroundings(due)
+    )
 
 
-def _usual_size(due: Array) -> np.float32:
-    sample = np.abs(due.flat[:: due.size // _SAMPLE | 1], dtype=np.float32)
-    counted = sample[(sample > 0) & np.isfinite(sample)]
+def band_shares(got: Array, due: Array, *, fewest: int = 1) -> Array:
+    """For each band of at least `fewest` elements: its largest error, as a share of its largest element."""
+    if got.shape != due.shape or due.dtype.kind != "f" or not due.size:
+        return np.zeros(0)
+    errors = blockwise(lambda a, b: distance(a, b).astype(np.float32), got, due)
+    bands = zip(_band_maxima(errors), _band_maxima(_sizes(due)), strict=True)
+    tiny = np.finfo(due.dtype).tiny
+    with np.errstate(over="ignore"):
+        shares = [(e / np.maximum(size, tiny)).ravel() for e, size in bands if due.size >= fewest * e.size]
+    return np.concatenate([np.zeros(0), *shares])
+
+
+def _sizes(due: Array) -> Array:
+    return np.asarray(np.nan_to_num(np.abs(due, dtype=np.float32), posinf=0.0))
+
+
+def _band_maxima(sizes: Array) -> Iterator[Array]:
+    """For each axis, the largest in each band: all that share an index on it, such as a row or a channel.
+
+    Along a long axis of thin bands, neighbouring ones count together.
+    """
+    for axis, extent in enumerate(sizes.shape):
+        maxima = sizes.max(tuple(n for n in range(sizes.ndim) if n != axis), keepdims=True, initial=0)
+        if extent > _SHORT_AXIS and sizes.size < THICK * extent:
+            runs = np.maximum.reduceat(maxima, range(0, extent, THICK), axis)
+            maxima = runs.take(np.arange(extent) // THICK, axis)
+        yield maxima
+
+
+def _surroundings(due: Array) -> Array:
+    """For each element, the size of its quietest band, but no more than nine in ten of all stay below."""
+    sizes = _sizes(due)
+    sample = sizes.flat[:: due.size // _SAMPLE | 1]
+    counted = sample[sample > 0]
     unmasked = counted[counted < _MASK]
-    return np.float32(np.quantile(unmasked if unmasked.size else counted, 0.9) if counted.size else 0)
+    usual = np.float32(np.quantile(unmasked if unmasked.size else counted, 0.9) if counted.size else 0)
+    return np.asarray(functools.reduce(np.minimum, _band_maxima(sizes), np.asarray(usual)))
 
 
-def _bounds(level: float, usual: np.float32, due: Array, of_nan: float) -> Array:
-    bounds = np.float32(level) * (np.abs(due, dtype=np.float32) + usual)
+def _bounds(level: float, due: Array, surroundings: Array, of_nan: float) -> Array:
+    bounds = np.float32(level) * (np.abs(due, dtype=np.float32) + surroundings)
     return np.asarray(np.nan_to_num(bounds, nan=of_nan, posinf=0.0))
 
 

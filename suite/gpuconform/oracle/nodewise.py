@@ -4,7 +4,7 @@ import contextlib
 import copy
 import functools
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from gpuconform.oracle import cpu, settlements
 from gpuconform_cases.case import Array, Feeds
 from gpuconform_cases.catalogue import definition_of
 from gpuconform_cases.definitions import Definition
+from gpuconform_cases.sorting import reads, sort_nodes
 
 
 class RunnableNode:
@@ -27,7 +28,7 @@ class RunnableNode:
         self.name = (
             f"{proto.domain}.{proto.op_type}" if proto.domain not in ("", "ai.onnx") else proto.op_type
         )
-        self.inputs = [*proto.input, *sorted(_captured(proto))]
+        self.inputs = [*proto.input, *sorted({*list(reads(proto))[len(proto.input) :]} - {""})]
         """Its own, then those that its subgraphs take from outside."""
         # Renamed, so that a tensor used twice can be given two values.
         renamed = [name and f"{name}#{place}" for place, name in enumerate(proto.input)]
@@ -154,6 +155,7 @@ class Nodewise:
         """A node runs on the CPU provider if it may and can, and otherwise in numpy."""
         if model.functions:
             model = onnx.inliner.inline_local_functions(model)
+        sort_nodes(model.graph)
         self.nodes = [RunnableNode(proto, model, use_cpu) for proto in model.graph.node]
         self.constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
         self.outputs = [value.name for value in model.graph.output]
@@ -186,17 +188,3 @@ def _results(node: RunnableNode, values: Values, disturb: Disturbance | None) ->
 @functools.cache
 def _takes_opset(definition: Definition) -> bool:
     return "opset" in inspect.signature(definition).parameters
-
-
-def _captured(node: onnx.NodeProto) -> set[str]:
-    return {name for attribute in node.attribute if attribute.HasField("g") for name in _free(attribute.g)}
-
-
-def _free(graph: onnx.GraphProto) -> Iterator[str]:
-    own = {"", *(x.name for x in graph.input), *(x.name for x in graph.initializer)}
-    own.update(name for node in graph.node for name in node.output)
-    read = [
-        *(name for node in graph.node for name in (*node.input, *_captured(node))),
-        *(y.name for y in graph.output),
-    ]
-    return (name for name in read if name not in own)

@@ -41,7 +41,8 @@ class Tensors(Mapping[str, Array]):
             self.entries[name] = values
         else:
             stored = self.entries[name] = Stored(self.folder / uuid.uuid4().hex, values.dtype, values.shape)
-            values.tofile(stored.file)
+            # numpy's own `tofile` does not say that a disk is full.
+            stored.file.write_bytes(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
 
     def __getitem__(self, name: str) -> Array:
         entry = self.entries[name]

@@ -1,6 +1,6 @@
 """Takes a model through one configuration of a target: cold, its nodes, warm, decoding, and capture."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from gpuconform.analysis.checking.decoding import Decoding, decode
@@ -9,7 +9,8 @@ from gpuconform.analysis.localising.records import CheckContext
 from gpuconform.core.status import Mode, Status
 from gpuconform.core.trial import Step, Trial
 from gpuconform.core.verdict import Result, Verdict
-from gpuconform.models.case import ModelCase, shared
+from gpuconform.models.case import InputSet, ModelCase, shared
+from gpuconform.models.inputs.generator import varied
 from gpuconform.models.request import Request
 from gpuconform.models.subject import Subject
 from gpuconform.numerics import gaps
@@ -43,6 +44,9 @@ class Examination:
         verdicts = [(result.verdict, result.trial.mode) for result in self.results]
         verdicts += [(bad.verdict, Mode.COLD) for bad in self.diagnosis.bad]
         worst = min(verdicts, key=lambda pair: severity(pair[0].status))
+        if worst[0].status is Status.PASS and self.diagnosis.obstacle:
+            reason = f"its nodes could not be examined one by one: {self.diagnosis.obstacle}"
+            return Verdict(Status.UNJUDGED, reason), Mode.COLD
         if self.needs_capture and worst[0].status is Status.PASS and not self.capture.status.is_judged:
             return self.capture, Mode.CAPTURED
         return worst
@@ -112,8 +116,10 @@ def _cold(context: CheckContext, steps: Sequence[Step]) -> list[Result]:
 def _warm(context: CheckContext, case: ModelCase, colds: Sequence[Result]) -> list[Result]:
     """One loaded model takes the sets in order."""
     context.progress("running every set of inputs on one loaded model")
+    case, colds = _with_varied_inputs(context, case, colds)
     steps = tuple(Step.of(case, draw) for draw in _in_turn(range(case.draws)))
-    return _after_other_work(context, Trial(f"{case.id} warm", Mode.WARM, steps), colds)
+    results = context.examiner.results(Trial(f"{case.id} warm", Mode.WARM, steps))
+    return [_like_cold(context, result, colds[result.step.draw]) for result in results]
 
 
 def _in_turn(draws: Sequence[int]) -> Sequence[int]:
@@ -121,13 +127,33 @@ def _in_turn(draws: Sequence[int]) -> Sequence[int]:
     return (*draws, 0)[: max(len(draws), 3)]
 
 
-def _after_other_work(context: CheckContext, trial: Trial, colds: Sequence[Result]) -> list[Result]:
-    """The examiner does not know what the diagnosis made of `colds`, which go by the set of inputs."""
-    results = context.examiner.results(trial)
-    return [_like_cold(context, result, colds[result.step.draw]) for result in results]
+def _with_varied_inputs(
+    context: CheckContext, case: ModelCase, colds: Sequence[Result], draws: Sequence[int] = ()
+) -> tuple[ModelCase, Sequence[Result]]:
+    """A stale result looks right unless the sets give different outputs, so one is added if they do not.
+
+    The first set's cold result stands for that of the new one.
+    """
+    if _outputs_vary(case, draws or range(case.draws)):
+        return case, colds
+    for feeds in varied(case.feeds(0)):
+        more = case.with_inputs(case.id, *case.sets, InputSet(feeds, context.inspector.answer(feeds)))
+        if _shapes(more.sets[-1]) == _shapes(more.sets[0]) and _outputs_vary(more, [0, case.draws]):
+            return more, [*colds[: case.draws], colds[0]]
+    return case, colds
+
+
+def _outputs_vary(case: ModelCase, draws: Iterable[int]) -> bool:
+    first, *others = (case.sets[draw].answer.outputs for draw in draws)
+    return any(shared(outputs, first) is not first for outputs in others)
+
+
+def _shapes(each: InputSet) -> list[tuple[int, ...]]:
+    return [x.shape for x in (*each.feeds.values(), *(each.answer.outputs or []))]
 
 
 def _like_cold(context: CheckContext, result: Result, cold: Result) -> Result:
+    """The examiner does not know what the diagnosis made of the cold result."""
     seen = replace(result.observation, outputs=shared(result.observation.outputs, cold.observation.outputs))
     return replace(result, observation=seen, verdict=_beside(context, result, cold))
 
@@ -138,8 +164,10 @@ def _beside(context: CheckContext, result: Result, cold: Result) -> Verdict:
     if not result.status.fails or result.observation.outputs is None:
         return result.verdict
     # Atomics round otherwise in each run, and that grows as the rounding of the cold run did.
-    expected = context.examiner.truth(cold.step).outputs or []
-    own, allowed = (gaps.widest(r.observation.outputs or [], expected).share for r in (result, cold))
+    own, allowed = (
+        gaps.widest(r.observation.outputs or [], context.examiner.truth(r.step).outputs or []).share
+        for r in (result, cold)
+    )
     if result.observation.sums_in_any_order and own <= gaps.ALIKE * allowed:
         return cold.verdict
     is_only_wrong_now = result.status is Status.MISMATCH and cold.status is Status.PASS
@@ -171,11 +199,17 @@ def _across_shapes(
 
 def _captured(context: CheckContext, case: ModelCase, colds: Sequence[Result]) -> list[Result]:
     """A capture is of one shape, so it takes the sets that have the first one's."""
-    if Mode.CAPTURED not in context.examiner.executor.target.modes:
+    if Mode.CAPTURED not in context.examiner.executor.target.modes or not context.examiner.can_capture(case):
         return []
-    shapes = [[x.shape for x in each.feeds.values()] for each in case.sets]
-    draws = [draw for draw, own in enumerate(shapes) if own == shapes[0]]
     context.progress("running it under graph capture")
-    return _after_other_work(
-        context, Trial.of(*(Step.of(case, n, captured=True) for n in _in_turn(draws))), colds
-    )
+
+    def alike(case: ModelCase) -> list[int]:
+        return [draw for draw, each in enumerate(case.sets) if _shapes(each) == _shapes(case.sets[0])]
+
+    case, colds = _with_varied_inputs(context, case, colds, alike(case))
+    trial = Trial.of(*(Step.of(case, draw, captured=True) for draw in _in_turn(alike(case))))
+    results = [_like_cold(context, r, colds[r.step.draw]) for r in context.examiner.results(trial)]
+    if _outputs_vary(case, alike(case)):
+        return results
+    untested = Verdict(Status.UNJUDGED, "no inputs were found that give another output of the same shape")
+    return [replace(r, verdict=untested) if r.status is Status.PASS else r for r in results]

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import onnx
 
 from gpuconform.analysis.checking.examination import Examination, examine
 from gpuconform.analysis.localising.records import CheckContext
+from gpuconform.analysis.shrinking import shrink
 from gpuconform.core.finding import Blame
 from gpuconform.core.status import Status
 from gpuconform.core.trial import Step
@@ -89,7 +90,8 @@ def _nodes_to_widen(
     wrong = {bad.node.name for bad in found.diagnosis.bad if bad.why.blame is not Blame.MODEL} & halves.keys()
     likely = tuple(name for name in halves if name in too_large | wrong)
     start = next(filter(cures, filter(None, [likely, tuple(halves)])), ())
-    return {name: halves[name] for name in _fewest(start, lambda names: wrong <= {*names} and cures(names))}
+    fewest = shrink(start, _fewer, lambda names: names if wrong <= {*names} and cures(names) else None)
+    return {name: halves[name] for name in fewest}
 
 
 def _widened(subject: Subject, nodes: Mapping[str, Halves]) -> onnx.ModelProto:
@@ -117,12 +119,9 @@ def _is_right(context: CheckContext, case: ModelCase) -> bool:
     )
 
 
-def _fewest(names: tuple[str, ...], cures: Callable[[tuple[str, ...]], bool]) -> tuple[str, ...]:
-    """Leaves out ever shorter runs of them, for as long as the rest still cures."""
+def _fewer(names: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    """Each with one run of them left out, the longest runs first."""
     length = len(names)
     while length > 1:
         length = -(-length // 2)
-        for start in reversed(range(0, len(names), length)):
-            if (fewer := names[:start] + names[start + length :]) and cures(fewer):
-                names = fewer
-    return names
+        yield from (names[:n] + names[n + length :] for n in reversed(range(0, len(names), length)))

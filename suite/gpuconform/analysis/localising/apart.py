@@ -1,10 +1,11 @@
 """Runs a model's nodes apart, each on the oracle's inputs, so that no rounding can grow between them."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gpuconform.analysis.localising.records import BadNode, CheckContext, Why
+from gpuconform.analysis.shrinking import shrink
 from gpuconform.core.status import Status
 from gpuconform.core.trial import Step, Trial
 from gpuconform.core.verdict import Result
@@ -131,15 +132,16 @@ def windows(flat: FlatRun) -> Iterator[Piece]:
     return (Piece(flat, range(start, min(start + _WINDOW, count))) for start in starts)
 
 
-def least_failing(
-    context: CheckContext, candidates: Iterable[Piece], statuses: Collection[Status]
-) -> Result | None:
-    """The first that fails in one of these ways, cut down for as long as it does."""
-    for piece in candidates:
-        if piece.nbytes <= evidence.MAX_BYTES:
-            context.progress(f"running nodes {piece.places[0]} to {piece.places[-1]} together")
-            result = context.examiner.results(Trial.of(Step.of(piece)))[0]
-            context.oracle.forget()
-            if result.status in statuses:
-                return least_failing(context, piece.simpler(), statuses) or result
-    return None
+def least_failing(context: CheckContext, candidates: Iterable[Piece], status: Status) -> Result | None:
+    """The first that has this status, cut down for as long as it does."""
+
+    def fails(piece: Piece) -> Result | None:
+        if piece.nbytes > evidence.MAX_BYTES:
+            return None
+        context.progress(f"running nodes {piece.places[0]} to {piece.places[-1]} together")
+        [result] = context.examiner.results(Trial.of(Step.of(piece)))
+        context.oracle.forget()
+        return result if result.status is status else None
+
+    first = next(filter(None, map(fails, candidates)), None)
+    return first and shrink(first, lambda result: piece_of(result).simpler(), fails)

@@ -102,7 +102,9 @@ def _of_one_set(context: CheckContext, cold: Result, flat_run_of: FlatRunOf, bef
         if bad:
             break
         if explained := _without_a_wrong_node(context, cold, audit):
-            return explained
+            # Only a bound can tell a wrong fusion in a quiet band from noise there.
+            is_in_doubt = explained.rounding and _strays_in_a_band(context, cold, audit)
+            return fused if is_in_doubt and (fused := _neighbours(context, cold, flat)).bad else explained
     return Diagnosis([cold], bad=bad) if bad else _neighbours(context, cold, flat)
 
 
@@ -126,7 +128,7 @@ def _wrong_inside(
     known = {node.node for node in standing}
     fresh = {place: node for place, node in audit.wrong.items() if node.node not in known}
     for place in list(fresh)[:_NODES_CUT_OUT]:
-        if result := apart.least_failing(context, apart.ending_at(flat, place), [Status.MISMATCH]):
+        if result := apart.least_failing(context, apart.ending_at(flat, place), Status.MISMATCH):
             fresh[place] = replace(fresh[place], result=result)
     parts = [node.result for node in fresh.values() if node.result]
     return Diagnosis([cold], parts, [*standing, *fresh.values()])
@@ -147,7 +149,7 @@ def _without_a_wrong_node(context: CheckContext, cold: Result, audit: Audit) -> 
     # Output by output, so that what excuses one cannot excuse another.
     each = [gaps.gap_of(got, due, n) for n, (got, due) in enumerate(zip(outputs, expected, strict=True))]
     causes = {
-        gap.output: explain(context, audit, gap) for gap in each if gap.share > gaps.ALIKE * context.level
+        gap.output: explain(context, audit, gap, outputs[gap.output], expected[gap.output]) for gap in each
     }
     if spoilt := {n: cause.bad for n, cause in causes.items() if cause and cause.bad}:
         return _models_fault(_only(context, cold, spoilt), distinct(itertools.chain(*spoilt.values())))
@@ -181,6 +183,16 @@ def _speaks_for(audited: list[Array], own: list[Array], expected: list[Array], h
     return True
 
 
+def _strays_in_a_band(context: CheckContext, cold: Result, audit: Audit) -> bool:
+    """True if some row, column or channel of an output is much further off than in the audited run."""
+    expected = context.examiner.truth(cold.step).outputs or []
+    for shown, got, due in zip(audit.outputs, cold.observation.outputs or [], expected, strict=True):
+        own, legal = gaps.band_shares(got, due), gaps.band_shares(shown, due)
+        if own.shape == legal.shape and (own > gaps.ALIKE * np.maximum(legal, context.level)).any():
+            return True
+    return False
+
+
 def _models_fault(cold: Result, nodes: list[BadNode], others: Sequence[BadNode] = ()) -> Diagnosis:
     first, *rest = nodes
     message = "; ".join(filter(None, [first.verdict.message, cold.verdict.message]))
@@ -192,7 +204,7 @@ def _models_fault(cold: Result, nodes: list[BadNode], others: Sequence[BadNode] 
 
 def _neighbours(context: CheckContext, cold: Result, flat: FlatRun) -> Diagnosis:
     """No node fails by itself, so look for a few that fail as one graph."""
-    result = apart.least_failing(context, apart.windows(flat), [cold.status])
+    result = apart.least_failing(context, apart.windows(flat), cold.status)
     if result is None:
         return Diagnosis([cold])
     names = [flat.node_name(place) for place in apart.piece_of(result).places]

@@ -16,6 +16,7 @@ from gpuconform.core.verdict import Verdict
 from gpuconform.numerics import gaps
 from gpuconform.oracle.flat_run import ADDED, FlatRun
 from gpuconform.oracle.inspector import CannotInspect
+from gpuconform_cases.case import Array
 
 RUINED = 0.1
 """The share of a tensor by which it is off when nobody would call that rounding."""
@@ -31,25 +32,28 @@ class Explanation:
     flip: Flip | None = None
 
 
-def explain(context: CheckContext, audit: Audit, gap: gaps.Gap) -> Explanation | None:
-    """None if nothing explains it."""
+def explain(context: CheckContext, audit: Audit, gap: gaps.Gap, got: Array, due: Array) -> Explanation | None:
+    """None if nothing explains why one output is `got` and not `due`."""
+    is_ruined = gaps.band_shares(got, due, fewest=gaps.THICK).max(initial=gap.share) > RUINED
+    if gap.share <= gaps.ALIKE * context.level and not is_ruined:
+        return Explanation()
     flat, is_small = audit.flat, _may_be_noise(audit.flat, gap, context.level)
     behind = _behind(flat, flat.outputs[gap.output])
     if (place := first_overflow(audit.on_target, behind)) is not None:
         return Explanation([overflowing(audit.on_target, place)])
     if not is_small and (left_open := [bad for place, bad in audit.left_open.items() if place in behind]):
         return Explanation(left_open)
-    if gap.share <= RUINED:
+    if not is_ruined:
         return Explanation()
-    for due in _baselines(context, flat):
-        flipped = [flip for flip in flips.flips(due, audit.on_target.tensors) if flip.place in behind]
-        if drift := _first_ruined(due, audit.on_target, behind, {flip.place for flip in flipped}):
+    for baseline in _baselines(context, flat):
+        flipped = [flip for flip in flips.flips(baseline, audit.on_target.tensors) if flip.place in behind]
+        if drift := _first_ruined(baseline, audit.on_target, behind, {flip.place for flip in flipped}):
             name, bad = drift
             is_underflow = flat.like(name).dtype == np.float16 and not _SUMS.search(bad.node.op)
             return Explanation([bad] if is_underflow or not is_small else [])
         if flipped:
             return Explanation(flip=flipped[0])
-    return Explanation() if is_small else None
+    return Explanation() if is_small or gap.share <= RUINED else None
 
 
 def _may_be_noise(flat: FlatRun, gap: gaps.Gap, level: float) -> bool:

@@ -197,6 +197,17 @@ class Generator:
         return next((x.dims for x in weights if x.name == name), shapes.get(name, ()))
 
 
+def varied(feeds: Feeds) -> Iterator[Feeds]:
+    """Other values of the same shapes, and in about the same range. The model may refuse some."""
+    floats = {name: x for name, x in feeds.items() if x.dtype.kind == "f"}
+    shrunk = {name: x * 0.75 if x.any() else x + 0.5 for name, x in floats.items()}
+    others = {name: x for name, x in feeds.items() if x.dtype.kind in "biu"}
+    rolled = {name: np.roll(x, 1) for name, x in others.items()}
+    halved = {name: x // 2 if x.any() else x + 1 for name, x in others.items()}
+    for changes in (shrunk | rolled, shrunk, halved, {name: np.roll(x, 1) for name, x in floats.items()}):
+        yield feeds | {name: np.asarray(x, feeds[name].dtype) for name, x in changes.items()}
+
+
 def _is_numeric(value: onnx.ValueInfoProto) -> bool:
     kind = value.type.tensor_type.elem_type
     return kind in helper.get_all_tensor_dtypes() and helper.tensor_dtype_to_np_dtype(kind).kind in "biuf"

@@ -87,7 +87,7 @@ def _obstacle(report: ModelReport) -> str:
     message = one_line(verdict.message, 400)
     if verdict.status is Status.UNSUPPORTED and _TOO_NEW.search(message):
         return f"its opset, {report.subject.opset}, or its IR version is too new for the target: {message}"
-    return f"it cannot run under graph capture: {message}" if mode is Mode.CAPTURED else message
+    return f"under graph capture, {message}" if mode is Mode.CAPTURED else message
 
 
 def _reasons(report: ModelReport) -> Iterator[str]:
@@ -230,12 +230,12 @@ def _facts(report: ModelReport) -> Iterator[str]:
         yield f"On the CPU too, these inputs leave the finite numbers: {note}."
     if count := report.subject.random_nodes:
         yield f"{count} node(s) that draw random numbers were given fixed draws."
-    if found.diagnosis.obstacle:
+    if found.diagnosis.obstacle and report.status.fails:
         yield f"Its nodes could not be examined one by one: {found.diagnosis.obstacle}"
     if report.is_safe_under_capture:
         yield "It is safe under graph capture."
     elif found.captured and found.verdict[1] is not Mode.CAPTURED:
-        what = "is NOT safe" if found.capture.status.fails else "cannot run"
+        what = "is NOT safe" if found.capture.status.fails else "could not be checked"
         yield f"It {what} under graph capture: {one_line(found.capture.message, 200)}"
     elif report.status is Status.PASS:
         yield "Graph capture was not tried: it needs a target, and tensors, that can stay on the device."
