@@ -13,10 +13,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
 from pathlib import Path
 
-from packaging.specifiers import SpecifierSet
-
 from gpuconform import cli
 from gpuconform.analysis import known
+from gpuconform.analysis.assessor import NOT_RED
 from gpuconform.core.configuration import COMBINED, Toggle
 from gpuconform.core.finding import Blame
 from gpuconform.core.status import Mode, Status
@@ -52,6 +51,10 @@ def statuses() -> Iterator[str]:
     meanings = _meanings(Status)
     rows = ([f"`{status}`", meanings[status], "yes" if status.fails else ""] for status in Status)
     return _table(["Status", "Means", "A failure"], rows)
+
+
+def not_red() -> Iterator[str]:
+    return _table(["A result that is no pass leaves the run green if"], ([words] for words in NOT_RED))
 
 
 def blame() -> Iterator[str]:
@@ -100,7 +103,7 @@ def faults() -> Iterator[str]:
         (fault.blame, "graphs" in path.name)
         for path in registry.resolve("ort").expectations()
         for fault in known.read(path).fault
-        if RELEASE in SpecifierSet(fault.versions)
+        if RELEASE in fault.versions
     )
     rows = ([f"`{name}`", counts[name, False], counts[name, True]] for name in Blame)
     header = ["[Blame](docs/concepts.md#blame)", "Found by the catalogue", "Found by `fuzz`"]
@@ -132,7 +135,9 @@ def _option(action: argparse.Action) -> tuple[str, str]:
     return f"`{' '.join(words)}`{' …' * repeats}", (action.help or "") % vars(action)
 
 
-_TABLES = {make.__name__: make for make in (statuses, blame, modes, toggles, settlements, faults, commands)}
+_TABLES = {
+    make.__name__: make for make in (statuses, not_red, blame, modes, toggles, settlements, faults, commands)
+}
 
 
 def current(page: str) -> str:

@@ -21,12 +21,12 @@ op = "Add"
 kind = "mismatch"
 kernels = ["Add"]
 detail = ["output 0: value"]
-cases = ["Add/broadcast:dtype=f16"]
-versions = ">=0.4,<0.6"
+target = "ort>=0.4,<0.6"
 adapter = "llvmpipe"
+cases = { "Add/broadcast:dtype=f16" = 0.04 }
 """
 FOUND = Description("0.5.0", "llvmpipe", "Mesa", 8)
-WRONG = Signature("Add", "mismatch", ("Add",), ("output 0: value",))
+WRONG = Signature("Add", "mismatch", ("Add",), ("output 0: value",), sizes=(0.05,))
 LISTED = Symptom("Add/broadcast:dtype=f16", WRONG)
 
 
@@ -45,7 +45,7 @@ def excuses(file, symptom, found=FOUND, toggles=()):
         "\ufeff" + CLEAN,
         CLEAN.replace("\n", "  \r\n\r\n"),
         CLEAN.replace("fault", "Fault").replace("reason", "REASON").replace("mismatch", " Mismatch "),
-        CLEAN.replace('["Add/broadcast:dtype=f16"]', '" Add/broadcast:dtype=f16 "'),
+        CLEAN.replace('"Add/broadcast:dtype=f16" = 0.04', '" Add/broadcast:dtype=f16 " = [0.04]'),
     ],
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
@@ -57,12 +57,13 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
     [
         (CLEAN.replace("cases", "case"), "failure 1: unknown key 'case' .did you mean cases"),
         (CLEAN.replace("[[fault]]", "[fault]"), r"\[\[fault\]\]"),
-        (CLEAN.replace('">=0.4,<0.6"', '"0.5"'), "takes a range"),
-        (CLEAN.replace('"mismatch"', '"pass"'), "unknown kind"),
+        (CLEAN.replace('"ort>=0.4,<0.6"', '"ort 0.5"'), "a name and a range"),
+        (CLEAN.replace('"mismatch"', '"wrong"'), "unknown kind"),
         (CLEAN.replace('reason = "Add is wrong"\n', ""), "fault 1: it lacks reason"),
         (CLEAN.replace('op = "Add"', "op = 3"), "op takes text in quotes, not 3"),
         (CLEAN + "oops", "line 14|end of document"),
-        ('[[fault]]\nreason = "r"\ncases = ["Add/*"]', "`gpuconform expect` writes both"),
+        (CLEAN + 'versions = "==0.5.0"', "versions is a key of an earlier format.*`gpuconform expect`"),
+        (CLEAN.replace("0.04", '"much"'), "failure 1: .*a number, a list of numbers or .varies."),
     ],
 )
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, text, cause):
@@ -76,14 +77,20 @@ def test_an_entry_covers_only_its_cases_signature_versions_and_adapter(tmp_path)
     assert not excuses(file, LISTED, dataclasses.replace(FOUND, version="0.6.0"))
     assert not excuses(file, LISTED, dataclasses.replace(FOUND, adapter="H100"))
     assert not excuses(file, Symptom("Add/broadcast", WRONG))
-    for other in ({"kind": "crash"}, {"kernels": ("Cast",)}, {"detail": ("output 0: finiteness",)}):
+    for other in (
+        {"kind": "crash"},
+        {"sizes": (0.97,)},
+        {"kernels": ("Cast",)},
+        {"detail": ("output 0: finiteness",)},
+    ):
         assert not excuses(file, Symptom(LISTED.case_id, dataclasses.replace(WRONG, **other)))
 
 
 def test_a_failure_that_needs_a_toggle_is_excused_only_under_it(tmp_path):
-    file = read(tmp_path, CLEAN + 'needs = "int64"')
+    file = read(tmp_path, CLEAN + 'options = ["int64", "not nchw"]')
     assert excuses(file, LISTED, toggles={"int64", "combined"})
-    assert not excuses(file, LISTED, toggles={"nchw"})
+    assert not excuses(file, LISTED, toggles={"nchw", "int64"})
+    assert not excuses(file, LISTED)
 
 
 @pytest.mark.parametrize(
@@ -102,25 +109,51 @@ def test_a_drawn_case_is_excused_only_if_each_fault_in_it_is_known(tmp_path, tri
     assert excuses(read(tmp_path, CLEAN), drawn) is is_excused
 
 
-def test_accepting_a_drawn_failure_does_not_excuse_the_case_that_is_its_trigger(tmp_path):
-    fixed = "Add/broadcast:dtype=i32"
-    drawn = Symptom(f"{fixed},const=true", WRONG, (Trigger(fixed, WRONG),))
-    row = {"case_id": drawn.case_id, "signature": WRONG.to_json(), "triggers": drawn.triggers_json}
-    entries = [known.Fault(name="f", reason="r"), *proposal.failures([row | {"finding_id": "f"}], {})]
-    accepted = read(tmp_path, "".join(map(proposal.as_toml, entries)))
-    assert excuses(accepted, drawn)
-    assert excuses(accepted, dataclasses.replace(drawn, case_id=f"{fixed},values=large"))
-    assert not excuses(accepted, Symptom(fixed, WRONG))
-
-
 def test_a_fault_keeps_its_name_in_a_version_that_should_not_have_it(tmp_path):
     later = Expectations([read(tmp_path, CLEAN)], [], "ort", dataclasses.replace(FOUND, version="0.9.0"))
-    assert (later.excuse(LISTED, ()), later.name(LISTED, ()).name) == (None, "wide-add")
+    match = later.match(LISTED, ())
+    assert (match.excuses, match.fault.name) == (False, "wide-add")
+    assert match.differs == "it is listed for ort>=0.4,<0.6, llvmpipe"
+
+
+@pytest.mark.parametrize(
+    ("change", "differs"),
+    [
+        ({"kernels": ("Axd",)}, "it ran Axd"),
+        ({"sizes": (0.97,)}, "it is worse: an error of 0.97, where 0.04 is listed"),
+    ],
+)
+def test_a_listed_case_that_fails_nearly_as_listed_is_named(tmp_path, change, differs):
+    seen = Symptom(LISTED.case_id, dataclasses.replace(WRONG, **change))
+    match = Expectations([read(tmp_path, CLEAN)], [], "ort", FOUND).match(seen, ())
+    assert (match.excuses, match.fault.name, match.differs) == (False, "wide-add", differs)
+
+
+def test_an_entry_of_a_local_build_holds_for_that_build_alone(tmp_path):
+    file = read(tmp_path, CLEAN.replace("ort>=0.4,<0.6", "ort@0a1b2c"))
+    builds = (dataclasses.replace(FOUND, build=build) for build in ("0a1b2c", "ffffff", ""))
+    assert [excuses(file, LISTED, found) for found in builds] == [True, False, False]
+
+
+def test_a_case_is_marked_as_varying_only_if_it_was_seen_to(tmp_path):
+    def row(case_id, **more):
+        signature = dataclasses.replace(WRONG, **more).to_json()
+        return {
+            "finding_id": "f",
+            "status": "mismatch",
+            "case_id": case_id,
+            "signature": signature,
+            "triggers": "[]",
+        }
+
+    rows = [row("Add/a"), row("Add/a", sizes=(7,), varies=True), row("Add/b"), row("Add/b", sizes=(0.06,))]
+    [entry] = proposal.failures(rows, {"options": ()})
+    assert read(tmp_path, proposal.as_toml(entry)).failure[0].cases == {"Add/a": "varies", "Add/b": (0.06,)}
 
 
 def test_an_entry_reads_back_as_it_was_written(tmp_path):
     ids = tuple(f'my "case" \\ {n} é' for n in range(30))
-    entry = known.Failure(fault="f", op="Add", kind="error", detail=("a, b",), cases=ids)
+    entry = known.Failure(fault="f", op="Add", kind="error", detail=("a, b",), cases=list(ids))
     assert read(tmp_path, proposal.as_toml(entry)).failure == [entry]
 
 
@@ -148,10 +181,11 @@ def test_an_unexpected_pass_is_red(tmp_path, witness):
 
 
 @pytest.mark.parametrize("witness", ['witness = "Neg/plain"', ""])
-def test_a_sporadic_fault_need_not_show(tmp_path, witness):
+def test_a_fault_need_not_show_where_an_entry_says_that_it_passes(tmp_path, witness):
     (tmp_path / "known.toml").write_text(
-        f'[[fault]]\nname = "elsewhere"\nreason = "of some CPUs"\nsporadic = true\n{witness}\n'
-        '[[failure]]\nfault = "elsewhere"\nop = "Neg"\nkind = "mismatch"\ncases = "Neg/plain"'
+        f'[[fault]]\nname = "elsewhere"\nreason = "of some CPUs"\n{witness}\n'
+        '[[failure]]\nfault = "elsewhere"\nop = "Neg"\nkind = "mismatch"\ncases = "Neg/plain"\n'
+        '[[failure]]\nfault = "elsewhere"\nop = "Neg"\nkind = "pass"'
     )
     run = run_in_process(tmp_path, ops=("Neg",), modes=("cold",), expectations=(tmp_path / "known.toml",))
     assert run.exit_status == 0
@@ -161,9 +195,12 @@ def test_a_stored_run_is_explained_by_what_it_proposes_without_running_again(tmp
     settings = {"options": (("fault", "int64-Map"),), "modes": ("cold",), "toggles": ("default",)}
     assert run_in_process(tmp_path / "s", ops=("Tile",), profile="full", seed=3, **settings).exit_status == 1
     file = read(tmp_path, gpuconform("expect", "--store", "s", cwd=tmp_path).stdout)
-    now_known = Expectations([file], [], "reference", dataclasses.replace(FOUND, version="0.1.0"))
+    [run] = dataset(tmp_path / "s", "runs").itertuples()
+    now_known = Expectations([file], [], "reference", Description(run.version, run.adapter, run.driver, 8))
     red = dataset(tmp_path / "s", "results").query("not expected").to_dict("records")
-    assert [now_known.excuse(Symptom.of_row(row), ()).name for row in red] == [r["finding_id"] for r in red]
+    names = [now_known.excuse(Symptom.of_row(row), {"fault=int64-Map"}).name for row in red]
+    assert names == [row["finding_id"] for row in red]
+    assert not any(now_known.excuse(Symptom.of_row(row), ()) for row in red)
 
 
 def test_the_list_of_findings_is_current():

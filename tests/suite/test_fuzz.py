@@ -37,7 +37,7 @@ fault = "rank"
 op = "Graph"
 kind = "mismatch"
 detail = ["DivMulFusion", "shape"]
-cases = ["Graph/*"]
+cases = ["Graph/shrunk:Div,Mul"]
 
 [[fault]]
 name = "no-abs"

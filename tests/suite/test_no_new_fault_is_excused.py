@@ -1,27 +1,28 @@
-"""New failures, put beside each fault that the shipped expectations list."""
+"""Failures are injected beside, and into, each case that the shipped lists hold."""
 
-import dataclasses
 import functools
-import re
+from dataclasses import replace
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from gpuconform.analysis import known, signatures
 from gpuconform.analysis.assessor import Assessor
 from gpuconform.analysis.expectations import Expectations
 from gpuconform.core.configuration import Description
-from gpuconform.core.finding import COLLISION, Signature, Symptom
+from gpuconform.core.finding import Signature, Symptom
 from gpuconform.core.observation import Ending, Observation
 from gpuconform.core.status import Status
 from gpuconform.core.trace import Shader
 from gpuconform.core.trial import Step, Trial
 from gpuconform.core.verdict import Flaw, Result, Verdict
-from gpuconform.pipeline.job import witness_of
 from gpuconform.targets import registry
 from gpuconform_cases import catalogue
 from suite_helpers import dataset, run_in_process
 
 RELEASES = ["ort@0.5.0", "ort@0.4.0", "web@1.31.1", "jsep@1.31.1"]
+quickly = settings(max_examples=150, derandomize=True, deadline=None, database=None)
 
 
 @functools.cache
@@ -29,77 +30,97 @@ def shipped(name):
     target = registry.resolve(name)
     files = list(map(known.read, target.expectations()))
     found = Description(target.release, "llvmpipe", "Mesa", 8)
-    failures = [
-        f for file in files if file.covers(name, found) for f in file.failure if f.covers(name, found)
-    ]
-    of_catalogue = [failure for failure in failures if failure.op in catalogue.ops()]
-    return Expectations(files, [], name, found), of_catalogue
+    failures = [f for file in files for f in file.failure if f.covers(name, found) and f.kind != "pass"]
+    return Expectations(files, [], name, found), [f for f in failures if f.op in catalogue.ops()]
 
 
-def injected(case, kernels):
-    """A mismatch, an error, a crash and a collision, in the kernels that the listed fault is in."""
+def options_of(failure):
+    return frozenset(option for option in failure.options if not option.startswith("not "))
+
+
+def failing(case, how, kernels=(), flaws=((0, Flaw.VALUE),), sizes=(1.0,)):
     shaders = tuple(Shader(kernel, "key", "old line") for kernel in kernels or ["Kernel"])
-    wrong = Verdict(Status.MISMATCH, flaws=((0, Flaw.VALUE),))
-    error = Observation(Ending.ERROR, "something new", shaders=shaders)
     result = functools.partial(Result, Trial.of(Step.of(case)), 0, case)
-    return [
-        result(Observation(shaders=shaders), wrong),
-        result(error, Verdict(Status.ERROR)),
-        result(Observation(Ending.CRASH, "killed by SIGSEGV"), Verdict(Status.CRASH)),
-        result(
-            Observation(shaders=shaders),
-            dataclasses.replace(wrong, status=Status.STATE_DEPENDENT),
-            clash=(shaders[0], dataclasses.replace(shaders[0], source="new line")),
-        ),
-    ]
+    wrong = Verdict(Status.MISMATCH, flaws=flaws, sizes=sizes)
+    if how == "wrong":
+        return result(Observation(shaders=shaders), wrong)
+    if how == "collision":
+        clash = shaders[0], replace(shaders[0], source="new line")
+        return result(
+            Observation(shaders=shaders), replace(wrong, status=Status.STATE_DEPENDENT), clash=clash
+        )
+    if how.startswith("SIG"):
+        return result(Observation(Ending.CRASH, f"killed by {how}"), Verdict(Status.CRASH))
+    return result(Observation(Ending.ERROR, how, shaders=shaders), Verdict(Status.ERROR))
 
 
-def passing_alone(failed):
-    """Every case but that one."""
-    passed = Observation(), Verdict(Status.PASS)
-    return lambda step: failed if step.case == failed.case else Result(Trial.of(step), 0, step.case, *passed)
+def is_excused(name, failed, options, *, once=False):
+    """No other case fails. With `once`, neither does this one when it runs again."""
+
+    def run_alone(step):
+        passed = Result(Trial.of(step), 0, step.case, Observation(), Verdict(Status.PASS))
+        return failed if step.case == failed.case and not once else passed
+
+    if once:
+        failed = replace(failed, verdict=replace(failed.verdict, status=Status.FLAKY, seen_as=failed.status))
+    assessor = Assessor(shipped(name)[0], "ort", options, run_alone, run_alone, lambda _: "", {})
+    return assessor.assess([failed])[0].expected
 
 
-def shared_words(case_id, listed):
-    return len(set(re.findall(r"\w+", case_id)).intersection(re.findall(r"\w+", " ".join(listed[:1]))))
+def has_the_parameters_of(case, listed_id):
+    family, _, changes = listed_id.partition(":")
+    wanted = dict(change.split("=") for change in changes.split(",") if change)
+    return case.id == listed_id or (
+        case.family == family and wanted and wanted.items() <= case.changes.items()
+    )
 
 
 @pytest.mark.parametrize("name", RELEASES)
-def test_a_new_failure_of_a_passing_neighbour_is_not_excused(name):
+@quickly
+@given(st.data(), st.sampled_from(["wrong", "collision", "SIGSEGV", "SIGFPE", "[7]", "new"]), st.booleans())
+def test_a_failure_of_a_fixed_or_drawn_case_is_excused_only_if_that_is_listed(name, data, how, once):
     expectations, failures = shipped(name)
-    listed = {case_id for failure in failures for case_id in failure.cases}
-    toggles, tried = frozenset(failure.needs for failure in failures), 0
-    failures = {(failure.fault, failure.op): failure for failure in failures}.values()
-    for failure in failures:
-        passing = (c for f in catalogue.families_of(failure.op) for c in f.cases if c.id not in listed)
-        nearest = max(passing, key=lambda c, f=failure: shared_words(c.id, f.cases), default=None)
-        for case in filter(None, [nearest]):
-            for result in injected(case, failure.kernels):
-                alone = passing_alone(result)
-                assessor = Assessor(expectations, "ort", toggles, alone, alone, lambda _: "", {})
-                assert not assessor.assess([result])[0].expected, (failure.fault, case.id, result.status)
-                tried += 1
-            is_same_collision = failure.kind == COLLISION
-            assert is_same_collision or not expectations.excuse(Symptom(case.id, failure.signature), toggles)
-    assert tried > 3 * len(failures)
+    near = data.draw(st.sampled_from([f for f in failures if catalogue.families_of(f.op)]))
+    family = data.draw(st.sampled_from(catalogue.families_of(near.op)))
+    drawn = data.draw(st.booleans()) and family.drawn(data.draw(st.integers(0, 99)), 1)
+    case = data.draw(st.sampled_from(drawn or family.cases))
+    if is_excused(name, failing(case, how, near.kernels), options_of(near), once=once):
+        word = {"wrong": "output 0: value", "SIGSEGV": "SIGSEGV", "SIGFPE": "SIGFPE"}[how]
+        ids = [id_ for f in expectations.listed(case.op) if word in f.detail for id_ in f.cases]
+        assert any(has_the_parameters_of(case, id_) for id_ in ids) if case.is_drawn else case.id in ids
 
 
 @pytest.mark.parametrize("name", RELEASES)
-def test_a_listed_case_is_excused_only_while_it_fails_as_listed(name):
+@quickly
+@given(st.data(), st.floats(2.01, 1e6), st.booleans())
+def test_a_listed_case_is_excused_only_while_it_fails_as_listed(name, data, growth, once):
     expectations, failures = shipped(name)
-    for failure in failures:
-        others = [{"kind": "timeout"}, {"kernels": ("Another",)}, {"detail": ("output 9: shape",)}]
-        for case_id in failure.cases[:3]:
-            assert expectations.excuse(Symptom(case_id, failure.signature), {failure.needs})
-            for other in others:
-                symptom = Symptom(case_id, dataclasses.replace(failure.signature, **other))
-                assert not expectations.excuse(symptom, {failure.needs}), (failure.fault, other)
+    listed = data.draw(st.sampled_from([f for f in failures if f.cases]))
+    case, options = catalogue.find(data.draw(st.sampled_from(list(listed.cases)))), options_of(listed)
+    signature = listed.signature(case.id)
+    assert expectations.excuse(Symptom(case.id, signature), options)
+    for how in ("collision", "SIGBUS", "another error"):
+        assert not is_excused(name, failing(case, how, listed.kernels), options, once=once)
+    assert not is_excused(
+        name, failing(case, "wrong", listed.kernels, ((9, Flaw.VALUE),)), options, once=once
+    )
+    if signature.sizes and listed.kind == Status.MISMATCH:
+        wrong = functools.partial(failing, case, "wrong", listed.kernels, tuple(signature.flaws.items()))
+        assert is_excused(name, wrong(signature.sizes), options, once=once)
+        place = data.draw(st.integers(0, len(signature.sizes) - 1))
+        alike = (f for f in expectations.listed(case.op) if f.detail == listed.detail and case.id in f.cases)
+        largest = max(f.signature(case.id).sizes[place] for f in alike)
+        worse = (*signature.sizes[:place], largest * growth * 1.01, *signature.sizes[place + 1 :])
+        assert not is_excused(name, wrong(worse), options, once=once)
 
 
-@pytest.mark.parametrize("name", RELEASES)
-def test_each_witness_is_a_valid_trial(name):
-    faults = [fault for fault in shipped(name)[0].open_faults if fault.witness]
-    assert [len(witness_of(fault).steps) for fault in faults] == [len(fault.witness) for fault in faults]
+@pytest.mark.parametrize("how", ["SIGSEGV", "SIGFPE", "SIGABRT"])
+@pytest.mark.parametrize("op", ["Relu", "Add", "Softmax", "MatMul"])
+def test_a_crash_in_a_drawn_case_is_new(op, how):
+    drawn = (case for family in catalogue.families_of(op) for case in family.drawn(1, 3))
+    cases = [case for case in drawn if "0" not in case.changes.values()]
+    assert cases
+    assert not any(is_excused("ort@0.5.0", failing(case, how), frozenset()) for case in cases)
 
 
 def test_no_listed_gap_covers_a_case_that_runs():
@@ -110,6 +131,20 @@ def test_no_listed_gap_covers_a_case_that_runs():
             Trial.of(Step.of(case)), 0, case, Observation(Ending.UNSUPPORTED), Verdict(Status.UNSUPPORTED)
         )
         assert not expectations.allows_unsupported(Symptom(case.id, signatures.of(gap)), ())
+
+
+@pytest.mark.parametrize(("option", "is_red"), [("enableInt64", True), ("disableFeatures", False)])
+def test_losing_an_option_is_red(option, is_red):
+    case = catalogue.find("Add/broadcast")
+    seen = Observation(Ending.UNSUPPORTED, lacks=option)
+    gap = Result(Trial.of(Step.of(case)), 0, case, seen, Verdict(Status.UNSUPPORTED))
+    assert is_excused("ort@0.5.0", gap, frozenset({f"{option}=1"})) is not is_red
+
+
+@pytest.mark.parametrize("name", RELEASES)
+def test_each_witness_is_a_valid_trial(name):
+    steps = [step for fault in shipped(name)[0].open_faults for step in fault.witness]
+    assert all(Step.parse(step, catalogue.find).cases for step in steps)
 
 
 def test_losing_an_op_is_red(tmp_path):
@@ -123,7 +158,7 @@ def test_losing_an_op_is_red(tmp_path):
 
 
 def test_an_op_may_be_typed_in_any_letter_case():
-    failure = known.Failure(fault="typed", op="slice", kind="mismatch", cases=("Slice/one_axis",))
+    failure = known.Failure(fault="typed", op="slice", kind="mismatch", cases=["Slice/one_axis"])
     file = known.KnownFile(fault=[known.Fault(name="typed", reason="wrong")], failure=[failure])
     expectations = Expectations([file], [], "ort", Description("0.5.0", "llvmpipe", "Mesa", 8))
     assert expectations.excuse(Symptom("Slice/one_axis", Signature("Slice", "mismatch")), ())

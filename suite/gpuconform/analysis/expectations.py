@@ -1,140 +1,154 @@
 """Matches symptoms with what is known. It runs nothing, so it applies to a stored run as to a live one."""
 
-import itertools
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from gpuconform.analysis.known import Failure, Fault, KnownFile, matches
+from gpuconform.analysis.known import VARIES, Failure, Fault, KnownFile
 from gpuconform.core.configuration import Description
 from gpuconform.core.errors import BadInput
-from gpuconform.core.finding import COLLISION, Signature, Symptom, Trigger
-from gpuconform.core.status import Status
+from gpuconform.core.finding import WORSE, Signature, Symptom, Trigger
+from gpuconform.core.sameness import OF_A_SHADER, is_same
+from gpuconform.core.status import Mode, Status
 
-_WRONG_NUMBERS = (Status.MISMATCH, Status.FLAKY, Status.STATE_DEPENDENT)
+# A fault that gives one message in this many ops lies in code that all ops share.
+_OPS_OF_SHARED_CODE = 3
+
+
+@dataclass(frozen=True)
+class Match:
+    """The known fault that a failure is, or probably is."""
+
+    fault: Fault
+    differs: str
+    """How the failure differs from the listed one, if it does."""
+    is_heeded: bool
+
+    @property
+    def excuses(self) -> bool:
+        return self.is_heeded and not self.differs
 
 
 class Expectations:
+    """In its methods, `options` are the toggles and the KEY=VALUE options that are in effect."""
+
     def __init__(
         self, heeded: Sequence[KnownFile], others: Sequence[KnownFile], target: str, found: Description
     ) -> None:
         """`others` excuse nothing, but still name what they describe, and their witnesses still run."""
-        files = [*heeded, *others]
-        in_force = [file for file in heeded if file.covers(target, found)]
-        self.faults = {fault.name: fault for file in reversed(files) for fault in file.fault}
-        self.open_faults = [f for file in in_force for f in file.fault if f.covers(target, found)]
+        files, self._here = [*heeded, *others], (target, found)
+        self.faults = {f.name: f for file in reversed(files) for f in file.fault if f.is_for(target)}
+        self.open_faults = [f for file in heeded for f in file.fault if f.covers(target, found)]
         """Those that this target, version and adapter should have."""
-        self.is_complete = any(file.complete for file in in_force)
-        self.offers = {name for file in in_force for name in file.offers}
-        self._unsupported = [u for file in in_force for u in file.unsupported if u.covers(target, found)]
-        self._described = _by_op(failure for file in files for failure in file.failure)
-        self._excused = _by_op(f for file in in_force for f in file.failure if f.covers(target, found))
-        if unknown := {failure.fault for file in files for failure in file.failure} - self.faults.keys():
+        self._unsupported = [u for file in heeded for u in file.unsupported if u.covers(target, found)]
+        self.lists_support = bool(self._unsupported)
+        self._failures = [f for file in files for f in file.failure if f.is_for(target)]
+        self._heeded = {id(failure) for file in heeded for failure in file.failure}
+        self._by_op, ops_of_message = defaultdict(list), defaultdict(set)
+        for failure in self._failures:
+            self._by_op[failure.op.casefold()].append(failure)
+            if failure.signature().has_message:
+                ops_of_message[failure.fault, failure.detail].add(failure.op)
+        self._of_any_op = [
+            f for f in self._failures if len(ops_of_message[f.fault, f.detail]) >= _OPS_OF_SHARED_CODE
+        ]
+        if unknown := {failure.fault for failure in self._failures} - self.faults.keys():
             raise BadInput(f"a [[failure]] is of the fault {min(unknown)!r}, which no [[fault]] is named")
 
-    def excuse(self, symptom: Symptom, toggles: Collection[str]) -> Fault | None:
-        """The known fault that wholly explains a failure, under the toggles that are in effect."""
-        return self._explanation(symptom, self._excused, toggles)
+    def match(self, symptom: Symptom, options: Collection[str]) -> Match | None:
+        """Among all faults, even those of other releases, so that one which returns keeps its name."""
+        own = self._nearest(symptom.case_id, symptom.signature, options, is_trigger=False)
+        if not symptom.triggers or (own and own.excuses):
+            return own
+        each = [self.match_trigger(trigger, options) for trigger in symptom.triggers]
+        return max(filter(None, each), key=_doubt) if all(each) else None
 
-    def name(self, symptom: Symptom, toggles: Collection[str]) -> Fault | None:
-        """The same among all faults, even those of other versions, so that one which returns keeps its id."""
-        return self._explanation(symptom, self._described, toggles)
+    def match_trigger(self, trigger: Trigger, options: Collection[str]) -> Match | None:
+        return self._nearest(trigger.case_id, trigger.signature, options, is_trigger=True)
 
-    def unexplained(self, symptom: Symptom, toggles: Collection[str]) -> Trigger | None:
-        """The first of a drawn case's triggers that belongs to no fault."""
-        return next((t for t in symptom.triggers if not self._triggered(t, self._described, toggles)), None)
+    def excuse(self, symptom: Symptom, options: Collection[str]) -> Fault | None:
+        match = self.match(symptom, options)
+        return match.fault if match and match.excuses else None
 
-    def allows_unsupported(self, symptom: Symptom, toggles: Collection[str]) -> bool:
-        keys = {*symptom.signature.detail, f"{symptom.signature.op}:*"}
-        return not self.is_complete or any(
-            keys.intersection(entry.keys) or symptom.case_id in entry.cases
-            for entry in self._unsupported
-            if not set(entry.unless).intersection(toggles)
-        )
+    def allows_unsupported(self, symptom: Symptom, options: Collection[str]) -> bool:
+        names = {symptom.case_id, symptom.signature.op, *symptom.signature.detail}
+        return any(names.intersection(u.cases) for u in self._unsupported if u.holds_under(options))
 
     def listed(self, op: str | None = None) -> list[Failure]:
         """The failures of one op or of all, whether or not they are expected here."""
-        return self._described[op.casefold()] if op else list(itertools.chain(*self._described.values()))
+        return self._by_op[op.casefold()] if op else self._failures
 
-    def shown_by_cold(self, case_id: str, op: str, toggles: Collection[str]) -> Fault | None:
+    def lists(self, op: str, case_id: str, options: Collection[str]) -> bool:
+        """True if a known fault should strike this case when it runs alone."""
+        alone = (f for f in self._in_force(op, options) if Mode.CAPTURED not in f.detail)
+        return any(_has_parameters(case_id, listed) for failure in alone for listed in failure.cases)
+
+    def is_due(self, fault: Fault, options: Collection[str]) -> bool:
+        """True if a pass of its witness means that it is fixed."""
+        waivers = (f for f in self._failures if (f.fault, f.kind) == (fault.name, Status.PASS))
+        is_waived = any(self._holds(waiver, options) for waiver in waivers)
+        return fault in self.open_faults and fault.holds_under(options) and not is_waived
+
+    def shown_by_cold(self, case_id: str, op: str, options: Collection[str]) -> Fault | None:
         """A fault without a witness has to show in each of its cases that runs cold."""
-        for failure in _in_effect(self._excused[op.casefold()], toggles):
+        for failure in self._in_force(op, options):
             fault = self.faults[failure.fault]
-            needs_history = fault.garbage or failure.kind in (COLLISION, Status.STATE_DEPENDENT, Status.FLAKY)
-            if not (fault.witness or fault.sporadic or needs_history) and case_id in failure.cases:
+            needs_history = failure.kind in (Status.STATE_DEPENDENT, Status.FLAKY)
+            is_steady = failure.cases.get(case_id, VARIES) != VARIES and not needs_history
+            if is_steady and not fault.witness and self.is_due(fault, options):
                 return fault
         return None
 
-    def _explanation(
-        self, symptom: Symptom, by_op: dict[str, list[Failure]], toggles: Collection[str]
-    ) -> Fault | None:
-        failures, signature = _in_effect(by_op[symptom.signature.op.casefold()], toggles), symptom.signature
-        if signature.kind == COLLISION:
-            # Which cases fall victim depends on the order in which they run.
-            return next((fault for fault, _ in self._agreeing(signature, failures)), None)
-        for failure in failures:
-            fault = self.faults[failure.fault]
-            if symptom.case_id in failure.cases and _seen_as(fault, failure.signature) == _seen_as(
-                fault, signature
-            ):
-                return fault
-        each = [self._triggered(trigger, by_op, toggles) for trigger in symptom.triggers]
-        return each[0] if each and all(each) else None
+    def _holds(self, failure: Failure, options: Collection[str]) -> bool:
+        return failure.covers(*self._here) and failure.holds_under(options)
 
-    def _triggered(
-        self, trigger: Trigger, by_op: dict[str, list[Failure]], toggles: Collection[str]
-    ) -> Fault | None:
-        """By a listed case of its op, or by a fault's own patterns, which reach across ops."""
-        signature = trigger.signature
-        if signature.kind == Status.ERROR:
-            # The message tells the cause. Which kernels ran before it follows from other parameters.
-            signature = replace(signature, kernels=())
-        for fault, listed in self._agreeing(signature, _in_effect(by_op[signature.op.casefold()], toggles)):
-            if any(_holds(p, trigger.case_id) for each in listed for p in (*each.cases, *each.triggers)):
-                return fault
-        everywhere = _in_effect(itertools.chain(*by_op.values()), toggles)
-        agreeing = (fault for fault, _ in self._agreeing(signature, everywhere))
-        return next((f for f in agreeing if any(_holds(p, trigger.case_id) for p in f.triggers)), None)
+    def _in_force(self, op: str, options: Collection[str]) -> Iterator[Failure]:
+        return (f for f in self.listed(op) if id(f) in self._heeded and self._holds(f, options))
 
-    def _agreeing(
-        self, signature: Signature, failures: Iterable[Failure]
-    ) -> Iterator[tuple[Fault, list[Failure]]]:
-        """The faults that have shown each of its kernels and details, with where they have."""
-        by_fault = defaultdict(list)
-        for failure in failures:
-            by_fault[self.faults[failure.fault]].append(failure)
-        for fault, every in by_fault.items():
-            seen = _seen_as(fault, signature)
-            listed = [failure for failure in every if _seen_as(fault, failure.signature).kind == seen.kind]
-            shown = {part for failure in listed for part in (*failure.kernels, *failure.detail)}
-            if listed and shown.issuperset((*seen.kernels, *seen.detail)):
-                yield fault, listed
+    def _nearest(
+        self, case_id: str, seen: Signature, options: Collection[str], *, is_trigger: bool
+    ) -> Match | None:
+        failures = [*self.listed(seen.op), *(self._of_any_op if seen.has_message else [])]
+        differences = [(f, _difference(f, case_id, seen, is_trigger=is_trigger)) for f in failures]
+        matches = [(f, self._match(f, text, options)) for f, text in differences if text is not None]
+        # A case's own entry decides how wrong it may be, and no entry of a case with fewer parameters.
+        own = [match for f, match in matches if case_id in f.cases and self._holds(f, options)]
+        return min(own or (match for _, match in matches), key=_doubt, default=None)
+
+    def _match(self, failure: Failure, difference: str, options: Collection[str]) -> Match:
+        if not self._holds(failure, options):
+            scope = ", ".join(filter(None, [failure.target, *failure.adapter, *failure.options]))
+            difference = "; ".join(filter(None, [difference, f"it is listed for {scope}"]))
+        return Match(self.faults[failure.fault], difference, id(failure) in self._heeded)
 
 
-def _by_op(failures: Iterable[Failure]) -> dict[str, list[Failure]]:
-    grouped = defaultdict(list)
-    for failure in failures:
-        grouped[failure.op.casefold()].append(failure)
-    return grouped
+def _doubt(match: Match) -> tuple[bool, bool, int]:
+    return not match.excuses, match.differs.startswith(WORSE), len(match.differs)
 
 
-def _in_effect(failures: Iterable[Failure], toggles: Collection[str]) -> list[Failure]:
-    return [failure for failure in failures if not failure.needs or failure.needs in toggles]
+def _difference(failure: Failure, case_id: str, seen: Signature, *, is_trigger: bool) -> str | None:
+    """Empty for the listed failure itself, and None for one that has nothing to do with it."""
+    known = replace(failure.signature(case_id), op=seen.op)
+    if seen.kind in OF_A_SHADER:
+        return "" if is_same(known, seen) else None
+    if seen.has_message:
+        if not is_same(known, seen):
+            return None
+        return "" if is_trigger or case_id in failure.cases else "the message is listed for other cases"
+    if case_id not in failure.cases:
+        is_alike = is_trigger and is_same(known, seen, one_case=False)
+        return "" if is_alike and any(_has_parameters(case_id, listed) for listed in failure.cases) else None
+    if not is_same(replace(known, kernels=seen.kernels, sizes=()), seen):
+        return None
+    if not is_same(replace(known, kernels=seen.kernels), seen):
+        now, then = (", ".join(f"{size:g}" for size in each.sizes) for each in (seen, known))
+        return f"{WORSE}: an error of {now}, where {then} is listed"
+    # A trigger is a stand-in, which may have run under another toggle than its own entry is of.
+    is_elsewhere = known.kernels != seen.kernels and not (is_trigger and seen.flaws)
+    return f"it ran {', '.join(seen.kernels) or 'no kernel'}" if is_elsewhere else ""
 
 
-def _seen_as(fault: Fault, signature: Signature) -> Signature:
-    """What counts of a signature, once its op is known to agree and its toggle to be in effect."""
-    if fault.garbage and signature.kind in _WRONG_NUMBERS and "shape" not in signature.flaws.values():
-        return replace(signature, kind=Status.MISMATCH, detail=(), op="", needs="")
-    return replace(signature, op="", needs="")
-
-
-def _holds(pattern: str, case_id: str) -> bool:
-    """Whether a case is of the pattern's family, and has each of its changes."""
-    (wanted_family, wanted), (family, changes) = map(_parts, (pattern, case_id))
-    return matches(family, wanted_family) and all(any(matches(c, w) for c in changes) for w in wanted)
-
-
-def _parts(case_id: str) -> tuple[str, list[str]]:
-    family, _, changes = case_id.partition(":")
-    return family, [change for change in changes.split(",") if change]
+def _has_parameters(case_id: str, listed: str) -> bool:
+    """True if a case is the listed one, or is of its family and has each parameter that it changes."""
+    (family, _, changes), (listed_family, _, wanted) = case_id.partition(":"), listed.partition(":")
+    return case_id == listed or (family == listed_family and {*wanted.split(",")} <= {*changes.split(",")})

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from gpuconform.analysis import shrinking
-from gpuconform.core.finding import Assessment, Cause, Finding
+from gpuconform.core.finding import WORSE, Assessment, Cause, Finding
 from gpuconform.core.verdict import Result
 from gpuconform.planning.modes import differences
 
@@ -22,14 +22,22 @@ def of(members: Sequence[Assessment], run_last: shrinking.RunLast) -> Finding:
     assert first.cause
     assert first.symptom
     # A known fault has its witness, so no time goes on a smaller case of it.
-    smallest = shrinking.shrunk(first.result, run_last, cases_too=not first.expected)
+    smallest = shrinking.shrunk(first.result, run_last, cases_too=not first.cause.reason)
     return Finding(first.cause, first.symptom.signature, smallest, tuple(members), _parameter(smallest))
 
 
 def _new_and_simple_first(assessment: Assessment) -> tuple[int, ...]:
     result = assessment.result
     case = result.case
-    return assessment.expected, result.index, len(result.step.cases), len(case.changes), case.elements
+    is_no_worse = not assessment.differs.startswith(WORSE)
+    return (
+        assessment.expected,
+        is_no_worse,
+        result.index,
+        len(result.step.cases),
+        len(case.changes),
+        case.elements,
+    )
 
 
 def _parameter(victim: Result) -> str:

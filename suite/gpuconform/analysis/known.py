@@ -1,116 +1,163 @@
-"""The format of a file of expectations."""
+"""The format of a file of expectations. docs/expectations.md describes it."""
 
-import fnmatch
+import functools
+import re
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from pydantic import AfterValidator, StrictBool, model_validator
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    NonNegativeFloat,
+    ValidationError,
+    WrapValidator,
+    model_validator,
+)
 
 from gpuconform.core.configuration import DEFAULT, Description
-from gpuconform.core.finding import COLLISION, Blame, Cause, Signature
+from gpuconform.core.finding import Blame, Cause, Signature
+from gpuconform.core.sameness import OF_A_SHADER
 from gpuconform.core.status import Status
 from gpuconform.system import toml_files
 from gpuconform.system.toml_files import Many, Table, Text, among
 
-_KINDS = [COLLISION, *(s.value for s in Status if s.fails), Status.ORACLE_SUSPECT.value]
+VARIES = "varies"
+
+_KINDS = [*OF_A_SHADER, *(s.value for s in Status if s not in (Status.UNSUPPORTED, Status.UNJUDGED))]
+_NOT = "not "
+_EARLIER_KEYS = {"versions", "needs", "toggle", "triggers", "garbage", "sporadic", "keys", "complete"}
+_requirement = functools.cache(Requirement)
 
 
-def _range(text: str) -> str:
+def _checked_target(text: str) -> str:
     try:
-        SpecifierSet(text)
-    except InvalidSpecifier:
-        raise ValueError('versions takes a range, such as ">=0.4,<0.6" or "==0.5.0"') from None
+        _requirement(text)
+    except InvalidRequirement:
+        raise ValueError('target takes a name and a range, such as "ort>=0.4,<0.6" or "ort==0.5.0"') from None
     return text
 
 
-def matches(text: str, pattern: str) -> bool:
-    return fnmatch.fnmatchcase(text.casefold(), pattern.casefold())
+def _all_hold(conditions: Iterable[str], holds: Callable[[str], bool]) -> bool:
+    folded = map(str.casefold, conditions)
+    return all(holds(each.removeprefix(_NOT).strip()) != each.startswith(_NOT) for each in folded)
 
 
 class Scope(Table, frozen=True):
-    """Where a file or an entry holds."""
+    """Where an entry holds."""
 
-    target: Text = "*"
-    versions: Annotated[Text, AfterValidator(_range)] = ""
-    adapter: Text = "*"
-
-    def covers(self, target: str, found: Description) -> bool:
-        return (
-            any(matches(name, self.target) for name in (target, target.partition("@")[0]))
-            and SpecifierSet(self.versions).contains(found.version, prereleases=True)
-            and matches(found.environment, f"*{self.adapter}*")
-        )
-
-
-class Fault(Scope, frozen=True):
-    """A root cause. It excuses nothing by itself."""
-
-    name: Text
-    reason: Text
-    blame: Annotated[Text, among("blame", list(Blame))] = Blame.PROVIDER
-    link: Text = ""
-    seen_on: Many[Text] = ()
-    witness: Many[Text] = ()
-    """Steps whose last one shows the fault. Every run replays them, and a pass means that it is fixed."""
-    toggle: Text = DEFAULT
-    """The one that the witness runs under."""
-    triggers: Many[Text] = ()
-    """Patterns of case ids, for the drawn cases that its listed cases do not foretell."""
-    garbage: StrictBool = False
-    """Its outputs hold whatever was in memory, so they are wrong in any way, or right by chance."""
-    sporadic: StrictBool = False
-    """Only some machines with its adapter have it, so a pass does not mean that it is fixed."""
+    target: Annotated[Text, AfterValidator(_checked_target)] = ""
+    """A kind of target, with a range of releases or with `@` and the hash of a local build."""
+    adapter: Many[Text] = ()
+    options: Many[Text] = ()
+    """Toggles, and options as KEY=VALUE."""
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_patterns(cls, given: Any) -> Any:
-        if isinstance(given, dict) and "cases" in map(str.casefold, given):
+    def _refuse_earlier_format(cls, given: Any) -> Any:
+        if isinstance(given, dict) and (keys := _EARLIER_KEYS.intersection(map(str.casefold, given))):
             raise ValueError(
-                "cases belong in a [[failure]], with a signature; `gpuconform expect` writes both"
+                f"{min(keys)} is a key of an earlier format. Run without this file, write a new one with "
+                "`gpuconform expect`, and copy your names and reasons into it"
             )
         return given
 
     @property
+    def versions(self) -> SpecifierSet:
+        return _requirement(self.target).specifier if self.target else SpecifierSet()
+
+    def is_for(self, target: str) -> bool:
+        """True if it speaks of some release or build of this kind of target."""
+        return not self.target or _requirement(self.target).name.casefold() == target.partition("@")[0]
+
+    def covers(self, target: str, found: Description) -> bool:
+        return (
+            self.is_for(target)
+            and self.target.partition("@")[2].strip() in ("", found.build)
+            and (not self.versions or self.versions.contains(found.version, prereleases=True))
+            and _all_hold(self.adapter, found.environment.casefold().__contains__)
+        )
+
+    def holds_under(self, options: Collection[str]) -> bool:
+        return _all_hold(self.options, lambda name: name in map(str.casefold, options))
+
+
+class Fault(Scope, frozen=True):
+    """A root cause. It excuses nothing by itself, and its scope says where it has to show."""
+
+    name: Text
+    reason: Text
+    blame: Annotated[Text, among("blame", list(Blame))] = Blame.PROVIDER
+    witness: Many[Text] = ()
+    """Steps whose last one shows the fault. Every run replays them, and a pass means that it is fixed."""
+
+    @property
+    def toggle(self) -> str:
+        """The toggle that its witness runs under."""
+        return next((name for name in self.options if not re.search(f"=|^{_NOT}", name)), DEFAULT)
+
+    @property
     def cause(self) -> Cause:
-        return Cause(self.name, Blame(self.blame), self.reason, self.link)
+        """An address in brackets at the end of its reason is the link to its report."""
+        linked = re.fullmatch(r"(.*) \((https?://\S+)\)", self.reason)
+        return Cause(self.name, Blame(self.blame), *(linked.groups() if linked else [self.reason]))
+
+
+def _as_table(given: Any) -> Any:
+    """Cases whose failure has no size are given as a list."""
+    ids = [given] if isinstance(given, str) else given
+    return dict.fromkeys(map(str, ids), ()) if isinstance(ids, list) else ids
+
+
+def _checked_sizes(given: Any, validate: Callable[[Any], Any]) -> Any:
+    try:
+        return validate(given)
+    except ValidationError:
+        raise ValueError(f'the size of an error is a number, a list of numbers or "{VARIES}"') from None
+
+
+_Sizes = Annotated[Many[NonNegativeFloat] | Literal["varies"], WrapValidator(_checked_sizes)]
 
 
 class Failure(Scope, frozen=True):
-    """The cases that a fault makes fail with one signature."""
+    """The cases that a fault makes fail in one way. The kind `pass` says that it need not show here."""
 
     fault: Text
     op: Text
-    kind: Annotated[Text, among("kind", _KINDS)]
-    kernels: Many[Text] = ()
+    kind: Annotated[Text, among("kind", list(dict.fromkeys(_KINDS)))]
     detail: Many[Text] = ()
-    needs: Text = ""
-    cases: Many[Text] = ()
-    triggers: Many[Text] = ()
-    """What the drawn cases that failed so had to have. The case of such an id may fail otherwise."""
+    kernels: Many[Text] = ()
+    cases: Annotated[dict[Text, _Sizes], BeforeValidator(_as_table)] = {}  # noqa: RUF012
+    """For each id, the size of the error in each output that is wrong in value."""
 
-    @property
-    def signature(self) -> Signature:
-        return Signature(self.op, self.kind, tuple(sorted(self.kernels)), self.detail, self.needs)
+    def signature(self, case_id: str = "") -> Signature:
+        sizes, kernels = self.cases.get(case_id, ()), tuple(sorted(self.kernels))
+        if isinstance(sizes, str):
+            return Signature(self.op, self.kind, kernels, self.detail, varies=True)
+        return Signature(self.op, self.kind, kernels, self.detail, sizes=sizes)
 
 
 class Unsupported(Scope, frozen=True):
-    keys: Many[Text] = ()
-    """`Add:int64@21`, or `Add:*` for all of an op."""
-    unless: Many[Text] = ()
-    """Toggles that bring support for those keys."""
-    cases: Many[Text] = ()
-    """Those whose key is otherwise supported."""
+    cases: Many[Text]
+    """A case's id, an op, an op with its types and opset (`Add:int64@21`), or the key of an option."""
 
 
 class KnownFile(Scope, frozen=True):
-    complete: StrictBool = False
-    """It lists all that is unsupported or oracle_suspect, so that any more of that is unexpected."""
-    offers: Many[Text] = ()
-    """Capabilities that the target must not lose."""
     fault: list[Fault] = []  # noqa: RUF012
     failure: list[Failure] = []  # noqa: RUF012
     unsupported: list[Unsupported] = []  # noqa: RUF012
+
+    @model_validator(mode="after")
+    def _lend_scope(self) -> "KnownFile":
+        """The keys at the top of a file hold for each entry that does not set them."""
+        tables: list[list[Any]] = [self.fault, self.failure, self.unsupported]
+        for entries in tables:
+            for place, entry in enumerate(entries):
+                lent = (self.model_fields_set & Scope.model_fields.keys()) - entry.model_fields_set
+                entries[place] = entry.model_copy(update={key: getattr(self, key) for key in lent})
+        return self
 
 
 def read(path: Path) -> KnownFile:

@@ -44,7 +44,7 @@ def of(result: Result) -> Signature:
 def _as_seen(result: Result) -> Signature:
     case, seen, verdict = result.case, result.observation, result.verdict
     if result.status is Status.UNSUPPORTED:
-        return Signature(case.op, result.status.value, detail=(support_key(case),))
+        return Signature(case.op, result.status.value, detail=(seen.lacks or support_key(case),))
     kind, kernels = (
         verdict.seen_as or result.status,
         tuple(sorted({shader.kernel for shader in seen.shaders})),

@@ -55,20 +55,18 @@ def find(finding_id: str, settings: Settings, kind: str | None) -> Suspect:
     # A fault that several kinds of target share is likeliest meant of the one whose releases run natively.
     for target in sorted(kinds, key=lambda each: each.kind not in each.spellings):
         files = list(map(known.read, [*settings.expectations, *target.expectations()]))
-        for file, fault in ((each, fault) for each in files for fault in each.fault if fault.witness):
+        for fault in (fault for each in files for fault in each.fault if fault.witness):
             names.append(fault.name)
-            if fault.name == finding_id and all(_is_for(scope, target) for scope in (file, fault)):
-                failures = {f.kind for each in files for f in each.failure if f.fault == finding_id}
+            if fault.name == finding_id and fault.is_for(target.kind):
+                failures = {f.kind for each in files for f in each.failure if f.fault == finding_id} - {
+                    Status.PASS
+                }
                 replay = replace(settings, replay=fault.witness, toggles=(fault.toggle,))
-                return Suspect(target, replay, failures, SpecifierSet(fault.versions) & file.versions)
+                return Suspect(target, replay, failures, fault.versions)
     raise BadInput(
         f"{one_line(finding_id, 100)!r} is no finding in {Store(settings.store).name}, and no known fault "
         f"with a witness{f' of {kind}' if kind else ''}; the nearest are {nearest(finding_id, names)}"
     )
-
-
-def _is_for(scope: known.Scope, target: type[Target]) -> bool:
-    return known.matches(target.kind, scope.target.partition("@")[0])
 
 
 def _stored(finding_id: str, settings: Settings, kinds: Collection[type[Target]]) -> Suspect | None:

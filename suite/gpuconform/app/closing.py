@@ -73,8 +73,7 @@ def _against_baseline(ledger: Ledger, baseline: str) -> Closing:
     parts = {p.target: p for p in reader.run(ledger.identity.run_id) if (p.target, p.environment) in here}
     lines, broke = [], False
     for name in [name for name in ledger.totals if name != baseline] or [baseline]:
-        by_chance = [fault.name for fault in ledger.job.known[name].faults.values() if fault.garbage]
-        found = difference.between(reader, parts[baseline], parts[name], by_chance)
+        found = difference.between(reader, parts[baseline], parts[name])
         broke |= found.broke
         results = f"{ledger.totals[name].counts.total():,} results"
         outcome = "something broke" if found.broke else "nothing broke" if found.lines else "nothing differs"

@@ -6,9 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from gpuconform.core.status import Mode, Status
 from gpuconform.core.verdict import Flaw, Result
 
 COLLISION = "collision"
+WORSE = "it is worse"
+"""How `Assessment.differs` starts for a listed failure whose error has grown."""
 
 _FLAW = re.compile(rf"output (\d+): ({'|'.join(Flaw)})")
 
@@ -53,6 +56,14 @@ class Signature:
     def words(self) -> list[str]:
         """The rest of its detail."""
         return [part for part in self.detail if not _FLAW.fullmatch(part)]
+
+    @property
+    def has_message(self) -> bool:
+        """True if the runtime said what went wrong. That tells the cause, whichever kernels ran before."""
+        said = [word for word in self.words if word != Mode.CAPTURED]
+        if self.kind == Status.CRASH:
+            return len(said) > 1
+        return bool(said) and self.kind in (Status.ERROR, Status.STATE_DEPENDENT)
 
     def to_json(self) -> str:
         return json.dumps(vars(self), ensure_ascii=False)
@@ -111,6 +122,8 @@ class Assessment:
     cause: Cause | None = None
     fixes: Cause | None = None
     """The known fault that should have kept it from passing."""
+    differs: str = ""
+    """How it differs from the listed failure that it probably is, as by running other kernels."""
 
 
 @dataclass(frozen=True)

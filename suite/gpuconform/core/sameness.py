@@ -34,7 +34,7 @@ def is_same(known: Signature, seen: Signature, *, one_case: bool = True, growth:
     if seen.kind == Status.ERROR:
         return bool(seen.detail)
     if seen.kind in (Status.CRASH, Status.TIMEOUT):
-        return known.kernels == seen.kernels
+        return seen.has_message or known.kernels == seen.kernels
     return all(now <= growth * then for then, now in zip(known.sizes, seen.sizes, strict=False))
 
 

@@ -137,8 +137,7 @@ class Job:
         """Whether a failure is listed just so, or only repeats that of its case's plain cold run."""
         signature, plain = signatures.of(result), Step.of(result.case)
         fault = self.known[target].excuse(Symptom(result.case.id, signature), self._in_effect(target, toggle))
-        # Garbage depends on what ran before.
-        if fault and not fault.garbage:
+        if fault:
             return True
         is_plain = (result.step.only(result.case), toggle) == (plain, DEFAULT)
         return not is_plain and signatures.of(self.examiner(target).alone(plain)) == signature
@@ -171,9 +170,13 @@ class Job:
 
     def due_faults(self, batch: Batch) -> dict[str, known.Fault]:
         """Those that must show, by the id of their witness. A user's options may be the workaround."""
-        due = [] if self.plan.settings.options else self.known[batch.target].open_faults
-        witnesses = self.witnesses(batch).items()
-        return {trial.id: fault for fault, trial in witnesses if fault in due and not fault.sporadic}
+        expectations, options = self.known[batch.target], self._in_effect(batch.target, batch.toggle)
+        own = {f"{key}={value}" for key, value in self.plan.settings.options}
+        return {
+            trial.id: fault
+            for fault, trial in self.witnesses(batch).items()
+            if expectations.is_due(fault, options) and own.issubset(fault.options)
+        }
 
     def assessor(self, batch: Batch) -> Assessor | GraphAssessor:
         assessor = Assessor(
@@ -192,8 +195,9 @@ class Job:
 
     def _in_effect(self, target: str, toggle: str) -> frozenset[str]:
         driver = Toggle(environment=self.identity.found[target].variables)
-        switches = driver.plus(self.plan.toggles[target][toggle]).switches
-        return frozenset(t.name for t in self.plan.targets[target].toggles() if t.switches <= switches)
+        both = driver.plus(self.plan.toggles[target][toggle])
+        names = (t.name for t in self.plan.targets[target].toggles() if t.switches <= both.switches)
+        return frozenset({*names, *(f"{key}={value}" for key, value in both.options.items())})
 
     def _needed_toggle(self, batch: Batch, result: Result) -> str:
         """The least of this batch's toggle under which a case fails as it does, when cold."""

@@ -1,7 +1,7 @@
 """What a target does otherwise than its baseline, in one run of both."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gpuconform.core.configuration import DEFAULT
@@ -25,20 +25,11 @@ class Difference:
     lines: list[str]
 
 
-def between(reader: Reader, baseline: Part, part: Part, by_chance: Collection[str]) -> Difference:
-    """`by_chance` names the faults whose outputs hold whatever was in memory, and so may happen to pass."""
+def between(reader: Reader, baseline: Part, part: Part) -> Difference:
     comparison = Comparison(reader, baseline, part)
-    had, has = reader.findings(baseline), reader.findings(part)
-    lucky = {
-        c
-        for id_ in had.keys() & has.keys() & {*by_chance}
-        for c in had[id_]["case_ids"] + has[id_]["case_ids"]
-    }
     grouped = defaultdict(list)
     for case in (case for cases in comparison.cases.values() for case in cases):
-        heading = _heading(case, comparison.is_migration)
-        is_luck = case.checks[0].case_id in lucky and not any(map(_is_fatal, case.checks))
-        if heading and not is_luck:
+        if heading := _heading(case, comparison.is_migration):
             grouped[heading].append(case)
     broke = _BROKE in grouped
     lines = [

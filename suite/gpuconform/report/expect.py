@@ -1,7 +1,6 @@
 """The text that `gpuconform expect` prints for one target of a run."""
 
 import functools
-import glob
 from collections.abc import Iterator
 
 from gpuconform.analysis import proposal, signatures
@@ -16,10 +15,11 @@ _COLUMNS = ("case_id", "op", "toggle", "status", "expected", "finding_id", "sign
 
 
 def entries(reader: Reader, part: Part, finding_id: str | None = None) -> Iterator[str]:
-    """For all that is unexpected, or for one finding."""
+    """Entries for all that is unexpected, or for one finding. They hold only where it was seen."""
     if part.rules < RULES:
-        raise BadInput(f"run {part.run_id} is from a release that stored no signatures; run it again")
-    scope = {"target": glob.escape(part.kind), "versions": f"=={part.version}"}
+        raise BadInput(f"run {part.run_id} was judged by an earlier release of gpuconform; run it again")
+    target = f"{part.kind}@{part.build}" if part.build else f"{part.kind}=={part.version}"
+    scope = {"target": target, "adapter": part.adapter or (), "options": part.selection.option}
     results = functools.partial(reader.scanner.rows, "results", part.run_id, _COLUMNS, **part.origin)
     new = results(expected=False, **({"finding_id": finding_id} if finding_id else {}))
     for finding in (row for id_, row in reader.findings(part).items() if finding_id in (None, id_)):
@@ -33,5 +33,8 @@ def entries(reader: Reader, part: Part, finding_id: str | None = None) -> Iterat
         ops = {row["op"] for row in gaps}
         of_those_ops = (row for row in results() if row["op"] in ops)
         yield from map(proposal.as_toml, proposal.unsupported(gaps, of_those_ops, key_of, scope))
-    for name in sorted({row["finding_id"] for row in new if row["status"] == Status.PASS}):
-        yield f"# {one_line(name)} no longer shows. Remove it, or end its range of versions.\n"
+    for waiver in proposal.waivers(new, scope):
+        advice = (
+            f"# {one_line(waiver.fault)} can pass here. If it is fixed for good, remove its entries instead."
+        )
+        yield f"{advice}\n{proposal.as_toml(waiver)}"

@@ -8,11 +8,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from packaging.specifiers import SpecifierSet
-
 from gpuconform.analysis import known
 from gpuconform.core.finding import Blame
 from gpuconform.core.settings import Settings
+from gpuconform.core.status import Status
 from gpuconform.report.replay import replay_command
 from gpuconform.targets import registry
 
@@ -38,18 +37,23 @@ def _tables() -> Iterator[str]:
     kinds, sections = defaultdict(set), defaultdict(list)
     for failure in (failure for file in files for failure in file.failure):
         kinds[failure.fault].add(failure.kind)
-    for fault in (fault for file in files for fault in file.fault if RELEASE in SpecifierSet(fault.versions)):
+    for fault in (fault for file in files for fault in file.fault if RELEASE in fault.versions):
         sections[fault.blame].append(_row(fault, kinds[fault.name]))
     for blame, title in _SECTIONS.items():
         if rows := sections[blame]:
             yield from ("", f"## {title} ({len(rows)})", "")
-            yield from ("| Id | Fault | Shows as | Seen on | Arguments |", "|---|---|---|---|---|", *rows)
+            yield from (
+                "| Id | Fault | Shows as | Must show on | Arguments |",
+                "|---|---|---|---|---|",
+                *rows,
+            )
 
 
 def _row(fault: known.Fault, kinds: set[str]) -> str:
     command = replay_command(Settings(), "ort", fault.toggle, fault.witness, ignoring_known=False)
-    reason = f"{fault.reason} ([report]({fault.link}))" if fault.link else fault.reason
-    cells = fault.name, reason, ", ".join(sorted(kinds)), ", ".join(fault.seen_on)
+    cause = fault.cause
+    reason = f"{cause.reason} ([report]({cause.link}))" if cause.link else cause.reason
+    cells = fault.name, reason, ", ".join(sorted(kinds - {Status.PASS})), ", ".join(fault.adapter) or "any"
     return f"| {' | '.join(cells)} | `{command.partition('--target ort ')[2]}` |"
 
 

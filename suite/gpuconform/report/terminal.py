@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from gpuconform.core.configuration import Description
 from gpuconform.core.errors import one_line
+from gpuconform.core.finding import WORSE
 from gpuconform.core.status import Status
 from gpuconform.core.tally import Tally
 from gpuconform.store.files import Row
@@ -34,6 +35,8 @@ def describe_finding(row: Row) -> Iterator[str]:
         yield f"  the reference gives: {status}"
     if row["reason"]:
         yield f"  known:  {one_line(row['reason'])}"
+    if row.get("differs"):
+        yield f"  but:    {one_line(row['differs'], 300)}"
     yield f"  replay: {row['replay']}"
 
 
@@ -62,10 +65,16 @@ def _particulars(total: Tally, detailed: bool) -> Iterator[str]:
     yield from _why_unsupported(total.unsupported)
     known = [row for row in total.findings if row["expected"]]
     yield from (line for row in known for line in describe_finding(row)) if detailed else _by_name(known)
-    for row in total.findings:
-        if not row["expected"]:
-            headline, *details = describe_finding(row)
-            yield from (f"NEW {headline}", *details)
+    red = [row for row in total.findings if not row["expected"]]
+    probable = [row for row in red if row.get("differs") and not row["differs"].startswith(WORSE)]
+    for row in probable:
+        yield f"probably the known fault {one_line(row['finding_id'])}, but {one_line(row['differs'], 200)}"
+        yield from (f"  {line}" for line in describe_finding(row) if detailed)
+    if probable:
+        yield "`gpuconform expect` files each of those under its name, for this adapter and these options"
+    for row in (row for row in red if row not in probable):
+        headline, *details = describe_finding(row)
+        yield from (f"{'WORSE' if row.get('differs') else 'NEW'} {headline}", *details)
     yield from (f"UNEXPECTED PASS {one_line(line, 300)}" for line in total.unexpected_passes)
     yield from (f"note: {one_line(note, 300)}" for note in total.notes[:_SHOWN_NOTES])
     if not total.judged_any:

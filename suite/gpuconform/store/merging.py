@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from gpuconform.core.configuration import COMBINED, DEFAULT
+from gpuconform.core.finding import WORSE
 from gpuconform.store.files import Row
 
 
@@ -20,4 +21,14 @@ def merged_findings(rows: Iterable[Row]) -> dict[str, Row]:
 def _precedence(row: Row) -> tuple[object, ...]:
     steps, toggle = list(row["trigger"]), row["toggle"]
     is_toggled = toggle != DEFAULT, toggle == COMBINED
-    return row["expected"], is_toggled, len(steps), len("".join(steps)), steps, toggle, row["shard"]
+    is_no_worse = not (row.get("differs") or "").startswith(WORSE)
+    return (
+        row["expected"],
+        is_no_worse,
+        is_toggled,
+        len(steps),
+        len("".join(steps)),
+        steps,
+        toggle,
+        row["shard"],
+    )

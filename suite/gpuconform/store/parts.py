@@ -16,6 +16,7 @@ _SAME_IN_ALL_SHARDS = (
     "target",
     "environment",
     "version",
+    "build",
     "adapter",
     "subgroup_size",
     "profile",
@@ -29,6 +30,8 @@ class Part:
     target: str
     environment: str
     version: str
+    build: str | None
+    """The hash of a local build."""
     adapter: str
     subgroup_size: int | None
     profile: str

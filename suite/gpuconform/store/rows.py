@@ -90,6 +90,7 @@ def membership(members: Sequence[Assessment]) -> Row:
         "case_ids": list(dict.fromkeys(member.result.case.id for member in members)),
         "statuses": sorted({member.result.status.value for member in members}),
         "expected": all(member.expected for member in members),
+        "differs": next((member.differs for member in members if not member.expected), ""),
     }
 
 

@@ -78,6 +78,7 @@ SCHEMAS = {
             "expected": pa.bool_(),
             "reason": _TEXT,
             "link": _TEXT,
+            "differs": _TEXT,
             "mode": _TEXT,
             "toggle": _TEXT,
             "statuses": _TEXTS,

@@ -36,7 +36,7 @@ class GraphAssessor:
     def _of_trace(self, trace: Trace) -> Assessment:
         detail = tuple(filter(None, [trace.rewrite or _ops_of(trace), trace.manner.detail]))
         signature = Signature(GRAPH, trace.manner.status.value, detail=detail)
-        own = Symptom(trace.case.id, signature, (Trigger(trace.case.id, signature),))
+        own = Symptom(trace.case.id, signature, (Trigger(_parts_of(trace.case), signature),))
         blame = Blame.LIMIT if trace.result.observation.ending is Ending.LIMIT else Blame.PROVIDER
         return self._matched(
             trace.result,
@@ -55,14 +55,18 @@ class GraphAssessor:
     def _matched(self, result: Result, symptoms: Sequence[Symptom], blame: Blame) -> Assessment:
         """By any of the symptoms, or else new by the first."""
         known, toggles = self.of_cases.known, self.of_cases.toggles
-        for is_expected, match in ((True, known.excuse), (False, known.name)):
-            for symptom in symptoms:
-                if fault := match(symptom, toggles):
-                    return Assessment(result, is_expected, symptom, fault.cause)
+        matched = [(match, symptom) for symptom in symptoms if (match := known.match(symptom, toggles))]
+        for match, symptom in sorted(matched, key=lambda pair: not pair[0].excuses):
+            return Assessment(result, match.excuses, symptom, match.fault.cause, differs=match.differs)
         signature = symptoms[0].signature
         name = re.sub("[^A-Za-z0-9]+", "_", signature.detail[0])
         digest = short_hash(repr([self.of_cases.target_kind, signature.to_json()]))[:8]
         return Assessment(result, False, symptoms[0], Cause(f"{name[:60]}-{digest}", blame))
+
+
+def _parts_of(case: GraphCase) -> str:
+    """A shrunk graph as a trigger. A listed id matches if the graph has each op and type that it names."""
+    return f"{GRAPH}/shrunk:{','.join([*sorted({*case.sketch.op_types}), *sorted(case.dtypes)])}"
 
 
 def _ops_of(trace: Trace) -> str:

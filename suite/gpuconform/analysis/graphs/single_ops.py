@@ -9,6 +9,7 @@ import onnx
 from gpuconform.analysis import signatures
 from gpuconform.analysis.expectations import Expectations
 from gpuconform.core.finding import Symptom
+from gpuconform.core.sameness import is_same
 from gpuconform.core.status import Status
 from gpuconform.core.verdict import Result
 from gpuconform.execution import judge
@@ -26,11 +27,12 @@ def as_listed(result: Result, case: GraphCase, known: Expectations) -> Iterator[
     """
     op = case.sketch.op_types[0]
     call, seen = _call(case), replace(signatures.of(result), op=op)
-    alike = (failure for failure in known.listed(op) if failure.signature == seen)
+    alike = (f for f in known.listed(op) if is_same(f.signature(), seen))
     for case_id in (case_id for failure in alike for case_id in failure.cases):
         with contextlib.suppress(BadCase):
             if result.status is Status.ERROR or _call(catalogue.find(case_id)) == call:
-                yield Symptom(case_id, seen)
+                # Its inputs are not those of the listed case, so the size of its error says nothing.
+                yield Symptom(case_id, replace(seen, sizes=()))
                 return
 
 

@@ -126,7 +126,7 @@ class _Fuzzer:
 
 def _failing_when_cold(known: Expectations) -> set[str]:
     """The catalogue's cases whose faults are known, and would only take up the time."""
-    plain = (f for f in known.listed() if not f.needs and f.kind not in (COLLISION, Status.STATE_DEPENDENT))
+    plain = (f for f in known.listed() if not f.options and f.kind not in (COLLISION, Status.STATE_DEPENDENT))
     return {case_id for failure in plain for case_id in failure.cases}
 
 

@@ -9,7 +9,11 @@ from gpuconform.targets.runtime import Stopped
 _PREFIX = re.compile(
     r"^Error: |\[ONNXRuntimeError\] : \d+ : "
     r"|(Can't create a session|failed to call OrtRun\(\))\. ERROR_CODE: \d+, ERROR_MESSAGE: "
-    r"|Non-zero status code returned while running |/\S*/"
+    r"|Non-zero status code returned while running "
+)
+# The folders above onnxruntime's own source are those of the machine that built it.
+_BUILD_FOLDER = re.compile(
+    r"(?<![\w.])(?:[A-Za-z]:|\.\.?)?[/\\](?:\S*[/\\])?(?:onnxruntime|_deps)[/\\](?=\S+:\d)"
 )
 # No provider has a kernel, not even the CPU, or the runtime is older than the model.
 _NO_KERNEL = re.compile(
@@ -37,7 +41,7 @@ _ENDINGS = ((NO_REFUSAL, Ending.ERROR), (_NO_KERNEL, Ending.UNSUPPORTED), (_DELI
 
 def failure(error: object) -> Observation:
     """Its message is one line, without the status codes and the paths of the machine that built it."""
-    message = one_line(_PREFIX.sub("", str(error)))
+    message = one_line(_BUILD_FOLDER.sub("", _PREFIX.sub("", str(error))))
     ending = next((end for sign, end in _ENDINGS if sign.search(message)), Ending.REFUSAL)
     if ending is not Ending.ERROR and re.search("graph capture", message, re.I):
         return Observation(Ending.UNSUPPORTED, message, lacks=CAPTURE)
