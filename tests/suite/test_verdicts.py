@@ -226,13 +226,13 @@ LOGARITHM = "g(float[2] x) => (float[2] y, float[2] z) { l = Log(x)  y = Softmax
 @pytest.mark.parametrize(
     ("y", "z", "status"),
     [
-        ([np.nan, np.nan], [1, -2], Status.UNJUDGED),
-        ([3, 4], [1, -2], Status.UNJUDGED),
+        ([np.nan, np.nan], [1, -2], Status.PASS),
+        ([3, 4], [1, -2], Status.PASS),
         ([np.nan], [1, -2], Status.MISMATCH),
         ([np.nan, np.nan], [1, 2], Status.MISMATCH),
     ],
 )
-def test_an_output_of_nan_is_unjudged_but_hides_no_other_fault(y, z, status):
+def test_beside_an_output_of_nan_the_others_are_judged(y, z, status):
     truth = truth_of(LOGARITHM, {"x": np.float32([-1, 2])})
     assert held_to([np.float32(y), np.float32(z)], truth).status is status
 

@@ -73,6 +73,8 @@ class Precision:
     """If not 0, QMoE may round activations to int8 in a product whose depth is a multiple of this."""
     rotary_offset: int = 0
     """If not 0, GroupQueryAttention skips this many rows of its rotary caches once its sequence is longer."""
+    int8_block: int = 0
+    """If not 0, MatMulNBits at level 4 rounds runs of this many activations to 127ths of their largest."""
 
     def sums_in_f32(self, op: str) -> bool:
         return any(fnmatchcase(op, pattern) for pattern in self.f32_sums)

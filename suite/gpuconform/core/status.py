@@ -23,7 +23,7 @@ class Status(StrEnum):
     ORACLE_SUSPECT = "oracle_suspect"
     """The oracle has no answer, no bound, or two answers. The message says which."""
     UNJUDGED = "unjudged"
-    """It ran and nothing is wrong, but some output has no element that could show a fault."""
+    """It ran and nothing is wrong, but no output has an element that could show a fault."""
 
     @property
     def is_judged(self) -> bool:

@@ -25,6 +25,8 @@ class Truth:
     """The CPU provider took the model or its inputs to be invalid."""
     dissent: "Truth | None" = None
     """What numpy says instead, where it disagrees and no settlement says who is right."""
+    open_shapes: frozenset[int] = frozenset()
+    """The places of the outputs whose shape may differ too, since it depends on a rounding."""
 
 
 class Flaw(StrEnum):

@@ -1,6 +1,7 @@
 """The terms in which a rule says how far one node's results may be off, given exact inputs."""
 
 import functools
+import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
@@ -18,12 +19,15 @@ Reach = Literal["nowhere", "element", "place", "everywhere"]
 """How far NaN, infinity or a subnormal in an input leaves the outputs open.
 
 `element` also says that the rule holds for any stretch of the elements; `place` reaches as far without that.
+`everywhere` is every element that depends on it.
 """
 
 EPS32 = float(np.finfo(np.float32).eps)
 OPEN = float("inf")
+EXACT = np.zeros((), np.float32)
 
 _SAMPLES = 4
+_FEWEST_NEIGHBOURS = 4
 # How many times the movement under one rounding of the inputs an op's own roundings may come to.
 # Calibrated with benchmarks/bounds.py.
 _GAIN = {2: 6.0, 4: 24.0}
@@ -148,7 +152,8 @@ def summed(run: Evaluation, terms: Array | int, total: Array, *, whole: bool, ov
         # Roundings to nearest add up like a random walk; the worst case of K·ε would hide faults at large K.
         walk = np.sqrt(terms) * eps * total
         biased = walk + np.minimum(_BIAS * terms * eps, _LARGEST_LOSS) * size
-        roundings = np.minimum(terms * eps * total, np.maximum(4 * walk, biased))
+        roundings = np.minimum(terms * eps * total, np.maximum(2 * walk, biased))
+        roundings = np.minimum(roundings, _LARGEST_LOSS * total)
         flushed = (np.minimum(terms, 4 * np.sqrt(terms)) + 1) * float(run.precision.tiny)
         inexact = roundings + eps * total + flushed + run.eps * size
         # A whole result beyond the output type's integers is still rounded once.
@@ -176,13 +181,14 @@ def movement(run: Evaluation, *, steady: Collection[int] = ()) -> list[Array]:
     return farthest(run, (sample() for _ in range(_SAMPLES)))
 
 
-def farthest(run: Evaluation, samples: Iterable[Arrays]) -> list[Array]:
+def farthest(run: Evaluation, samples: Iterable[Arrays], of_other_shape: float = 0.0) -> list[Array]:
     """How far each output moves at most, over other sets of inputs."""
     moved = [np.zeros(() if y is None else y.shape, np.float32) for y in run.outputs]
     for outputs in map(run.node, samples):
         for most, before, after in zip(moved, run.outputs, outputs, strict=True):
-            if before is not None and after is not None and before.shape == after.shape:
-                np.maximum(most, blockwise(distance, before, after), out=most)
+            if before is not None and after is not None:
+                gap = blockwise(distance, before, after) if before.shape == after.shape else of_other_shape
+                np.maximum(most, gap, out=most)
     return moved
 
 
@@ -196,11 +202,23 @@ def sensitivity(run: Evaluation, *, steady: Collection[int] = ()) -> list[Allowa
             continue
         local = moved + run.eps * np.abs(y, dtype=np.float32)
         # A few samples can leave one element unmoved by chance, so its neighbours set a floor.
-        allowances.append(gain * np.maximum(local, typical(local)) + float(run.precision.tiny))
+        allowances.append(gain * np.maximum(local, level_nearby(local)) + float(run.precision.tiny))
     return allowances
 
 
-def typical(values: Array) -> float:
+def level_nearby(values: Array) -> Array:
+    """For each element, the tensor's typical level, or less if the element lies among smaller ones.
+
+    Those are a line or a slice of the tensor: a column of scores beside boxes, a quiet channel, one row.
+    """
+    level, axes = np.asarray(_typical(values), np.float32), range(values.ndim)
+    for group in {*((axis,) for axis in axes), *(tuple(n for n in axes if n != axis) for axis in axes)}:
+        if values.size and math.prod(values.shape[axis] for axis in group) >= _FEWEST_NEIGHBOURS:
+            level = np.fmin(level, np.fmax.reduce(values, group, keepdims=True))
+    return level
+
+
+def _typical(values: Array) -> float:
     """A level for the non-zero values that a few huge ones cannot raise."""
     step = 1 + values.size // BLOCK
     samples = [part[np.isfinite(part) & (part > 0)][::step].copy() for _, (part,) in blocks(values)]

@@ -35,3 +35,8 @@ def blockwise(function: Callable[..., ArrayLike], *arrays: ArrayLike, dtype: DTy
 
 def anywhere(holds: Callable[..., Array], *arrays: ArrayLike) -> bool:
     return any(holds(*parts).any() for _, parts in blocks(*arrays))
+
+
+def broadcasts(x: Array, output: Array) -> bool:
+    pairs = zip(reversed(x.shape), reversed(output.shape), strict=False)
+    return x.ndim <= output.ndim and all(extent in (1, full) for extent, full in pairs)

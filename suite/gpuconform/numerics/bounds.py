@@ -1,6 +1,5 @@
-"""Error bounds for a whole graph: each node's own allowance, carried to the outputs through the oracle."""
+"""Error bounds for a whole graph: each node's own allowance, which is then carried to the outputs."""
 
-import functools
 import importlib
 import pkgutil
 from collections.abc import Sequence
@@ -9,54 +8,61 @@ from dataclasses import replace
 import numpy as np
 
 from gpuconform.core.configuration import Precision
-from gpuconform.core.distance import distance
+from gpuconform.core.verdict import Truth
 from gpuconform.numerics import rules
 from gpuconform.numerics.allowances import (
+    EXACT,
     OPEN,
     Evaluation,
     Reach,
+    farthest,
     is_float,
+    level_nearby,
     narrowest_eps,
     rule_for,
-    shifted,
-    typical,
 )
-from gpuconform.numerics.blocks import BLOCK, anywhere, blockwise
-from gpuconform.numerics.graph import Graph, Values, inputs_of
+from gpuconform.numerics.blocks import BLOCK, anywhere, blockwise, broadcasts
+from gpuconform.numerics.carrying import Carrier
+from gpuconform.numerics.graph import Arrays, Graph, Values, inputs_of
+from gpuconform.numerics.jumps import opened_by
 from gpuconform_cases.case import Array, Feeds
 
-# Each draw is used with both signs, so that a value near a tie is pushed over it.
-_DRAWS = 3
-_GAIN = 2.0
 _ROUND_TO_INTEGERS = {"Ceil", "Floor", "Cast"}
-_EXACT = np.zeros((), np.float32)
 
 for _module in pkgutil.iter_modules(rules.__path__, f"{rules.__name__}."):
     importlib.import_module(_module.name)
 
 
-def bounds_of(graph: Graph, feeds: Feeds, promised: Precision) -> list[Array]:
-    values = graph.values(feeds)
-    return carried_to_outputs(graph, feeds, values, own_allowances(graph, values, promised))
-
-
 def own_allowances(graph: Graph, values: Values, promised: Precision) -> Values:
-    """Of each tensor that is not exact."""
+    """How far each tensor may be off if its node's inputs are exact. Exact ones are left out."""
+    return {
+        name: allowance
+        for run in _evaluations(graph, values, promised)
+        for name, allowance in zip(run.node.proto.output, allowances_of(run), strict=True)
+        if name and allowance.any()
+    }
+
+
+def bounded(truth: Truth, graph: Graph, values: Values, own: Values, promised: Precision) -> Truth:
+    """The same answer, with the bounds of its outputs."""
+    runs = _evaluations(graph, values, promised)
+    carrier = Carrier(runs, graph.outputs, values, own | _of_rounded_quotients(graph, values, own))
+    open_shapes = frozenset(n for n, name in enumerate(graph.outputs) if name in carrier.open_shapes)
+    return replace(truth, bounds=list(map(carrier.radius, graph.outputs)), open_shapes=open_shapes)
+
+
+def _evaluations(graph: Graph, values: Values, promised: Precision) -> list[Evaluation]:
     read = {name for node in graph.nodes for name in node.inputs if name}
-    own: Values = {}
-    for node in graph.nodes:
-        names = node.proto.output
-        outputs = [values[name] if name else None for name in names]
-        run = Evaluation(node, inputs_of(node, values), outputs, promised, is_read=not read.isdisjoint(names))
-        own |= {name: a for name, a in zip(names, allowances_of(run), strict=True) if name and a.any()}
-    return own
-
-
-def carried_to_outputs(graph: Graph, feeds: Feeds, values: Values, own: Values) -> list[Array]:
-    carried = _carried(graph, feeds, values, _noise(graph, values, own))
-    for name, bound in carried.items():
-        bound += own.get(name, _EXACT)
-    return [carried.get(name, own.get(name, _EXACT)) for name in graph.outputs]
+    return [
+        Evaluation(
+            node,
+            inputs_of(node, values),
+            [values[name] if name else None for name in node.proto.output],
+            promised,
+            is_read=not read.isdisjoint(node.proto.output),
+        )
+        for node in graph.nodes
+    ]
 
 
 def bounds_around(outputs: Sequence[Array], feeds: Feeds) -> list[Array]:
@@ -65,15 +71,15 @@ def bounds_around(outputs: Sequence[Array], feeds: Feeds) -> list[Array]:
 
     def around(y: Array) -> Array:
         magnitude = np.abs(y, dtype=np.float32)
-        return np.where(np.isfinite(y), share * np.maximum(magnitude, typical(magnitude)), OPEN)
+        return np.where(np.isfinite(y), share * np.maximum(magnitude, level_nearby(magnitude)), OPEN)
 
-    return [around(y) if is_float(y) else _EXACT for y in outputs]
+    return [around(y) if is_float(y) else EXACT for y in outputs]
 
 
 def allowances_of(run: Evaluation) -> list[Array]:
     """How far each output of one node may be off, given exact inputs."""
     if not any(y is not None and y.size for y in run.outputs):
-        return [_EXACT] * len(run.outputs)
+        return [EXACT] * len(run.outputs)
     if run.result.size > BLOCK and rule_for(run.node.name)[1] == "element":
         return [_by_blocks(run)]
     return _at_once(run)
@@ -81,7 +87,7 @@ def allowances_of(run: Evaluation) -> list[Array]:
 
 def _by_blocks(run: Evaluation) -> Array:
     varying = [place for place, x in enumerate(run.inputs) if x is not None and x.size > 1]
-    if not all(_broadcasts(run.given(place), run.result) for place in varying):
+    if not all(broadcasts(run.given(place), run.result) for place in varying):
         return _at_once(run)[0]
 
     def of_block(y: Array, *parts: Array) -> Array:
@@ -92,7 +98,7 @@ def _by_blocks(run: Evaluation) -> Array:
         return _at_once(replace(run, inputs=inputs, outputs=[y]))[0]
 
     allowance = blockwise(of_block, run.result, *map(run.given, varying))
-    return allowance if allowance.any() else _EXACT
+    return allowance if allowance.any() else EXACT
 
 
 def _at_once(run: Evaluation) -> list[Array]:
@@ -100,25 +106,30 @@ def _at_once(run: Evaluation) -> list[Array]:
     given = rule(run)
     each = given if isinstance(given, Sequence) else [given] * len(run.outputs)
     return [
-        _EXACT if y is None else _with_open(np.asarray(allowance, np.float32), y, run, reach)
-        for y, allowance in zip(run.outputs, each, strict=False)
+        EXACT if y is None else _with_open(np.asarray(allowance, np.float32), place, run, reach)
+        for place, (y, allowance) in enumerate(zip(run.outputs, each, strict=False))
     ]
 
 
-def _with_open(allowance: Array, output: Array, run: Evaluation, reach: Reach) -> Array:
+def _with_open(allowance: Array, place: int, run: Evaluation, reach: Reach) -> Array:
     """A scalar, if the rule gave one and nothing is open."""
-    is_open = np.isnan(allowance)
+    output, is_open = np.asarray(run.outputs[place]), np.isnan(allowance)
     if reach != "nowhere":
         if is_float(output) and not np.isfinite(output).all():
             # Only a rule that gives infinity a bound knows that it is the right answer.
             is_open = is_open | np.isnan(output) | (np.isinf(output) & (allowance == 0))
-        for x in run.inputs:
-            if x is None or not is_float(x):
+        masks: Arrays = [None] * len(run.inputs)
+        for n, x in enumerate(run.inputs):
+            if x is None or not is_float(x) or not anywhere(_is_irregular, x):
                 continue
-            if reach != "everywhere" and _broadcasts(x, output):
-                is_open = is_open | _is_irregular(x) if anywhere(_is_irregular, x) else is_open
+            if reach != "everywhere" and broadcasts(x, output):
+                is_open = is_open | (~np.isfinite(x) if x.dtype == np.float16 else _is_irregular(x))
+                allowance = allowance + _if_flushed(run, n)
             elif not np.isfinite(x).all():
-                return np.asarray(OPEN, np.float32)
+                masks[n] = ~np.isfinite(x)
+        if any(mask is not None for mask in masks):
+            opened = opened_by(run, masks)
+            is_open = is_open | (opened[place] if opened else True)
     allowance = np.where(is_open, OPEN, allowance) if is_open.any() else allowance
     return np.broadcast_to(allowance, output.shape) if allowance.ndim else allowance
 
@@ -127,72 +138,28 @@ def _is_irregular(x: Array) -> Array:
     return np.asarray(~np.isfinite(x) | ((x != 0) & (np.abs(x) < np.finfo(x.dtype).tiny)))
 
 
-def _broadcasts(x: Array, output: Array) -> bool:
-    pairs = zip(reversed(x.shape), reversed(output.shape), strict=False)
-    return x.ndim <= output.ndim and all(extent in (1, full) for extent, full in pairs)
+def _if_flushed(run: Evaluation, place: int) -> Array:
+    """How far the result moves if an input's subnormals count as zero, alone or with those of the others.
+
+    They are so common in f16 that leaving them open would open most of a graph.
+    """
+    flushed = [x if x is None or not is_float(x) else _flushed(x) for x in run.inputs]
+    return farthest(run, [flushed, [*run.inputs[:place], flushed[place], *run.inputs[place + 1 :]]])[0]
 
 
-def _noise(graph: Graph, values: Values, own: Values) -> Values:
-    """The allowances that later nodes inherit."""
-    readers: dict[str, set[str]] = {}
-    for node in graph.nodes:
-        for name in node.inputs:
-            readers.setdefault(name, set()).add(node.name)
-    noise = {name: allowance for name, allowance in own.items() if name in readers}
-    for node in graph.nodes:
-        name = node.proto.output[0]
-        if node.name == "Div" and name in noise and readers[name] & _ROUND_TO_INTEGERS:
-            noise[name] = blockwise(_unless_whole, noise[name], *(values[n] for n in (*node.inputs, name)))
-    return noise
+def _flushed(x: Array) -> Array:
+    return np.where(np.abs(x) < np.finfo(x.dtype).tiny, x.dtype.type(0), x)
+
+
+def _of_rounded_quotients(graph: Graph, values: Values, own: Values) -> Values:
+    rounded = {name for node in graph.nodes if node.name in _ROUND_TO_INTEGERS for name in node.inputs}
+    return {
+        name: blockwise(_unless_whole, own[name], *(values[n] for n in (*node.inputs, name)))
+        for node in graph.nodes
+        if node.name == "Div" and (name := node.proto.output[0]) in rounded and name in own
+    }
 
 
 def _unless_whole(allowance: Array, a: Array, b: Array, quotient: Array) -> Array:
     """WGSL allows 6 / 3 to be 2.0000002, but a model that then gets 3 from Ceil is simply wrong."""
     return np.where((quotient % 1 == 0) & (quotient.astype(np.float64) * b == a), 0.0, allowance)
-
-
-def _carried(graph: Graph, feeds: Feeds, values: Values, noise: Values) -> Values:
-    if not noise:
-        return {}
-    moved = {name: np.zeros(values[name].shape, np.float32) for name in graph.outputs}
-    # Disturbances of one or two ULP can cancel in every draw, so the last also acts alone.
-    last = dict([*noise.items()][-1:])
-    for seed, acting in enumerate([*[noise] * _DRAWS, last]):
-        for sign in (1.0, -1.0):
-            # What is open may be anything: either infinity or, once, NaN.
-            wild = np.nan if (seed, sign) == (1, 1.0) else np.inf
-            disturb = functools.partial(_disturbed, acting, np.random.default_rng(seed), sign, wild)
-            _widen(moved, dict(zip(graph.outputs, graph.run(feeds, disturb), strict=True)), values)
-    for name, gap in moved.items():
-        if is_float(values[name]):
-            np.maximum(gap, typical(gap), out=gap, where=gap > 0)
-            gap *= _GAIN
-    return moved
-
-
-def _widen(moved: Values, disturbed: Values, values: Values) -> None:
-    for name, y in disturbed.items():
-        gap = blockwise(distance, y, values[name]) if y.shape == values[name].shape else OPEN
-        np.maximum(moved[name], gap, out=moved[name])
-
-
-def _disturbed(
-    noise: Values, rng: np.random.Generator, sign: float, wild: float, name: str, result: Array
-) -> Array:
-    if name not in noise or noise[name].shape not in ((), result.shape) or result.dtype.kind == "V":
-        return result
-
-    def moved(y: Array, allowance: Array) -> Array:
-        direction = sign * rng.choice([-1.0, 1.0], y.shape)
-        if y.dtype.kind == "b":
-            return np.where(allowance > 0, direction > 0, y)
-        if not is_float(y):
-            return shifted(y, direction * np.minimum(allowance, 1.0))
-        step = direction * allowance * rng.uniform(1.0, 2.0, y.shape)
-        # A result within its allowance of the largest number may end on either side of it.
-        largest = np.finfo(y.dtype).max
-        return np.where(
-            np.isinf(allowance), direction * wild, np.where(step == 0, y, y.clip(-largest, largest) + step)
-        )
-
-    return blockwise(moved, result, noise[name], dtype=result.dtype)

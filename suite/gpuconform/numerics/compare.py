@@ -23,6 +23,7 @@ def held_to(actual: Sequence[Array], truth: Truth, second_opinion: Truth | None 
     if truth.outputs is None:
         return Verdict(Status.ORACLE_SUSPECT, f"the oracle has no answer: {truth.problem}")
     bounds: Bounds = truth.bounds or [0.0] * len(truth.outputs)
+    actual = [truth.outputs[n] if n in truth.open_shapes else y for n, y in enumerate(actual)]
     verdict = compare(actual, truth.outputs, bounds)
     # Without an error the outputs differ in shape or type, which no bound excuses.
     if truth.bounds is None and verdict.error:
@@ -32,9 +33,15 @@ def held_to(actual: Sequence[Array], truth: Truth, second_opinion: Truth | None 
             message = f"numpy sides with the target against the CPU provider: {verdict.message}"
             return replace(verdict, status=Status.ORACLE_SUSPECT, message=message)
         return verdict
-    for place, (wanted, bound) in enumerate(zip(truth.outputs, bounds, strict=True)):
-        if reason := _why_unjudged(wanted, bound):
-            return replace(verdict, status=Status.UNJUDGED, message=f"output {place} {reason}")
+    filled = {
+        n: _why_unjudged(y, bounds[n])
+        for n, y in enumerate(truth.outputs)
+        if y.size or n in truth.open_shapes
+    }
+    if unjudged := [f"output {place} {reason}" for place, reason in filled.items() if reason]:
+        if len(unjudged) == len(filled):
+            return replace(verdict, status=Status.UNJUDGED, message=unjudged[0])
+        verdict = replace(verdict, message=f"{unjudged[0]}; the other outputs are right")
     if truth.dissent:
         message = f"the CPU provider sides with the target against numpy: {truth.dissent.problem}"
         return replace(verdict, status=Status.ORACLE_SUSPECT, message=message)
@@ -43,7 +50,7 @@ def held_to(actual: Sequence[Array], truth: Truth, second_opinion: Truth | None 
 
 def _why_unjudged(wanted: Array, bound: Array | float) -> str:
     """It follows from the oracle alone, so that nothing a target does can bring it about."""
-    if not wanted.size or (wanted.dtype.kind != "f" and not np.any(bound)):
+    if wanted.dtype.kind != "f" and not np.any(bound):
         return ""
     tiny = np.finfo(wanted.dtype).tiny if wanted.dtype.kind == "f" else 0
     widest = 1 if wanted.dtype.kind == "b" else np.inf

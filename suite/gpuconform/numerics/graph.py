@@ -1,18 +1,16 @@
 """What bounds need of a model: its nodes, each of which can be run on any inputs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 import onnx
 
-from gpuconform_cases.case import Array, Feeds
+from gpuconform_cases.case import Array
 
 Arrays = list[Array | None]
 Values = dict[str, Array]
-Disturbance = Callable[[str, Array], Array]
-"""Alters a named result before later nodes see it."""
 
 
 class Node(Protocol):
@@ -33,10 +31,6 @@ class Graph(Protocol):
 
     @property
     def nodes(self) -> Sequence[Node]: ...
-
-    def values(self, feeds: Feeds) -> Values: ...
-
-    def run(self, feeds: Feeds, disturb: Disturbance | None = None) -> list[Array]: ...
 
 
 @dataclass(frozen=True)

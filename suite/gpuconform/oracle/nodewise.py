@@ -12,7 +12,7 @@ import onnx
 import onnx.inliner
 from onnx import helper, numpy_helper
 
-from gpuconform.numerics.graph import Arrays, Call, Disturbance, Values, inputs_of
+from gpuconform.numerics.graph import Arrays, Call, Values, inputs_of
 from gpuconform.oracle import cpu, settlements
 from gpuconform_cases.case import Array, Feeds
 from gpuconform_cases.catalogue import definition_of
@@ -161,28 +161,28 @@ class Nodewise:
         self.outputs = [value.name for value in model.graph.output]
         self.opsets, self.ir_version = list(model.opset_import), max(model.ir_version, 4)
 
-    def values(self, feeds: Feeds, disturb: Disturbance | None = None) -> Values:
+    def values(self, feeds: Feeds) -> Values:
         """Every tensor of the graph."""
         values = self.constants | feeds
         for node in self.nodes:
-            values |= _results(node, values, disturb)
+            values |= _results(node, values)
         return values
 
-    def run(self, feeds: Feeds, disturb: Disturbance | None = None) -> list[Array]:
+    def run(self, feeds: Feeds) -> list[Array]:
         """The outputs. Every other tensor is dropped after its last reader."""
         values = self.constants | feeds
         last_readers = {name: node for node in self.nodes for name in node.inputs if name not in self.outputs}
         for node in self.nodes:
-            values |= _results(node, values, disturb)
+            values |= _results(node, values)
             for name in node.inputs:
                 if last_readers.get(name) is node:
                     values.pop(name, None)
         return [values[name] for name in self.outputs]
 
 
-def _results(node: RunnableNode, values: Values, disturb: Disturbance | None) -> Values:
+def _results(node: RunnableNode, values: Values) -> Values:
     results = zip(node.proto.output, node(inputs_of(node, values)), strict=True)
-    return {name: disturb(name, y) if disturb else y for name, y in results if y is not None}
+    return {name: y for name, y in results if y is not None}
 
 
 @functools.cache

@@ -10,8 +10,8 @@ import onnx
 
 from gpuconform.core.errors import one_line
 from gpuconform.core.verdict import Truth
-from gpuconform.numerics.bounds import bounds_around, bounds_of, carried_to_outputs, own_allowances
-from gpuconform.numerics.compare import compare
+from gpuconform.numerics.bounds import bounded, bounds_around, own_allowances
+from gpuconform.numerics.compare import held_to
 from gpuconform.numerics.graph import Values, inputs_of
 from gpuconform.oracle import cpu
 from gpuconform.oracle.nodewise import Nodewise
@@ -65,8 +65,7 @@ def _bounded(truth: Truth, question: Question, graph: Nodewise, values: Values) 
     if [y.shape for y in outputs] != [values[name].shape for name in graph.outputs]:
         raise ValueError("the outputs have other shapes when the model runs node by node")
     own = own_allowances(graph, values, question.promised)
-    bounds = carried_to_outputs(graph, question.feeds, values, own)
-    truth = replace(truth, bounds=bounds)
+    truth = bounded(truth, graph, values, own, question.promised)
     if not (question.use_cpu and question.ask_numpy) or truth.source == "folder":
         return truth
     disputed = dict(disputes(graph, values, own))
@@ -75,13 +74,14 @@ def _bounded(truth: Truth, question: Question, graph: Nodewise, values: Values) 
     other = copy.copy(graph)
     other.nodes = [node.without_cpu() if node in disputed else node for node in graph.nodes]
     try:
-        second, second_bounds = other.run(question.feeds), bounds_of(other, question.feeds, question.promised)
+        values = other.values(question.feeds)
+        second = Truth([values[name] for name in graph.outputs], None, "numpy", "; ".join(disputed.values()))
+        own = own_allowances(other, values, question.promised)
+        second = bounded(second, other, values, own, question.promised)
     except Exception:
         # Later nodes cannot even take numpy's result, so it is not what the model means.
         return truth
-    if not compare(second, outputs, bounds).flaws:
-        return truth
-    return replace(truth, dissent=Truth(second, second_bounds, "numpy", "; ".join(disputed.values())))
+    return replace(truth, dissent=second) if held_to(second.outputs or [], truth).flaws else truth
 
 
 @functools.lru_cache(maxsize=1)

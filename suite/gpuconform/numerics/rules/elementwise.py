@@ -21,8 +21,8 @@ exact("Constant", "ConstantOfShape", "EyeLike", "OneHot", "Trilu", "Where", "Bit
 # WGSL leaves arithmetic on NaN and infinity open, but these two exist to find them, and can read the bits.
 exact("IsNaN", "IsInf")
 exact("ai.onnx.ml.ArrayFeatureExtractor")
-exact("And", "Or", "Xor", "Not", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "BitwiseNot")
 exact(
+    *("And", "Or", "Xor", "Not", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "BitwiseNot"),
     *("Abs", "Neg", "Sign", "Floor", "Ceil", "Round", "Relu", "ThresholdedRelu", "Clip", "Max", "Min"),
     *("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "ai.onnx.ml.Binarizer"),
     reach="element",

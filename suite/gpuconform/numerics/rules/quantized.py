@@ -11,11 +11,11 @@ from gpuconform.numerics.allowances import (
     exact,
     farthest,
     is_whole,
+    level_nearby,
     rule,
     sensitivity,
     shifted,
     summed,
-    typical,
     ulps,
 )
 from gpuconform_cases.case import Array
@@ -73,14 +73,8 @@ def _quantize_dynamically(run: Evaluation) -> list[Allowance]:
     x = run.wide(0)
     low, high = min(x.min(), 0.0), max(x.max(), 0.0)
     scale = (high - low) / 255 or 1.0
-
-    def near_tie(quotient: Array) -> Array:
-        return np.asarray(
-            np.abs(quotient % 1 - 0.5) <= 2 * _DIVISION_ULPS * run.eps * np.abs(quotient), float
-        )
-
-    zero_point = near_tie(np.asarray(low / scale))
-    return [near_tie(x / scale) + zero_point, _DIVISION_ULPS * run.eps * scale, zero_point]
+    zero_point = _is_near_a_tie(run, np.asarray(low / scale))
+    return [_is_near_a_tie(run, x / scale) + zero_point, _DIVISION_ULPS * run.eps * scale, zero_point]
 
 
 @rule("com.microsoft.MatMulNBits", "com.microsoft.MatMulBnb4")
@@ -105,17 +99,33 @@ def _of_columns(run: Evaluation, **changes: int) -> Array:
     a, bias = run.wide(0), run.input(5)
     definition = definition_of(run.node.proto.domain, run.node.proto.op_type)
     assert definition is not None
-    weights = np.abs(
-        np.asarray(definition(np.eye(a.shape[-1]), *run.inputs[1:5], **run.node.attributes | changes))
-    )
+    signed = np.asarray(definition(np.eye(a.shape[-1]), *run.inputs[1:5], **run.node.attributes | changes))
+    weights = np.abs(signed)
     total = np.abs(a) @ weights + (0.0 if bias is None else np.abs(bias))
     allowance = summed(run, a.shape[-1] + 2, total, whole=is_whole(a, weights, bias))
     if run.promised.sums_in_f32(run.node.name):
         allowance = allowance + _rounded_weights(run, a, weights)
     level = run.attribute("accuracy_level", 0)
     if level == _INT8_LEVEL:
-        return np.asarray(allowance + _int8_rounding(a) * weights.sum(0) + _DIVISION_ULPS * run.eps * total)
+        return np.asarray(allowance + _int8_error(run, a, signed) + _DIVISION_ULPS * run.eps * total)
     return np.asarray(allowance + _ACTIVATION_EPS.get(level, 0.0) * total)
+
+
+def _int8_error(run: Evaluation, a: Array, weights: Array) -> Array:
+    """What rounding the activations to int8 does. If the target says how it rounds, that is known exactly."""
+    worst, block = _int8_rounding(a) * np.abs(weights).sum(0), run.promised.int8_block
+    if not block or a.shape[-1] % block:
+        return np.asarray(worst)
+    blocks = a.reshape(*a.shape[:-1], -1, block)
+    step = np.maximum(2 * _int8_rounding(blocks), np.finfo(np.float64).tiny)
+    codes = blocks / step
+    rounding = ((np.round(codes) - codes) * step).reshape(a.shape)
+    ties = (_is_near_a_tie(run, codes) * step).reshape(a.shape)
+    return np.asarray(np.minimum(worst, np.abs(rounding @ weights) + ties @ np.abs(weights)))
+
+
+def _is_near_a_tie(run: Evaluation, quotient: Array) -> Array:
+    return np.asarray(np.abs(quotient % 1 - 0.5) <= 2 * _DIVISION_ULPS * run.eps * np.abs(quotient), float)
 
 
 def _rounded_weights(run: Evaluation, a: Array, weights: Array) -> Array:
@@ -143,7 +153,7 @@ def _quantized_experts(run: Evaluation) -> Allowance:
     # The hidden layer is rounded too, and more coarsely: its peak stands far above its typical value.
     # A gated layer is a product of two, whose peak stands about twice as far out.
     gain = _HIDDEN_GAIN * (2 if run.attribute("activation_type") == "swiglu" else 1)
-    return np.asarray(sensitivity(run)[0] + gain * np.maximum(moved, typical(moved)))
+    return np.asarray(sensitivity(run)[0] + gain * np.maximum(moved, level_nearby(moved)))
 
 
 def _int8_rounding(a: Array) -> Array:

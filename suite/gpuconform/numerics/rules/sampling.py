@@ -1,6 +1,7 @@
 """Ops that interpolate, and Fourier transforms."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -14,16 +15,20 @@ _LINEAR, _CUBIC = 4, 24
 _TWIDDLE = 2.0**-11
 
 
-def _interpolated(run: Evaluation, mode: str, displacement: Allowance) -> Allowance:
-    """The roundings of the weights, and what a position that is off by `displacement` pixels does."""
+def _interpolated(run: Evaluation, mode: str, displacement: Allowance, axes: Sequence[int]) -> Allowance:
+    """The roundings of the weights, and what a position that is off by `displacement` pixels does.
+
+    Only the values along `axes` are mixed, so a quiet channel is held to its own size.
+    """
     if mode == "nearest":
         return 0.0
-    low, high = float(run.given(0).min()), float(run.given(0).max())
+    x = run.given(0)
+    low, high = (end(tuple(axes), keepdims=True).astype(np.float64) for end in (x.min, x.max))
     roundings = _CUBIC if "cubic" in mode else _LINEAR
-    span = max(high, 0) - min(low, 0) if run.node.name == "GridSample" else high - low
+    span = np.maximum(high, 0) - np.minimum(low, 0) if run.node.name == "GridSample" else high - low
     # ONNX does not say how an interpolated integer is rounded.
     last = run.eps * run.magnitude if is_float(run.result) else 1.0
-    return np.asarray(roundings * run.eps * max(high, -low) + displacement * span + last)
+    return np.asarray(roundings * run.eps * np.maximum(high, -low) + displacement * span + last)
 
 
 @rule("Resize", "Upsample")
@@ -32,7 +37,21 @@ def _resize(run: Evaluation) -> Allowance:
     mode, sizes = run.attribute("mode", "nearest"), run.input(3)
     if mode == "nearest" and sizes is not None and sizes.size:
         return np.where(_on_inexact_ties(run), np.float32(OPEN), 0)
-    return _interpolated(run, mode, 4 * EPS32 * max(run.shape(0)))
+    return _interpolated(run, mode, 4 * EPS32 * max(run.shape(0)), _resized_axes(run))
+
+
+def _resized_axes(run: Evaluation) -> Sequence[int]:
+    """Those whose extent changes, or all if a crop or a scale could mix an axis that keeps its extent."""
+    axes = range(run.result.ndim)
+    changed = [axis for axis in axes if run.result.shape[axis] != run.shape(0)[axis]]
+    scales = run.input(2 if run.node.opset >= 11 else 1)
+    may_mix_others = (
+        run.attribute("coordinate_transformation_mode") == "tf_crop_and_resize"
+        or run.attribute("keep_aspect_ratio_policy", "stretch") != "stretch"
+        or np.count_nonzero(np.asarray(run.attribute("scales", []) if scales is None else scales) != 1)
+        > len(changed)
+    )
+    return axes if may_mix_others else changed
 
 
 def _on_inexact_ties(run: Evaluation) -> Array:
@@ -56,12 +75,13 @@ def _on_inexact_ties(run: Evaluation) -> Array:
 def _grid_sample(run: Evaluation) -> Allowance:
     """A position may be off by as much as one rounding of the grid moves it."""
     reach = (1 + np.abs(run.wide(1)).max(axis=-1)[:, None]) / 2
-    return _interpolated(run, run.attribute("mode", "linear"), run.eps * reach * sum(run.shape(0)[2:]))
+    displacement = run.eps * reach * sum(run.shape(0)[2:])
+    return _interpolated(run, run.attribute("mode", "linear"), displacement, range(2, run.result.ndim))
 
 
 @rule("RoiAlign")
 def _roi_align(run: Evaluation) -> Allowance:
-    return _interpolated(run, "linear", 4 * run.eps * max(run.shape(0)[2:]))
+    return _interpolated(run, "linear", 4 * run.eps * max(run.shape(0)[2:]), (0, 2, 3))
 
 
 def _transformed(run: Evaluation, signal: Array, axis: int, length: int) -> Array:

@@ -2,13 +2,46 @@
 
 import numpy as np
 
-from gpuconform.numerics.allowances import EPS32, OPEN, Allowance, Evaluation, rule, sensitivity
+from gpuconform.numerics.allowances import (
+    EPS32,
+    OPEN,
+    Allowance,
+    Evaluation,
+    is_float,
+    level_nearby,
+    movement,
+    rule,
+    sensitivity,
+)
 from gpuconform_cases.case import Array
+
+# The input that each op adds to its logits.
+_LOGIT_BIASES = {
+    "Attention": 3,
+    "com.microsoft.Attention": 5,
+    "com.microsoft.MultiHeadAttention": 5,
+    "com.microsoft.GroupQueryAttention": 10,
+}
+# The sum with the bias is rounded once, and once more if it is scaled for exp2.
+_BIAS_ROUNDINGS = 2
 
 
 def _with_copies(run: Evaluation, *places: int) -> list[Allowance]:
     """The outputs at `places` only move data, and so are exact."""
-    return [0.0 if place in places else allowance for place, allowance in enumerate(sensitivity(run))]
+    return [0.0 if place in places else allowance for place, allowance in enumerate(_with_a_bias(run))]
+
+
+@rule("com.microsoft.Attention")
+def _with_a_bias(run: Evaluation) -> list[Allowance]:
+    """A large bias would swamp the result if it counted for as many roundings as the other inputs."""
+    bias = _LOGIT_BIASES.get(run.node.name)
+    if bias is None or not is_float(run.input(bias)):
+        return sensitivity(run)
+    by_bias = movement(run, steady=set(range(len(run.inputs))) - {bias})
+    return [
+        allowance + _BIAS_ROUNDINGS * np.maximum(moved, level_nearby(moved))
+        for allowance, moved in zip(sensitivity(run, steady=[bias]), by_bias, strict=True)
+    ]
 
 
 @rule("Attention")
@@ -18,7 +51,7 @@ def _attention(run: Evaluation) -> list[Allowance]:
 
 @rule("com.microsoft.MultiHeadAttention")
 def _multi_head_attention(run: Evaluation) -> list[Allowance]:
-    return _with_copies(run, 1, 2) if run.input(3) is None else sensitivity(run)
+    return _with_copies(run, 1, 2) if run.input(3) is None else _with_copies(run)
 
 
 @rule("CausalConvWithState", "com.microsoft.CausalConvWithState")

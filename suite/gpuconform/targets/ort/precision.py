@@ -16,4 +16,6 @@ def declared(options: Options) -> Precision:
     offset = options.get(ROTARY_OFFSET, "0")
     if not offset.isdecimal():
         raise BadInput(f"{ROTARY_OFFSET}={offset} is not a number of rows")
-    return Precision(f32_sums, int8_expert_depth=_INT8_TILE_DEPTH, rotary_offset=int(offset))
+    return Precision(
+        f32_sums, int8_expert_depth=_INT8_TILE_DEPTH, rotary_offset=int(offset), int8_block=_INT8_TILE_DEPTH
+    )
