@@ -10,7 +10,7 @@ from gpuconform.core.distance import distance
 from gpuconform.numerics import jumps
 from gpuconform.numerics.allowances import EXACT, OPEN, Evaluation, is_float, level_nearby, shifted
 from gpuconform.numerics.blocks import blockwise
-from gpuconform.numerics.graph import Values
+from gpuconform.numerics.graph import Arrays, Values
 from gpuconform_cases.case import Array
 
 _DRAWS = 6
@@ -138,13 +138,17 @@ class Carrier:
             outputs = []
             with contextlib.suppress(Exception):
                 outputs = run.node(list(map(noisy.values.get, run.node.inputs, run.inputs)))
-        if list(map(np.shape, outputs)) != list(map(np.shape, run.outputs)):
+        if _shapes(outputs) != _shapes(run.outputs):
             return None
         return {name: y for name, y in zip(run.node.proto.output, outputs, strict=True) if y is not None}
 
 
+def _shapes(arrays: Arrays) -> list[tuple[int, ...]]:
+    return [y.shape for y in arrays if y is not None]
+
+
 def _spread(moved: Array, nearby: Array, jump: Array) -> Array:
-    return np.maximum(_GAIN * np.clip(nearby, moved, _MOST_FROM_NEIGHBOURS * moved), jump)
+    return np.asarray(np.maximum(_GAIN * np.clip(nearby, moved, _MOST_FROM_NEIGHBOURS * moved), jump))
 
 
 def _affected(runs: Sequence[Evaluation], noise: Values) -> Iterator[Evaluation]:
