@@ -112,7 +112,7 @@ def _of_columns(run: Evaluation, **changes: int) -> Array:
 
 
 def _int8_error(run: Evaluation, a: Array, weights: Array) -> Array:
-    """What rounding the activations to int8 does. If the target says how it rounds, that is known exactly."""
+    """What rounding the activations to int8 may do. If the target says how it rounds, twice what it does."""
     worst, block = _int8_rounding(a) * np.abs(weights).sum(0), run.promised.int8_block
     if not block or a.shape[-1] % block:
         return np.asarray(worst)
@@ -121,7 +121,7 @@ def _int8_error(run: Evaluation, a: Array, weights: Array) -> Array:
     codes = blocks / step
     rounding = ((np.round(codes) - codes) * step).reshape(a.shape)
     ties = (_is_near_a_tie(run, codes) * step).reshape(a.shape)
-    return np.asarray(np.minimum(worst, np.abs(rounding @ weights) + ties @ np.abs(weights)))
+    return np.asarray(np.minimum(worst, 2 * np.abs(rounding @ weights) + ties @ np.abs(weights)))
 
 
 def _is_near_a_tie(run: Evaluation, quotient: Array) -> Array:
