@@ -30,6 +30,8 @@ class Case(ABC):
     is_base: bool = True
     in_catalogue: bool = False
     """The shipped expectations speak of it, and it holds nothing of a user's."""
+    has_unlisted_values: bool = False
+    """Its id gives a parameter a value that its family does not list, so it may have any size."""
     must_reject: bool = False
     """The model is invalid, so a clean error is the right answer."""
     draws: int = 2

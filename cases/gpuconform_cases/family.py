@@ -176,6 +176,7 @@ class FamilyCase(Case):
         spelt = ",".join(f"{name}={text}" for name, text in self.changes.items())
         self.id = f"{family.id}:{spelt}" if spelt else family.id
         self.is_base = point in family.bases
+        self.has_unlisted_values = not family.unlisted.isdisjoint(point.items())
 
         chosen = {name: family.options[name][text] for name, text in point.items()}
         self._profile: str = chosen["values"]
@@ -203,7 +204,7 @@ class FamilyCase(Case):
     @functools.cached_property
     def is_drawn(self) -> bool:
         distances = (sum(self._point[name] != base[name] for name in base) for base in self._family.bases)
-        return min(distances) > 1 or not self._family.unlisted.isdisjoint(self._point.items())
+        return min(distances) > 1 or self.has_unlisted_values
 
     def feeds(self, draw: int) -> Feeds:
         return (

@@ -37,13 +37,14 @@ def enumerate_adapters(api: Api) -> list[Adapter]:
     return list(package.gpu.enumerate_adapters_sync())
 
 
-def _shader_compiler() -> dict[str, str]:
+def _shader_compiler() -> dict[str, object]:
     """On Direct3D wgpu's default, FXC, has no f16 or subgroups. The provider's wheel brings DXC."""
     plugin = importlib.util.find_spec("onnxruntime_ep_webgpu")
     beside_plugin = (plugin and plugin.submodule_search_locations) or []
     places = (Path(folder, "dxcompiler.dll") for folder in (*beside_plugin, *os.get_exec_path()))
     dxc = next(filter(Path.is_file, places), None) if sys.platform == "win32" else None
-    return {"dx12_compiler": "dxc", "dxc_path": str(dxc)} if dxc else {}
+    # wgpu 0.33 takes this less 6 as the minor version. So 11 means 6.5; its default means 6.0, without f16.
+    return {"dx12_compiler": "dxc", "dxc_path": str(dxc), "dxc_max_shader_model": 11} if dxc else {}
 
 
 @functools.cache

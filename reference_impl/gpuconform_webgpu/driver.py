@@ -101,7 +101,7 @@ def _remedy(prefix: Path) -> str:
 
 def _is_installed(prefix: Path) -> bool:
     # The prefix cannot be moved into place when whole, so its inventory says that it is.
-    return inventory.exists(prefix) and not inventory.shows_damage(prefix)
+    return inventory.SIZES.is_whole(prefix)
 
 
 def _install_software_driver(prefix: Path) -> None:
@@ -113,7 +113,7 @@ def _install_software_driver(prefix: Path) -> None:
             shutil.rmtree(prefix, ignore_errors=True)
             prefix.mkdir()
             _download(prefix)
-            inventory.record(prefix)
+            inventory.SIZES.record(prefix)
 
 
 def _download(prefix: Path) -> None:

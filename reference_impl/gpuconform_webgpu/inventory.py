@@ -1,25 +1,35 @@
 """A list of the files that were installed into a folder, by which later damage shows."""
 
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
-_NAME = ".installed"
+
+@dataclass(frozen=True)
+class Inventory:
+    name: str
+    measure: Callable[[Path], int]
+
+    def record(self, folder: Path) -> None:
+        (folder / self.name).write_text("\n".join(sorted(self._entries(folder))), encoding="utf-8")
+
+    def is_whole(self, folder: Path) -> bool:
+        """True if the folder has a list, and every file on it is still as it was."""
+        if not (folder / self.name).exists():
+            return False
+        return self._entries(folder).issuperset(
+            (folder / self.name).read_text("utf-8", "replace").splitlines()
+        )
+
+    def _entries(self, folder: Path) -> set[str]:
+        # Python may rewrite what it has compiled.
+        files = (path for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc")
+        return {
+            f"{path.relative_to(folder)} {self.measure(path)}" for path in files if path.name != self.name
+        }
 
 
-def record(folder: Path) -> None:
-    (folder / _NAME).write_text("\n".join(sorted(_entries(folder))), encoding="utf-8")
-
-
-def exists(folder: Path) -> bool:
-    return (folder / _NAME).exists()
-
-
-def shows_damage(folder: Path) -> bool:
-    """Whether a file on the list is gone, or has another size."""
-    listed = (folder / _NAME).read_text("utf-8", "replace").splitlines() if exists(folder) else []
-    return not _entries(folder).issuperset(listed)
-
-
-def _entries(folder: Path) -> set[str]:
-    # Python may rewrite what it has compiled.
-    files = (path for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc")
-    return {f"{path.relative_to(folder)} {path.stat().st_size}" for path in files if path.name != _NAME}
+CHECKSUMS = Inventory(".checksums", lambda path: zlib.crc32(path.read_bytes()))
+SIZES = Inventory(".installed", lambda path: path.stat().st_size)
+"""For the driver, which is too large to read whenever a worker starts."""

@@ -30,9 +30,9 @@ def download(folder):
     (folder / "library").write_text("all of it")
 
 
-@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("damage", [*DAMAGE.values(), lambda path: path.write_text("all of us")])
 def test_a_damaged_release_is_fetched_again(damage):
-    DAMAGE[damage](cache.fetched("some", "1.0", download) / "library")
+    damage(cache.fetched("some", "1.0", download) / "library")
     assert (cache.fetched("some", "1.0", download) / "library").read_text() == "all of it"
     assert cache.fetched("some", "1.0", lambda _: pytest.fail("it is whole")).exists()
 

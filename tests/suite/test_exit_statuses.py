@@ -11,6 +11,9 @@ import pytest
 
 from gpuconform.app.commands import doctor
 from gpuconform.cli import main
+from gpuconform.core.errors import BadInput
+from gpuconform.core.settings import Settings
+from gpuconform.planning.plan import Plan
 from gpuconform.store.files import Store
 from gpuconform.store.reader import Reader
 from gpuconform.targets import registry
@@ -107,3 +110,16 @@ def test_a_truncated_run_affects_no_other_below_a_folder_named_like_a_column(tmp
         ("second", "web@1.0.0"),
     ]
     assert main(["diff", "first", "second", "--store", str(place)]) == 0
+
+
+@pytest.mark.parametrize(
+    "case_id",
+    [
+        "Expand/expand:shapes=1x1~18000x18000",
+        "Tile/tile:tiling=2x2~9000x9000,fed=true",
+        "MatMulNBits/product:m=18000,n=18000",
+    ],
+)
+def test_a_case_with_huge_outputs_is_refused_before_it_runs(case_id):
+    with pytest.raises(BadInput, match="324,000,000 output elements"):
+        Plan(Settings(replay=(case_id,)))

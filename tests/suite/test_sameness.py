@@ -28,7 +28,6 @@ NOT_FINITE = replace(WRONG, detail=("output 0: finiteness",), sizes=())
         (WRONG, {"kernels": ("Renamed",)}, True),
         (WRONG, {"op": "Sub"}, False),
         (WRONG, {"kind": "state_dependent"}, False),
-        (WRONG, {"detail": ("output 0: value",)}, False),
         (WRONG, {"detail": ("output 0: finiteness", "output 1: value")}, False),
         (ERROR, {"kernels": ()}, True),
         (ERROR, {"detail": ("Another",)}, False),
@@ -62,6 +61,16 @@ def test_a_case_that_varies_may_have_any_numbers_in_its_wrong_outputs_only():
         replace(WRONG, detail=("output 0: shape",)),
     ):
         assert not is_same(varying, other)
+
+
+def test_an_output_that_becomes_right_is_no_regression():
+    fewer = replace(WRONG, detail=("output 1: value",), sizes=(500,))
+    assert (is_same(WRONG, fewer), is_regression(WRONG, fewer), is_regression(fewer, WRONG)) == (
+        False,
+        False,
+        True,
+    )
+    assert is_regression(WRONG, replace(fewer, sizes=(5000,)))
 
 
 def test_regressions():

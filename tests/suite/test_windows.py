@@ -35,5 +35,9 @@ def test_wgpu_takes_the_providers_dxc(platform, tmp_path, monkeypatch):
     plugin = SimpleNamespace(submodule_search_locations=[str(tmp_path)])
     monkeypatch.setitem(sys.modules, "onnxruntime_ep_webgpu", SimpleNamespace(__spec__=plugin))
     monkeypatch.setattr(adapters, "sys", SimpleNamespace(platform=platform))
-    due = {"dx12_compiler": "dxc", "dxc_path": str(dxc)} if platform == "win32" else {}
+    due = (
+        {"dx12_compiler": "dxc", "dxc_path": str(dxc), "dxc_max_shader_model": 11}
+        if platform == "win32"
+        else {}
+    )
     assert adapters._shader_compiler() == due

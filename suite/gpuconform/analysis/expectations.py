@@ -8,7 +8,7 @@ from gpuconform.analysis.known import VARIES, Failure, Fault, KnownFile
 from gpuconform.core.configuration import Description
 from gpuconform.core.errors import BadInput
 from gpuconform.core.finding import WORSE, Signature, Symptom, Trigger
-from gpuconform.core.sameness import OF_A_SHADER, is_same
+from gpuconform.core.sameness import OF_A_SHADER, is_regression, is_same
 from gpuconform.core.status import Mode, Status
 
 # A fault that gives one message in this many ops lies in code that all ops share.
@@ -139,7 +139,7 @@ def _difference(failure: Failure, case_id: str, seen: Signature, *, is_trigger: 
         is_alike = is_trigger and is_same(known, seen, one_case=False)
         return "" if is_alike and any(_has_parameters(case_id, listed) for listed in failure.cases) else None
     if not is_same(replace(known, kernels=seen.kernels, sizes=()), seen):
-        return None
+        return "fewer of its outputs are wrong" if seen.flaws and not is_regression(known, seen) else None
     if not is_same(replace(known, kernels=seen.kernels), seen):
         now, then = (", ".join(f"{size:g}" for size in each.sizes) for each in (seen, known))
         return f"{WORSE}: an error of {now}, where {then} is listed"

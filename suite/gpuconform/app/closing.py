@@ -73,11 +73,13 @@ def _against_baseline(ledger: Ledger, baseline: str) -> Closing:
     parts = {p.target: p for p in reader.run(ledger.identity.run_id) if (p.target, p.environment) in here}
     lines, broke = [], False
     for name in [name for name in ledger.totals if name != baseline] or [baseline]:
-        found = difference.between(reader, parts[baseline], parts[name])
+        found = difference.between(reader, parts[baseline], parts[name], ledger.job.known[name])
         broke |= found.broke
         results = f"{ledger.totals[name].counts.total():,} results"
         outcome = "something broke" if found.broke else "nothing broke" if found.lines else "nothing differs"
         lines += [f"{name} against {baseline}, in {results}: {outcome}", *(f"  {x}" for x in found.lines)]
+        if found.uncompared:
+            lines.append(f"  {found.uncompared:,} case(s) could not be compared: a side did not judge them")
     lines += (
         f"{name}: nothing could be judged: {one_line(total.refusal, 400)}"
         for name, total in ledger.totals.items()

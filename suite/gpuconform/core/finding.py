@@ -53,6 +53,12 @@ class Signature:
         return {int(found[1]): Flaw(found[2]) for found in map(_FLAW.fullmatch, self.detail) if found}
 
     @property
+    def errors(self) -> dict[int, float]:
+        """Its sizes, by the places of their outputs."""
+        places = (place for place, flaw in self.flaws.items() if flaw is Flaw.VALUE)
+        return dict(zip(places, self.sizes, strict=False))
+
+    @property
     def words(self) -> list[str]:
         """The rest of its detail."""
         return [part for part in self.detail if not _FLAW.fullmatch(part)]

@@ -1,5 +1,7 @@
 """The one definition of "the same failure", and of a regression. docs/expectations.md gives it in words."""
 
+from dataclasses import replace
+
 from gpuconform.core.finding import COLLISION, Signature
 from gpuconform.core.status import Status
 from gpuconform.core.verdict import Flaw
@@ -35,7 +37,7 @@ def is_same(known: Signature, seen: Signature, *, one_case: bool = True, growth:
         return bool(seen.detail)
     if seen.kind in (Status.CRASH, Status.TIMEOUT):
         return seen.has_message or known.kernels == seen.kernels
-    return all(now <= growth * then for then, now in zip(known.sizes, seen.sizes, strict=False))
+    return all(seen.errors.get(place, 0) <= growth * size for place, size in known.errors.items())
 
 
 def is_regression(before: Signature | None, after: Signature | None, *, one_adapter: bool = False) -> bool:
@@ -44,4 +46,10 @@ def is_regression(before: Signature | None, after: Signature | None, *, one_adap
         return after is not None
     if before.kind in (Status.CRASH, Status.TIMEOUT) and after.kind == Status.ERROR:
         return False
+    if after.flaws and after.flaws.items() < before.flaws.items():
+        # An output that has become right is no change for the worse.
+        sizes = tuple(size for place, size in before.errors.items() if place in after.flaws)
+        before = replace(
+            before, detail=tuple(part for part in before.detail if part in after.detail), sizes=sizes
+        )
     return not is_same(before, after, growth=GROWTH_ON_ONE_ADAPTER if one_adapter else GROWTH)

@@ -9,6 +9,7 @@ from gpuconform.core.errors import BadInput, one_of
 from gpuconform.core.selection import Selection
 from gpuconform.core.settings import Settings
 from gpuconform.core.trial import Step, Trial
+from gpuconform.oracle import extents
 from gpuconform.planning import modes, profiles, sources, toggling
 from gpuconform.planning.bundles import bundles_of, largest_first
 from gpuconform.targets import registry
@@ -43,6 +44,10 @@ class Plan:
         self.source = source or sources.named_in(settings)
         self._named = self.source.find(settings.case) if settings.case is not None else None
         self._replay = tuple(Step.parse(text, self.source.find) for text in settings.replay)
+        # Only an id can give a parameter a value that its family does not list.
+        for case in {self._named, *Trial.of(*self._replay).cases}:
+            if case and case.has_unlisted_values:
+                extents.refuse_huge_outputs(case)
         every_toggle = list(dict.fromkeys(name for toggles in self.toggles.values() for name in toggles))
         self._toggle_names = [one_of("toggle", name, every_toggle) for name in settings.toggles]
         self.ops = self._selected_ops()

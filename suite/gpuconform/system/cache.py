@@ -16,21 +16,24 @@ import diskcache
 from filelock import FileLock
 
 from gpuconform.core.errors import BadInput
-from gpuconform_webgpu import inventory
 from gpuconform_webgpu.driver import cache_folder
+from gpuconform_webgpu.inventory import CHECKSUMS
 
 _DOWNLOAD_SECONDS = 600
 _MEMO_BYTES = 2 << 30
 
 
 def fetched(package: str, version: str, download: Callable[[Path], None]) -> Path:
-    """The folder of a release. `download` makes the folder that it is given, in an empty parent."""
+    """The folder of a release, which is fetched again if a byte of it has changed.
+
+    `download` makes the folder that it is given, in an empty parent.
+    """
     folder = cache_folder() / package / version
     try:
-        if not _is_whole(folder):
+        if not CHECKSUMS.is_whole(folder):
             folder.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(folder.parent / f"{version}.lock"):
-                if not _is_whole(folder):
+                if not CHECKSUMS.is_whole(folder):
                     _fetch(f"{package} {version}", folder, download)
     except OSError as error:
         raise BadInput(f"cannot keep {package} {version} in the cache folder: {error}") from None
@@ -47,15 +50,11 @@ def run_download(
         raise BadInput(f"could not {purpose} in {_DOWNLOAD_SECONDS:g} s") from None
 
 
-def _is_whole(folder: Path) -> bool:
-    return folder.is_dir() and any(folder.iterdir()) and not inventory.shows_damage(folder)
-
-
 def _fetch(name: str, folder: Path, download: Callable[[Path], None]) -> None:
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         print(f"gpuconform: fetching {name} into {folder}", file=sys.stderr)
         download(staged := Path(scratch, "release"))
-        inventory.record(staged)
+        CHECKSUMS.record(staged)
         shutil.rmtree(folder, ignore_errors=True)
         staged.rename(folder)
 
