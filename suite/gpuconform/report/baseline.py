@@ -102,9 +102,9 @@ def _steps_by_case(reader: Reader, baseline: Part, part: Part) -> dict[str, list
         for pair in query(_NOT_PASSING_ON_BOTH, a=a, b=b).to_pylist()
     ]
     on_baseline = defaultdict(list)
-    for before in (before for before, _ in lined_up if before):
-        is_shared = before.failure and before.failure.kind in OF_A_SHADER
-        on_baseline[None if is_shared else (before.row["case_id"], before.row["toggle"])].append(before)
+    for side in (before for before, _ in lined_up if before):
+        is_shared = side.failure and side.failure.kind in OF_A_SHADER
+        on_baseline[None if is_shared else (side.row["case_id"], side.row["toggle"])].append(side)
     by_case: dict[str, list[_Pair]] = {(after or before).row["case_id"]: [] for before, after in lined_up}
     for before, after in lined_up:
         # The hunt pairs cases only where it suspects them, so another step of the baseline stands in.
@@ -152,7 +152,7 @@ def _broken(reader: Reader, baseline: Part, part: Part, pairs: list[_Pair]) -> I
         by_finding[pair[1].row["finding_id"]].append(pair)
     for finding_id, its in by_finding.items():
         if finding_id in reader.findings(part):
-            row = reader.finding_in(part, finding_id) | {"case_ids": its}
+            row: Row = reader.finding_in(part, finding_id) | {"case_ids": its}
             if all(before.failure for before, _ in its):
                 # These cases fail on the baseline too, so only the comparison shows what broke.
                 row["replay"] += f" --baseline {shlex.quote(baseline.target)}"
