@@ -12,10 +12,10 @@ from pathlib import Path
 
 import numpy as np
 
-from gpuconform.app.bench.draft import MICROSOFT, Draft, Workload
-from gpuconform.app.bench.measure import Sampling, contestant
-from gpuconform.app.bench.report import Row, print_measured
-from gpuconform.app.bench.timer import Way
+from gpuconform.bench.draft import MICROSOFT, Draft, Workload
+from gpuconform.bench.measure import Sampling, contestant
+from gpuconform.bench.report import Row, print_measured
+from gpuconform.bench.timer import Way
 from gpuconform.core.errors import BadInput
 from gpuconform_cases import catalogue
 

@@ -7,7 +7,7 @@ import pandas as pd
 from onnx import numpy_helper
 
 from gpuconform.core.settings import Settings
-from gpuconform.pipeline.ledger import begin
+from gpuconform.pipeline.starting import begin
 
 COMMAND = [sys.executable, "-m", "gpuconform"]
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from gpuconform.app import commands, endings
+from gpuconform.app import commands, exit_status
 from gpuconform.core.errors import BadInput
 from gpuconform.store import urls
 
@@ -31,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except SystemExit:
         raise
     except BaseException as error:
-        return endings.report(error)
+        return exit_status.report(error)
     return status
 
 

@@ -7,19 +7,16 @@ import shutil
 import socket
 import subprocess
 import time
-from pathlib import Path
 from urllib.parse import quote
 
 import pandas as pd
 import pytest
 from pyarrow import fs
 
-from gpuconform import cli
 from gpuconform.core.errors import BadInput
 from gpuconform.store import urls
-from gpuconform.store.files import MERGED, Store
+from gpuconform.store.files import Store
 from gpuconform.store.reader import Reader
-from nightly_helpers import add_shard
 from suite_helpers import gpuconform
 
 KEY, SECRET, REGION = "dummy-key", "dummy/secret+word", "us-east-1"
@@ -104,9 +101,6 @@ def test_a_night_on_an_object_store(endpoint, tmp_path, capsys):
         for name in ("runs", "results", "findings", "coverage")
     }
     assert len(tables["results"]) == parts["reference"].counts.total() > 0
-    whole = add_shard(store, "whole")
-    assert cli.main(["compact", "--store", url(endpoint)]) == 0
-    assert [Path(path).name for path in store.parquet_files(str(whole))] == [MERGED]
     shown = [done.stdout, done.stderr, *capsys.readouterr(), *reports.values()]
     assert "dummy" not in os.linesep.join([*shown, *(table.to_csv() for table in tables.values())])
 

@@ -3,7 +3,7 @@ import pytest
 from gpuconform.app.nightly.join import Night
 from gpuconform.app.nightly.matrix import THIS_PLATFORM, MatrixJob
 from gpuconform.core.settings import Settings
-from gpuconform.pipeline.ledger import begin
+from gpuconform.pipeline.starting import begin
 from gpuconform.store.files import Store
 from gpuconform.store.reader import Reader
 from gpuconform.store.scan import Scanner

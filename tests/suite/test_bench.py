@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from gpuconform import cli
-from gpuconform.app.bench import report, workloads
-from gpuconform.app.bench.draft import Workload
-from gpuconform.app.bench.measure import Contestant, Sampling, Timing, agrees
-from gpuconform.app.bench.timer import Way
+from gpuconform.bench import report, workloads
+from gpuconform.bench.draft import Workload
+from gpuconform.bench.measure import Contestant, Sampling, Timing, agrees
+from gpuconform.bench.timer import Way
 
 pytestmark = pytest.mark.nightly
 

@@ -47,7 +47,7 @@ def test_no_exception_of_a_command_exits_1(error, status, said, monkeypatch, cap
     assert ("Traceback" in printed) == isinstance(error, KeyError)
 
 
-@pytest.mark.parametrize("broken", ["stages.run_batch", "ledger.Ledger.finish"])
+@pytest.mark.parametrize("broken", ["stages.run_batch", "run.Run.finish"])
 def test_no_exception_of_pytest_suite_exits_1(broken, tmp_path):
     script = (
         "import pytest, unittest.mock as mock\n"

@@ -13,7 +13,7 @@ from gpuconform.core.settings import Settings
 from gpuconform.core.status import Status
 from gpuconform.core.trial import Step
 from gpuconform.oracle.evaluation import Evaluator
-from gpuconform.pipeline.ledger import begin
+from gpuconform.pipeline.starting import begin
 from gpuconform.planning.generated import Generated
 from gpuconform.targets.ort.target import Ort
 from gpuconform.targets.ort.wheel import OrtWheel
@@ -129,12 +129,10 @@ def assess(tmp_path_factory):
         expectations=(folder / "known.toml",),
         shipped_expectations=False,
     )
-    ledger = begin(settings, Generated(0))
-    [batch] = ledger.batches
-    yield lambda case: ledger.job.assessor(batch).assess(
-        [ledger.job.examiner(batch.target).alone(Step.of(case))]
-    )
-    ledger.finish()
+    run = begin(settings, Generated(0))
+    [batch] = run.batches
+    yield lambda case: run.job.assessor(batch).assess([run.job.examiner(batch.target).alone(Step.of(case))])
+    run.finish()
 
 
 def test_a_fault_is_shrunk_and_named_by_its_rewrite(assess):

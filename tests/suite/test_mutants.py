@@ -4,9 +4,9 @@ from fnmatch import filter as matching
 
 import pytest
 
-from gpuconform.app.mutants import score
-from gpuconform.app.mutants.fate import Fate, Outcome
 from gpuconform.cli import main
+from gpuconform.pipeline.mutants import score
+from gpuconform.pipeline.mutants.fate import Fate, Outcome
 from gpuconform.targets import registry
 from gpuconform.targets.mutant import CannotRun
 from gpuconform.targets.ort import mutants as ort_mutants

@@ -1,5 +1,6 @@
 """The real provider, by two releases of which only the first confuses DequantizeLinear's shaders."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import sys
 import pytest
 
 from gpuconform.core.configuration import Toggle
+from gpuconform.core.trace import NO_TAP
 from gpuconform.core.trial import Step
 from gpuconform.execution.executor import Executor
 from gpuconform.execution.workers import Workers
@@ -77,15 +79,13 @@ def test_a_node_on_the_cpu_is_unsupported_until_an_option_moves_it(tmp_path):
     assert moved.judged_every_target
 
 
-def test_a_cache_that_stays_warm_is_noticed():
-    workers, step = Workers(60), Step.of(catalogue.find("Add/broadcast"))
-    executor = Executor(workers, registry.resolve("ort"), Toggle(options={"preserveDevice": "1"}))
-    try:
-        rounds = [[executor.run([step])[0] for _ in range(executor.target.workers_in_turn)] for _ in range(2)]
-    finally:
-        workers.close()
-    assert all(first.outputs is not None for first in rounds[0])
-    assert all("cannot be shown to have been cold" in second.message for second in rounds[1])
+def test_a_cache_that_stays_warm_is_noticed_without_the_tap():
+    step, warm = Step.of(catalogue.find("Add/broadcast")), Toggle(options={"preserveDevice": "1"})
+    with contextlib.closing(Workers(60)) as workers:
+        executor = Executor(workers, registry.resolve("ort"), warm, NO_TAP)
+        first, second = (executor.run([step])[0] for _ in range(2))
+    assert first.outputs is not None
+    assert "cannot be shown to have been cold" in second.message
 
 
 def test_an_inlined_op_whose_body_runs_on_the_cpu_is_unsupported(tmp_path):

@@ -10,7 +10,7 @@ from gpuconform_cases import catalogue
 
 def planned(**settings):
     plan = Plan(Settings(**settings))
-    return {(batch, trial.id): trial.steps for batch in plan.batches() for trial in plan.trials(batch)}
+    return {(batch, trial.id): trial.steps for batch in plan.batches() for trial in batch.trials}
 
 
 @pytest.fixture(scope="module")

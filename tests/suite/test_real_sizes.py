@@ -19,7 +19,7 @@ CASES = [case for op in catalogue.ops() for case in real_sizes.cases_of(op)]
 
 def real_size_steps(**settings):
     plan = Plan(Settings(targets=("ort",), ops=("Relu", "Expand"), **settings))
-    trials = (trial for batch in plan.batches() for trial in plan.trials(batch))
+    trials = (trial for batch in plan.batches() for trial in batch.trials)
     return [trial.id for trial in trials if any(case.has_real_size for case in trial.cases)]
 
 
@@ -29,11 +29,10 @@ def test_only_full_runs_them_and_only_cold():
     assert real_size_steps(profile="quick", case="Relu/real_size") == ["Relu/real_size"]
 
 
-def test_one_process_runs_them_all():
+def test_they_have_batches_of_their_own_which_take_turns():
     plan = Plan(Settings(profile="full", ops=("Relu", "Expand"), toggles=("default",)))
-    first, *others = plan.bundles(plan.batches(), 8)
-    assert [(batch.op, batch.real_size) for batch in first] == [("Expand", True), ("Relu", True)]
-    assert not any(batch.real_size for bundle in others for batch in bundle)
+    for batch in plan.batches():
+        assert {case.has_real_size for trial in batch.trials for case in trial.cases} == {batch.real_size}
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)

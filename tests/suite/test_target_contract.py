@@ -29,7 +29,7 @@ def started(request):
     if request.param in ("web", "jsep") and not shutil.which("chromium"):
         pytest.skip("it needs Chromium")
     target = registry.resolve(request.param + RELEASES.get(request.param, ""))
-    with contextlib.closing(Workers(60, in_turns=False)) as workers, contextlib.closing(Oracle(60)) as oracle:
+    with contextlib.closing(Workers(60)) as workers, contextlib.closing(Oracle(60)) as oracle:
         yield target, workers, Examiner(Executor(workers, target, Toggle()), oracle)
 
 
@@ -52,7 +52,7 @@ def test_it_refuses_an_unknown_option_and_names_each_toggle_once(started):
 def test_a_program_runs_right_and_goes_on_after_a_refusal(started):
     *_, examiner = started
     steps = [Step.of(ADD), Step.of(INVALID), Step.of(ADD, 1)]
-    program = examiner.executor.program([steps])
+    program = examiner.program(steps)
     assert len(pickle.loads(pickle.dumps(program)).instructions) == len(program.instructions)
     results = examiner.results(Trial.of(*steps))
     assert [result.status for result in results[::2]] == [Status.PASS] * 2

@@ -121,13 +121,10 @@ class Historian(Runtime):
     def drop(self, model):
         if "dies" in self.options:
             os.kill(os.getpid(), signal.SIGSEGV)
-        while "awaits" in self.options and not Path(self.options["awaits"]).exists():
-            time.sleep(0.01)
 
 
-class TakingTurns(Reference):
+class OfHistorian(Reference):
     runtime = "test_workers:Historian"
-    workers_in_turn = 2
 
     def prepare(self):
         return ()
@@ -136,17 +133,8 @@ class TakingTurns(Reference):
 @contextlib.contextmanager
 def trials_of_two_steps(**options):
     with contextlib.closing(Workers(60)) as workers:
-        executor = Executor(workers, TakingTurns("turns"), Toggle(options=options))
+        executor = Executor(workers, OfHistorian("turns"), Toggle(options=options))
         yield lambda: executor.run([Step.of(catalogue.find("Add/broadcast"))] * 2)[-1].outputs[0]
-
-
-def test_a_trial_runs_while_the_last_one_is_torn_down_and_still_starts_cold(tmp_path):
-    with trials_of_two_steps(awaits=str(tmp_path / "signal")) as trial:
-        first, second = trial(), trial()
-        (tmp_path / "signal").touch()
-        assert [trial(), trial()] == [first, second]
-    assert first[0] != second[0]
-    assert first[1] == second[1] == 2
 
 
 def test_a_death_in_teardown_is_not_the_next_trials_fault():

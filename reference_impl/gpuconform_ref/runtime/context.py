@@ -39,7 +39,7 @@ class Context:
         self.limits: dict[str, int] = {
             name: min(value, (limits or {}).get(name, value)) for name, value in self.device.limits.items()
         }
-        self.dialect = "dawn" if type(self.device).__module__.startswith("wgpudawn") else "wgpu"
+        self.dialect = "dawn" if type(self.device.adapter).__module__.startswith("wgpudawn") else "wgpu"
         self.is_software: bool = self.device.adapter.info["adapter_type"] == "CPU"
         self.features = features.resolve(self.request, self.device.features)
         """What is on; while a model runs, for that model."""

@@ -28,6 +28,11 @@ def open_device(api: Api, request: Mapping[str, bool], limits: Mapping[str, int]
     return _request_device(api, wanted, lowered)
 
 
+def forget_devices() -> None:
+    """The next context gets a new device."""
+    _request_device.cache_clear()
+
+
 @functools.cache
 def _request_device(api: Api, wanted: frozenset[str], lowered: frozenset[tuple[str, int]]) -> Device:
     adapter = best_adapter(api)

@@ -32,7 +32,7 @@ def collect(result: Result, examiner: Examiner, found: Description) -> Evidence:
     second = examiner.second_opinion(victim).outputs if expected and truth.source != "numpy" else None
     before = result.step.cases[: result.step.cases.index(result.case)]
     return Evidence(
-        program=examiner.executor.program([result.steps]),
+        program=examiner.program(result.steps),
         status=result.status,
         must_reject=result.case.must_reject,
         first_output=sum(len(case.outputs) for case in before),

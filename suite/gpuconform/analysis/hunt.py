@@ -2,10 +2,11 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from gpuconform.core.hashing import short_hash
+from gpuconform.core.status import Mode
 from gpuconform.core.trial import Step, Trial
 from gpuconform.core.verdict import Result
 from gpuconform.planning import modes
@@ -69,25 +70,32 @@ def _distance(pair: tuple[Sighting, Sighting]) -> tuple[object, ...]:
     return wrong, unrelated, len(modes.differences(a.case, b.case)), size, a.case.id, b.case.id
 
 
-def confirm(
-    suspects: Suspects, run: Callable[[Trial], list[Result]]
-) -> tuple[dict[str, list[Result]], list[str]]:
-    """Run each kernel's pairs in both orders until one gives a wrong output.
+class Hunt:
+    """A source of trials that goes by the results of those before it."""
 
-    It returns the results of each trial by its id, and a note for each kernel that stays a mere suspect.
-    """
-    tried: dict[str, list[Result]] = {}
-    notes = []
-    for kernel, pairs in suspects.items():
-        for a, b in pairs:
-            both = {trial.id: run(trial) for trial in (_in_order(a, b), _in_order(b, a))}
-            tried |= both
-            if any(result.clash and result.status.fails for results in both.values() for result in results):
-                break
-        else:
-            ids = ", ".join(case.id for case in pairs[0])
-            notes.append(f"{kernel} has one key for two shaders ({ids}), but no output was wrong")
-    return tried, notes
+    def __init__(self, sightings: Iterable[Sighting] = (), *, across_ops: bool = False) -> None:
+        self._sightings, self._across_ops = list(sightings), across_ops
+        self._collided: dict[str, bool] = {}
+        """Whether each trial so far gave a wrong output from another case's shader."""
+        self.notes: list[str] = []
+        """One for each kernel that stays a mere suspect."""
+
+    def see(self, trial: Trial, results: Sequence[Result]) -> None:
+        self._collided[trial.id] = any(result.clash and result.status.fails for result in results)
+        if trial.mode is Mode.COLD:
+            self._sightings += sightings_in(results)
+
+    def trials(self) -> Iterator[Trial]:
+        """Each kernel's pairs in both orders, until one gives a wrong output."""
+        for kernel, pairs in suspects(self._sightings, across_ops=self._across_ops).items():
+            for a, b in pairs:
+                both = _in_order(a, b), _in_order(b, a)
+                yield from (trial for trial in both if trial.id not in self._collided)
+                if any(self._collided[trial.id] for trial in both):
+                    break
+            else:
+                ids = ", ".join(case.id for case in pairs[0])
+                self.notes.append(f"{kernel} has one key for two shaders ({ids}), but no output was wrong")
 
 
 def _in_order(*cases: Case) -> Trial:

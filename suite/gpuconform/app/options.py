@@ -112,7 +112,7 @@ _OPTIONS: dict[str, tuple[str, dict[str, object]]] = {
     ),
     "--no-packing": (
         "packing",
-        {"action": "store_false", "help": "give every trial a context of its own, which is slower"},
+        {"action": "store_false", "help": "give every trial a new device and use no tap, which is slower"},
     ),
     "--subgroup-size": (
         "subgroup_size",

@@ -5,47 +5,32 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tqdm import tqdm
 
-from gpuconform.planning.plan import Batch, Plan
+from gpuconform.core.trial import Trial
+from gpuconform.planning.schedule import work_of
 
 _SECONDS_BETWEEN_LOOKS, _SECONDS_BETWEEN_LINES = 0.5, 20
 _BAR = "{percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left"
 _LINE = "{percentage:.0f}% done in {elapsed}, about {remaining} left"
 
 
-class Meter:
-    """Reports one bundle, as its results come in."""
-
-    def __init__(self, file: Path, plan: Plan, bundle: Sequence[Batch]) -> None:
-        self._file, self._units = file, sum(map(plan.work_of, bundle))
-        trials = (trial for batch in bundle for trial in plan.trials(batch))
-        self._planned = sum(len(step.cases) for trial in trials for step in trial.steps)
-        self._results = self._reported = 0
-
-    def count(self, results: int) -> None:
-        self._results += results
-        # The last unit is for the hunt and the shrinking.
-        self._report(min(self._units - 1, self._units * self._results // max(1, self._planned)))
-
-    def finish(self) -> None:
-        self._report(self._units)
-
-    def _report(self, units: int) -> None:
-        if units > self._reported:
-            with self._file.open("ab") as file:
-                file.write(bytes(units - self._reported))
-            self._reported = units
+def counted(trials: Iterable[Trial], file: Path) -> Iterator[Trial]:
+    """Each trial counts as done when the next one is asked for."""
+    with file.open("ab", buffering=0) as progress:
+        for trial in trials:
+            yield trial
+            progress.write(bytes(work_of(trial)))
 
 
 class Display:
     """A bar on a terminal. Anywhere else, and under CI, a plain line now and then."""
 
-    def __init__(self, plan: Plan, batches: Iterable[Batch]) -> None:
-        self._total = sum(map(plan.work_of, batches))
+    def __init__(self, total: int) -> None:
+        self._total = total
         self._folder = tempfile.TemporaryDirectory()
         self.file = Path(self._folder.name, "progress")
         self.file.touch()

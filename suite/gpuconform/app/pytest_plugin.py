@@ -4,25 +4,28 @@ import dataclasses
 import functools
 import os
 import pickle
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from gpuconform.app import endings
-from gpuconform.app.closing import Closing, closing_of
+from gpuconform.app import exit_status
 from gpuconform.app.options import add_options, settings_from
 from gpuconform.app.progress import Display
+from gpuconform.app.summary import Summary, summary_of
 from gpuconform.core.errors import USER_ERRORS, one_line
 from gpuconform.core.tally import Tally
-from gpuconform.execution.workers import Workers
-from gpuconform.pipeline.job import Identity, Job
-from gpuconform.pipeline.ledger import Ledger, begin, default_jobs
-from gpuconform.planning.plan import Plan
+from gpuconform.execution.examiners import Examiners
+from gpuconform.pipeline.job import Job
+from gpuconform.pipeline.run import Run
+from gpuconform.pipeline.starting import begin
+from gpuconform.planning import schedule
+from gpuconform.planning.plan import Batch, Plan
+from gpuconform.planning.schedule import Parcel
 from gpuconform.system.worker import die_with_parent
 
-pytest_plugins = ["gpuconform.app.pytest_endings"]
+pytest_plugins = ["gpuconform.app.pytest_exit_status"]
 
 TALLY = pytest.StashKey[Tally]()
 PROGRESS = pytest.StashKey[Path]()
@@ -31,23 +34,32 @@ _SHARED = "gpuconform"
 _ONLY_LISTING = ("collectonly", "markers", "showfixtures", "show_fixtures_per_test", "setupplan")
 _JOB = pytest.StashKey[Job]()
 _PLAN = pytest.StashKey[Plan]()
+_BATCHES = pytest.StashKey[Sequence[Batch | Parcel]]()
+# Each job holds several processes, so a large machine is not filled by default.
+_MOST_JOBS = 12
 
 
 class Controller:
-    def __init__(self, ledger: Ledger, *, detailed: bool = False) -> None:
-        self.ledger, self._detailed = ledger, detailed
-        self.display = Display(ledger.plan, ledger.batches)
+    def __init__(self, run: Run, *, detailed: bool = False) -> None:
+        self.run, self._detailed = run, detailed
+        self.display = Display(schedule.work_in(run.batches))
         self._breakdowns: list[str] = []
         """What went wrong in gpuconform itself."""
 
     @functools.cached_property
-    def closing(self) -> Closing:
-        ended = closing_of(self.ledger, detailed=self._detailed)
+    def summary(self) -> Summary:
+        ended = summary_of(self.run, detailed=self._detailed)
         return dataclasses.replace(ended, lines=[*self._breakdowns, *ended.lines])
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput[_SHARED] = pickle.dumps((os.getpid(), self.ledger.identity, self.display.file))
+        node.workerinput[_SHARED] = self._for_workers(node.workerinput["workercount"])
+
+    @functools.cache  # noqa: B019
+    def _for_workers(self, jobs: int) -> bytes:
+        parcels = list(map(Parcel, schedule.in_order_for(jobs, self.run.batches)))
+        self.run.job.close()
+        return pickle.dumps((os.getpid(), self.run.identity, self.display.file, parcels))
 
     def pytest_sessionstart(self) -> None:
         self.display.start()
@@ -64,7 +76,7 @@ class Controller:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if packed := getattr(report, _SHARED, None):
-            self.ledger.record(pickle.loads(packed))
+            self.run.record(pickle.loads(packed))
             # pytest keeps every report, and this one holds the findings' evidence.
             delattr(report, _SHARED)
         elif report.failed:
@@ -72,25 +84,25 @@ class Controller:
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         try:
-            self.ledger.finish()
+            self.run.finish()
         finally:
             self.display.stop()
         # A run that -k cut short is stored as unfinished, but is not red for that.
-        failed = self.closing.exit_status == 1
-        if session.exitstatus == pytest.ExitCode.OK and (failed or not self.ledger.judged_every_target):
+        failed = self.summary.exit_status == 1
+        if session.exitstatus == pytest.ExitCode.OK and (failed or not self.run.judged_every_target):
             session.exitstatus = (
                 pytest.ExitCode.TESTS_FAILED if failed else pytest.ExitCode.NO_TESTS_COLLECTED
             )
         # A batch that raised, or whose process died, has found no fault.
         if session.exitstatus == pytest.ExitCode.TESTS_FAILED and not failed:
-            session.exitstatus = endings.NOT_JUDGED
+            session.exitstatus = exit_status.NOT_JUDGED
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         for skipped in terminalreporter.config.stash[_PLAN].source.skipped:
             terminalreporter.write_line(f"skipped {one_line(skipped)}")
         terminalreporter.section("gpuconform")
-        for line in self.closing.lines:
+        for line in self.summary.lines:
             terminalreporter.line(line)
         terminalreporter.line("pytest counts batches, each of one target, toggle and op:")
 
@@ -110,47 +122,52 @@ def pytest_cmdline_main(config: pytest.Config) -> None:
     try:
         if any(getattr(option, name) for name in _ONLY_LISTING):
             config.stash[_PLAN] = Plan(settings_from(option))
+            config.stash[_BATCHES] = config.stash[_PLAN].batches()
             return
         if controller is None:
             controller = Controller(begin(settings_from(option)))
             config.pluginmanager.register(controller)
     except USER_ERRORS as error:
         raise pytest.UsageError(one_line(error, 4000)) from None
-    ledger = controller.ledger
-    config.stash[_PLAN], config.stash[_JOB] = ledger.plan, ledger.job
-    config.stash[PROGRESS] = controller.display.file
+    run = controller.run
+    config.stash[_PLAN], config.stash[_JOB] = run.plan, run.job
+    config.stash[PROGRESS], config.stash[_BATCHES] = controller.display.file, run.batches
     if getattr(option, "tbstyle", None) == "auto":
         # The summary has each finding once, where pytest would print it for every batch that met it.
         option.tbstyle, option.reportchars = "no", "N" if option.reportchars == "fE" else option.reportchars
     if not hasattr(option, "numprocesses"):
         return
-    jobs = ledger.plan.settings.jobs or min(default_jobs(), len(ledger.identity.bundles))
+    jobs = run.plan.settings.jobs or min(_cores(), _MOST_JOBS, len({batch.op for batch in run.batches}))
     if option.numprocesses is None and jobs > 1 and not option.usepdb:
         option.numprocesses = jobs
-    if option.numprocesses:
-        option.dist, option.loadscopereorder = "loadgroup", False
-        ledger.job.close()
+    # These are `-n` and `--dist`. Any way of sharing the batches out gives the same verdicts.
+    if option.numprocesses and option.dist == "no":
+        option.dist = "worksteal"
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def pytest_configure(config: pytest.Config) -> None:
     if hasattr(config, "workerinput"):
-        parent, identity, config.stash[PROGRESS] = pickle.loads(config.workerinput[_SHARED])
-        assert isinstance(identity, Identity)
+        parent, identity, config.stash[PROGRESS], config.stash[_BATCHES] = pickle.loads(
+            config.workerinput[_SHARED]
+        )
         die_with_parent(parent)
         plan = config.stash[_PLAN] = Plan(identity.settings)
-        config.stash[_JOB] = Job(plan, identity, Workers(identity.settings.step_timeout))
-        config.option.loadgroup = True
+        config.stash[_JOB] = Job(plan, identity, Examiners(identity.settings, found=identity.found))
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "batch" in metafunc.fixturenames:
-        plan, job = metafunc.config.stash[_PLAN], metafunc.config.stash.get(_JOB, None)
-        grouped = [
-            pytest.param(batch, id=str(batch), marks=pytest.mark.xdist_group(str(number)))
-            for number, bundle in enumerate(job.identity.bundles if job else [plan.batches()])
-            for batch in bundle
-        ]
-        metafunc.parametrize("batch", grouped)
+        metafunc.parametrize("batch", metafunc.config.stash[_BATCHES], indirect=True, ids=str)
+
+
+@pytest.fixture
+def batch(request: pytest.FixtureRequest, job: Job) -> Batch:
+    given: Batch | Parcel = request.param
+    return given if isinstance(given, Batch) else given.opened(functools.cache(job.plan.source.find))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from gpuconform.app import endings, pytest_plugin
-from gpuconform.app.closing import Closing
+from gpuconform.app import exit_status, pytest_plugin
+from gpuconform.app.summary import Summary
 from gpuconform.core.settings import Settings
-from gpuconform.pipeline.ledger import begin
+from gpuconform.pipeline.starting import begin
 
 
-def through_pytest(settings: Settings, more: Sequence[str] = (), *, detailed: bool = False) -> Closing:
+def through_pytest(settings: Settings, more: Sequence[str] = (), *, detailed: bool = False) -> Summary:
     here = Path(__file__).parent
     # Whatever project the user stands in, none of its pytest configuration applies here.
     os.environ.pop("PYTEST_ADDOPTS", None)
@@ -21,7 +21,7 @@ def through_pytest(settings: Settings, more: Sequence[str] = (), *, detailed: bo
     controller = pytest_plugin.Controller(begin(settings), detailed=detailed)
     arguments = [str(here / "test_conformance.py"), "--assert=plain", *isolated, *plugins, *more]
     status = pytest.main(arguments, [controller])
-    print(*controller.closing.lines, sep="\n", flush=True)
-    if status == endings.INTERRUPTED:
+    print(*controller.summary.lines, sep="\n", flush=True)
+    if status == exit_status.INTERRUPTED:
         raise KeyboardInterrupt
-    return controller.closing
+    return controller.summary

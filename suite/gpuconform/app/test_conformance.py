@@ -1,11 +1,12 @@
 """The conformance suite as pytest items: one for each target, toggle and op."""
 
-import functools
-from collections.abc import Callable, Sequence
+import contextlib
+from dataclasses import replace
 
 import pytest
+from filelock import FileLock
 
-from gpuconform.app.progress import Meter
+from gpuconform.app import progress
 from gpuconform.app.pytest_plugin import PROGRESS, TALLY
 from gpuconform.pipeline import stages
 from gpuconform.pipeline.job import Job
@@ -13,19 +14,12 @@ from gpuconform.planning.plan import Batch
 from gpuconform.report import terminal
 
 
-@pytest.fixture(scope="session")
-def meter_of(job: Job, pytestconfig: pytest.Config) -> Callable[[Sequence[Batch]], Meter]:
-    return functools.cache(functools.partial(Meter, pytestconfig.stash[PROGRESS], job.plan))
-
-
-def test_batch(
-    batch: Batch, job: Job, meter_of: Callable[[Sequence[Batch]], Meter], request: pytest.FixtureRequest
-) -> None:
-    meter = meter_of(tuple(job.identity.bundle_of(batch)))
-    job.on_results = meter.count
-    tally = request.node.stash[TALLY] = stages.run_batch(job, batch)
-    if job.ends_a_bundle(batch):
-        meter.finish()
+def test_batch(batch: Batch, job: Job, request: pytest.FixtureRequest) -> None:
+    file = request.config.stash[PROGRESS]
+    # However many jobs there are, only one holds tensors of real size.
+    with FileLock(file.with_suffix(".lock")) if batch.real_size else contextlib.nullcontext():
+        tally = stages.run_batch(job, replace(batch, trials=progress.counted(batch.trials, file)))
+    request.node.stash[TALLY] = tally
     # Against a baseline, only the run as a whole can fail.
     if tally.unexpected and job.plan.settings.baseline is None:
         pytest.fail("\n".join(terminal.describe_failures(tally)), pytrace=False)

@@ -51,7 +51,7 @@ class Observation:
     webgpu_count: int | None = None
     """Of nodes, if the runtime tells."""
     trace: Trace = ()
-    """Empty unless the tap was asked for one."""
+    """Unless the tap was asked for one, it holds at most the request for a new device."""
 
     @property
     def failure(self) -> Status | None:

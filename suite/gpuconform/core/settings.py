@@ -36,6 +36,7 @@ class Settings:
     subgroup_size: int | None = None
     step_timeout: float = 120.0
     packing: bool = True
+    """Trials share a device, each in a context of its own."""
     hunt_only: bool = False
     """Collisions are the only findings."""
 

@@ -1,6 +1,6 @@
 """A trace: what a runtime asked of WebGPU in one step, as the tap between the two recorded it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 TAP = "the tap"
@@ -40,6 +40,8 @@ class DeviceRequest:
     limits: tuple[tuple[str, int], ...]
     toggles: tuple[tuple[str, bool], ...] = ()
     """Dawn's own switches, each on or off."""
+    was_kept: bool = field(default=False, compare=False)
+    """The tap answered it with a device that an earlier context had."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """The long-lived worker processes of each target."""
 
-from collections import deque
 from typing import Any
 
 from gpuconform.core.configuration import Toggle
@@ -15,45 +14,26 @@ _INTERPRETER = "gpuconform.targets.interpreter:Interpreter"
 
 
 class Workers:
-    def __init__(self, step_timeout: float, *, in_turns: bool = True) -> None:
-        self.step_timeout, self._in_turns = step_timeout, in_turns
-        self._rotas: dict[tuple[object, ...], deque[Worker]] = {}
-        self._spent: set[Worker] = set()
+    def __init__(self, step_timeout: float) -> None:
+        self.step_timeout = step_timeout
+        self._workers: dict[tuple[object, ...], Worker] = {}
 
-    def start(self, target: Target) -> None:
-        self._rota(target, Toggle())[0].start()
+    def of(self, target: Target, toggle: Toggle | None = None, *, traces: bool = False) -> Worker:
+        """A toggle that sets variables has a process of its own, and so has tracing."""
+        variables = toggle.environment if toggle else {}
+        if (key := (target.name, traces, *sorted(variables.items()))) not in self._workers:
+            self._workers[key] = Worker(
+                _INTERPRETER, target.runtime, *target.prepare(), environment=variables
+            )
+        return self._workers[key]
 
     def ask(self, target: Target, question: str, toggle: Toggle | None = None) -> Any:
         """`describe` or `kernels`."""
         try:
-            return self._rota(target, toggle or Toggle())[0].call(question, timeout=SET_UP_SECONDS)
+            return self.of(target, toggle).call(question, timeout=SET_UP_SECONDS)
         except WorkerDied as death:
             raise BadInput(f"{target.name} did not start ({death}); see `gpuconform doctor`") from None
 
-    def take_turn(self, target: Target, toggle: Toggle, *, is_its_last: bool = False) -> Worker:
-        """After its last turn, a worker starts anew."""
-        rota = self._rota(target, toggle)
-        rota.rotate(-1)
-        if (worker := rota[-1]) in self._spent:
-            self._spent.remove(worker)
-            worker.close()
-        if is_its_last:
-            self._spent.add(worker)
-        return worker
-
-    def _rota(self, target: Target, toggle: Toggle) -> deque[Worker]:
-        key = (target.name, *sorted(toggle.environment.items()))
-        if key not in self._rotas:
-            # A toggle with a process of its own has one trial for each op, so it never waits for itself.
-            count = target.workers_in_turn if self._in_turns and not toggle.environment else 1
-            arguments = target.prepare()
-            self._rotas[key] = deque(
-                Worker(_INTERPRETER, target.runtime, *arguments, environment=toggle.environment)
-                for _ in range(count)
-            )
-        return self._rotas[key]
-
-    def close(self) -> None:
-        while self._rotas:
-            for worker in self._rotas.popitem()[1]:
-                worker.close()
+    def close(self, only: Target | None = None) -> None:
+        for key in [key for key in self._workers if only is None or key[0] == only.name]:
+            self._workers.pop(key).close()

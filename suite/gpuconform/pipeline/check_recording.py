@@ -11,16 +11,16 @@ from gpuconform.core.tally import Tally
 from gpuconform.core.verdict import Result
 from gpuconform.models.request import Request
 from gpuconform.pipeline import stages
-from gpuconform.pipeline.ledger import Ledger
+from gpuconform.pipeline.run import Run
 from gpuconform.planning.plan import Batch
 from gpuconform.store.files import Row
 
 
-def record(ledger: Ledger, batch: Batch, request: Request, report: ModelReport) -> ModelReport:
+def record(run: Run, batch: Batch, request: Request, report: ModelReport) -> ModelReport:
     """Returns the report with its findings."""
-    job, own = ledger.job, report.found.results
+    job, own = run.job, report.found.results
     of_model, of_parts = (
-        stages.assess_and_store(job, batch, _by_trial(results))
+        stages.store(job, batch, map(job.assessor(batch).assess, _by_trial(results)))
         for results in (own, report.found.diagnosis.parts)
     )
     rows = stages.conclude(job, batch, of_parts)
@@ -29,7 +29,7 @@ def record(ledger: Ledger, batch: Batch, request: Request, report: ModelReport) 
     options = [f"--option={key}={value}" for key, value in job.plan.settings.options]
     command = ["gpuconform", "check", str(request.path), "--target", batch.target, *request.options, *options]
     rows = [row | _as_reported(row, report) | {"replay": shlex.join(command)} for row in rows]
-    ledger.record(Tally.of(batch.target, [*of_model, *of_parts], rows, []))
+    run.record(Tally.of(batch.target, [*of_model, *of_parts], rows, []))
     return replace(report, findings=[row["finding_id"] for row in rows])
 
 

@@ -27,7 +27,7 @@ from gpuconform.models.subject import Subject
 from gpuconform.oracle.inspector import CannotInspect
 from gpuconform.pipeline import check_recording
 from gpuconform.pipeline.job import Job
-from gpuconform.pipeline.ledger import begin
+from gpuconform.pipeline.starting import begin
 from gpuconform.planning.sources import GivenCases
 from gpuconform.targets import registry
 from gpuconform.targets.ort.options import FORCE_CPU
@@ -57,16 +57,16 @@ def check(request: Request, settings: Settings, progress: Progress) -> CheckRun:
         # Naming the case keeps the plan from hunting, since the model's nodes are run here.
         settings = replace(settings, case=model.case.id, toggles=(DEFAULT,))
         progress("starting the target")
-        ledger = begin(settings, GivenCases(model.case.id, [model.case]), oracle)
+        run = begin(settings, GivenCases(model.case.id, [model.case]), oracle)
         try:
             reports = []
-            for batch in ledger.batches:
-                report = _report(ledger.job, batch.target, model, request, Path(scratch), progress)
+            for batch in run.batches:
+                report = _report(run.job, batch.target, model, request, Path(scratch), progress)
                 progress("storing the run")
-                reports.append(check_recording.record(ledger, batch, request, report))
+                reports.append(check_recording.record(run, batch, request, report))
         finally:
-            ledger.finish()
-    return CheckRun(reports, ledger.identity.run_id, ledger.store.name)
+            run.finish()
+    return CheckRun(reports, run.identity.run_id, run.store.name)
 
 
 def _with_capture_apart(request: Request, settings: Settings) -> tuple[Request, Settings]:
@@ -85,7 +85,9 @@ def _with_capture_apart(request: Request, settings: Settings) -> tuple[Request, 
 def _report(
     job: Job, target: str, model: Subject, request: Request, scratch: Path, progress: Progress
 ) -> ModelReport:
-    context = CheckContext(job.examiner(target), job.oracle, model.inspector, model.case.level, progress)
+    context = CheckContext(
+        job.examiner(target), job.examiners.oracle, model.inspector, model.case.level, progress
+    )
     description, executor = job.identity.found[target], context.examiner.executor
     if lacking := sorted(executor.toggle.needs - description.capabilities):
         return ModelReport(
@@ -109,7 +111,7 @@ def _other_context(job: Job, context: CheckContext, name: str, more: Options) ->
         raise BadInput("these options are in effect already")
     target, tried = registry.resolve(name), " ".join(more) or name
     toggle = target.configured({**own, **more})
-    examiner = job.examiner_under(target, toggle)
+    examiner = job.examiners.of(target, toggle)
     return replace(
         context, examiner=examiner, progress=lambda text: context.progress(f"trying {tried}: {text}")
     )

@@ -5,16 +5,15 @@ import functools
 from gpuconform.analysis.graphs.tracing import Tracer
 from gpuconform.core.configuration import Options, Toggle
 from gpuconform.execution.examiner import Examiner
+from gpuconform.execution.examiners import Examiners
 from gpuconform.execution.executor import Executor
 from gpuconform.execution.screen import Screen
-from gpuconform.execution.workers import Workers
-from gpuconform.oracle.client import Oracle
 from gpuconform.oracle.evaluation import Evaluator
 
 
 class GraphJob:
-    def __init__(self, workers: Workers, oracle: Oracle) -> None:
-        self._workers, self._oracle = workers, oracle
+    def __init__(self, examiners: Examiners) -> None:
+        self._examiners = examiners
         self.evaluator = Evaluator()
         self._screens: dict[tuple[str, str], Screen] = {}
         self._tracers: dict[tuple[str, str], tuple[Examiner, Tracer]] = {}
@@ -26,16 +25,12 @@ class GraphJob:
         if target.optimizer and key not in self._screens:
             self._screens[key] = Screen(target, toggle.options, self.evaluator)
         if key not in self._tracers or self._tracers[key][0] is not examiner:
-            examiner_with = functools.partial(self._examiner_with, {Toggle().name: examiner}, examiner)
+            examiner_with = functools.partial(self._examiner_with, examiner.executor)
             self._tracers[key] = examiner, Tracer(examiner_with, self.evaluator, self._screens.get(key))
         return self._tracers[key][1]
 
-    def _examiner_with(self, made: dict[str, Examiner], plain: Examiner, options: Options) -> Examiner:
-        more = Toggle.of_options(options)
-        if more.name not in made:
-            executor = Executor(self._workers, plain.executor.target, plain.executor.toggle.plus(more))
-            made[more.name] = Examiner(executor, self._oracle)
-        return made[more.name]
+    def _examiner_with(self, plain: Executor, options: Options) -> Examiner:
+        return self._examiners.of(plain.target, plain.toggle.plus(Toggle.of_options(options)))
 
     def close(self) -> None:
         self.evaluator.close()

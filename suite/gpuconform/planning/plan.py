@@ -1,8 +1,7 @@
 """Plans a run. Trials are fixed by the profile and seed; the other options only select among them."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 
 from gpuconform.core.configuration import DEFAULT
 from gpuconform.core.errors import BadInput, one_of
@@ -11,14 +10,13 @@ from gpuconform.core.settings import Settings
 from gpuconform.core.trial import Step, Trial
 from gpuconform.oracle import extents
 from gpuconform.planning import modes, profiles, sources, toggling
-from gpuconform.planning.bundles import bundles_of, largest_first
 from gpuconform.targets import registry
 from gpuconform_cases.case import Case
 
 MIXED = "mixed"
 """In place of an op, for the trials that put many ops through one cache and pool."""
 
-_STEPS_PER_CASE, _STEPS_LIKE_A_REAL_SIZE = 8, 200
+Witnesses = Callable[["Batch"], Iterable[Trial]]
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,8 @@ class Batch:
     op: str
     real_size: bool = False
     """It has only the op's cases of real size, and no other batch has those."""
+    trials: Iterable[Trial] = field(default=(), compare=False, repr=False)
+    """A source without end gives an iterator, which may go by the results so far."""
 
     def __str__(self) -> str:
         return f"{self.target}-{self.toggle}-{self.op}" + "-real_size" * self.real_size
@@ -67,7 +67,7 @@ class Plan:
             return [case for cases in others for case in cases if case.is_base and _is_small(case)]
         return list(dict.fromkeys([*self.source.cases_of(op), *filter(None, [self._named])]))
 
-    def batches(self) -> list[Batch]:
+    def batches(self, witnesses: Witnesses = lambda batch: ()) -> list[Batch]:
         """An op's batches stand together, so that they can share the oracle's answers."""
         chosen = self._toggle_names or ([DEFAULT] if self._replay else None)
         batches = [
@@ -78,34 +78,12 @@ class Plan:
             for toggle in toggles
             if (chosen is None or toggle in chosen) and (toggle == DEFAULT or not real_size)
         ]
-        batches = [batch for batch in batches if _is_plain(batch) or self.trials(batch)]
+        planned = (replace(batch, trials=self.trials(batch, witnesses(batch))) for batch in batches)
+        batches = [batch for batch in planned if _is_plain(batch) or batch.trials]
         index, count = self.settings.shard
         if not (mine := batches[index - 1 :: count]):
             raise BadInput("these options select no trial")
         return mine
-
-    def bundles(self, batches: Sequence[Batch], jobs: int) -> list[list[Batch]]:
-        """The largest go first. Where nothing is packed, each op is a bundle.
-
-        Real sizes are one bundle, so that only one process holds such tensors, however many there are.
-        """
-        real_sizes, by_op = [batch for batch in batches if batch.real_size], defaultdict(list)
-        for batch in batches:
-            if not batch.real_size:
-                by_op[batch.op].append(batch)
-        sizes = {op: sum(map(self.work_of, own)) for op, own in by_op.items()}
-        packs = self.settings.packing and any(target.packs for target in self.targets.values())
-        groups = bundles_of(sizes, jobs) if packs else [[op] for op in largest_first(sizes)]
-        return list(filter(None, [real_sizes, *([b for op in ops for b in by_op[op]] for ops in groups)]))
-
-    def work_of(self, batch: Batch) -> int:
-        """A guess at its steps. Under a toggle, or among other ops, a case runs just once."""
-        if batch.real_size:
-            return _STEPS_LIKE_A_REAL_SIZE
-        cases = len(self.cases_of(batch.op))
-        if batch.toggle == DEFAULT:
-            return cases if batch.op == MIXED else cases * _STEPS_PER_CASE
-        return 1 + min(cases, self.source.profile.toggled or cases)
 
     @property
     def hunts(self) -> bool:
@@ -126,7 +104,7 @@ class Plan:
             option=tuple(sorted(f"{key}={value}" for key, value in settings.options)),
         )
 
-    def trials(self, batch: Batch, witnesses: Sequence[Trial] = ()) -> list[Trial]:
+    def trials(self, batch: Batch, witnesses: Iterable[Trial] = ()) -> list[Trial]:
         if self._replay:
             return [] if batch.real_size else [Trial.of(*self._replay)]
         if batch.real_size:

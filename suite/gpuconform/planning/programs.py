@@ -11,24 +11,23 @@ from gpuconform.core.program import Drop, Instruction, Load, Program, Put, Read,
 from gpuconform.core.trial import Step
 from gpuconform_cases.case import Array, Case, Feeds, ModelSource
 
-OutputsOf = Callable[[Step], Sequence[Array]]
-"""Gives the outputs of a step's plain run, whose shapes its buffers on the device take."""
+OutputsOf = Callable[[Case], Sequence[Array]]
+"""Gives the outputs of a case's plain run, whose shapes its buffers on the device take."""
 
 # The input whose buffer each output of a node may share, as a decoder's key-value cache does.
 _CACHES = {"GroupQueryAttention": {1: 3, 2: 4}}
 _SENTINEL = 0x5B
 
 
-def program_of(trials: Sequence[Sequence[Step]], options: Options, outputs_of: OutputsOf) -> Program:
-    """One after another in one context. They share no model, and each stays loaded to the end."""
+def program_of(steps: Sequence[Step], options: Options, outputs_of: OutputsOf) -> Program:
+    """Each model stays loaded to the end."""
     loads: dict[str, Load] = {}
     instructions: list[Instruction] = []
-    for number, steps in enumerate(trials):
-        for before, step in zip([None, *steps], steps, strict=False):
-            if (name := f"{number} {step.slot}" if number else step.slot) not in loads:
-                under_test = frozenset(op for case in step.cases for op in case.under_test)
-                loads[name] = Load(name, source_of(step), under_test, step.captured, step.captured)
-            instructions += _instructions(step, loads[name], outputs_of, _left_by(before, step))
+    for before, step in zip([None, *steps], steps, strict=False):
+        if (name := step.slot) not in loads:
+            under_test = frozenset(op for case in step.cases for op in case.under_test)
+            loads[name] = Load(name, source_of(step), under_test, step.captured, step.captured)
+        instructions += _instructions(step, loads[name], outputs_of, _left_by(before, step))
     return Program(options, (*instructions, *map(Drop, loads)))
 
 
@@ -47,7 +46,7 @@ def _instructions(
     yield from (Put(inputs[name], values) for name, values in feeds.items() if name not in left)
     if load.resident:
         pasts = _pasts(step.case)
-        for name, like in zip(names, outputs_of(step.uncaptured), strict=True):
+        for name, like in zip(names, outputs_of(step.case), strict=True):
             if pasts.get(name) in inputs:
                 outputs[name] = inputs[pasts[name]]
             else:

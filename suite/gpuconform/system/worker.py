@@ -187,7 +187,7 @@ def serve(parent: int) -> None:
                     _send((_Reply.YIELDED, item), answers)
                 answer = None
             _send((_Reply.RETURNED, answer), answers)
-        except USER_ERRORS as error:
+        except (*USER_ERRORS, OSError) as error:
             _send((_Reply.RAISED, error), answers)
         except Exception:
             _send((_Reply.RAISED, RuntimeError(f"in a worker:\n{traceback.format_exc()}")), answers)

@@ -9,7 +9,7 @@ from gpuconform.core.configuration import Description
 from gpuconform.core.errors import USER_ERRORS
 from gpuconform.core.observation import Ending, Observation
 from gpuconform.core.program import Drop, Instruction, Load, Program, Put, Read, Run
-from gpuconform.core.trace import Shader
+from gpuconform.core.trace import Shader, TapRequest
 from gpuconform.targets.runtime import Op, Placement, Runtime, Stopped
 from gpuconform_cases.case import Array
 
@@ -28,13 +28,16 @@ class Interpreter:
     def kernels(self) -> Mapping[Op, set[str]] | None:
         return self.runtime.kernels()
 
-    def execute(self, program: Program) -> Iterator[Observation | None]:
-        """None once the cache is cold, and then an observation for each `Read`."""
+    def execute(self, program: Program, tap: TapRequest) -> Iterator[Observation | bool]:
+        """First whether the cache is cold, and if it is, an observation for each `Read`."""
         self._placements.clear()
         self._recorded.clear()
         self.runtime.buffers.clear()
+        self.runtime.tap = tap
         self.runtime.reset(program.options)
-        yield None
+        yield (is_cold := not self.runtime.needs_a_new_process())
+        if not is_cold:
+            return
         *blocks, rest = program.blocks()
         for block in blocks:
             yield self._observe(block)
@@ -76,6 +79,7 @@ class Interpreter:
             shaders=tuple(shader for shader in shaders if shader.source),
             cpu_nodes=tuple(f"{op} {name}".strip() for placed in placements for op, name in placed.on_cpu),
             webgpu_count=placements[-1].webgpu_count if placements else None,
+            trace=self.runtime.take_trace(),
             seconds=time.perf_counter() - started,
         )
 

@@ -47,6 +47,10 @@ class Runtime(ABC):
     def reset(self, options: Options) -> None:
         """Drop every model and cache, and take up these options."""
 
+    def needs_a_new_process(self) -> bool:
+        """Whether `reset` has failed to make the cache cold, or cannot set the tap up as it is asked."""
+        return False
+
     @abstractmethod
     def load(self, load: Load) -> Placement: ...
 

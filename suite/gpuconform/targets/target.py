@@ -29,14 +29,8 @@ class Target(ABC):
     """Whether its Runtime reports the cache key of each shader, which the hunt needs."""
     least_percent_caught: ClassVar[int] = 100
     """Of each class of its mutants."""
-    is_spoilt_by_errors: ClassVar[bool] = False
-    """By a known fault an error can fail a later model, so neighbours that threw are not replayed."""
-    packs: ClassVar[bool] = False
-    """Whether a cold cache costs so much that trials with disjoint keys should share one."""
     takes_real_sizes: ClassVar[bool] = True
     """Whether `full` gives it the cases with a tensor of over 128 MiB."""
-    workers_in_turn: ClassVar[int] = 1
-    """More than one where dropping a cache is mostly an idle wait, which then overlaps the others' trials."""
     explaining_options: ClassVar[Options] = {}
     """Options under which an error gives its real message."""
     optimizer: ClassVar[Optimizer | None] = None
@@ -73,10 +67,6 @@ class Target(ABC):
 
     def mutants(self) -> Sequence[Mutant]:
         return []
-
-    def cools_after_capture(self) -> bool:
-        """Whether its Runtime can still drop its cache once it has kept tensors on the device."""
-        return True
 
     def is_heavy(self, case: Case) -> bool:
         """Whether it takes so long here that it should run only cold, and with more time."""

@@ -17,8 +17,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from gpuconform.app.bench.measure import Sampling
-    from gpuconform.app.bench.report import bench
+    from gpuconform.bench.measure import Sampling
+    from gpuconform.bench.report import bench
 
     if arguments.samples < 1:
         raise BadInput("--samples must be at least 1")

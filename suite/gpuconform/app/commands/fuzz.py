@@ -31,6 +31,6 @@ def run(arguments: argparse.Namespace) -> int:
     if settings.seed is None:
         settings = dataclasses.replace(settings, seed=secrets.randbits(31))
     keep = arguments.keep and keeping.folder(arguments.keep)
-    ledger = fuzz(settings, arguments.seconds, keep, functools.partial(print, flush=True))
-    print(*ledger.summary(), sep="\n")
-    return ledger.exit_status
+    run = fuzz(settings, arguments.seconds, keep, functools.partial(print, flush=True))
+    print(*run.summary(), sep="\n")
+    return run.exit_status

@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from gpuconform.app.mutants import campaign, score
+    from gpuconform.pipeline.mutants import campaign, score
     from gpuconform.targets import registry
 
     target = registry.resolve(arguments.target)

@@ -37,7 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from gpuconform.app.nightly import gather, matrix
     from gpuconform.app.nightly.join import Night
-    from gpuconform.pipeline.ledger import new_run_id
+    from gpuconform.pipeline.starting import new_run_id
     from gpuconform.store.files import Store
 
     given, jobs = settings_from(arguments), matrix.read(arguments.file)

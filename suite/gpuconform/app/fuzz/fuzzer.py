@@ -19,7 +19,8 @@ from gpuconform.core.tally import Tally
 from gpuconform.core.trial import Step
 from gpuconform.core.verdict import Result
 from gpuconform.pipeline import stages
-from gpuconform.pipeline.ledger import Ledger, begin
+from gpuconform.pipeline.run import Run
+from gpuconform.pipeline.starting import begin
 from gpuconform.planning import modes
 from gpuconform.planning.generated import Generated
 from gpuconform.planning.plan import Batch
@@ -32,39 +33,39 @@ _LEAST_SCREENING_SECONDS = 1.0
 Say = Callable[[str], None]
 
 
-def fuzz(settings: Settings, seconds: float, keep: Path | None = None, say: Say = print) -> Ledger:
+def fuzz(settings: Settings, seconds: float, keep: Path | None = None, say: Say = print) -> Run:
     """Each target gets the same graphs, and an equal share of the time."""
     assert settings.seed is not None
     source = Generated(settings.seed)
-    ledger = begin(
-        dataclasses.replace(settings, profile=PROFILE, ops=(GRAPH,), toggles=(DEFAULT,), packing=False),
+    run = begin(
+        dataclasses.replace(settings, profile=PROFILE, ops=(GRAPH,), toggles=(DEFAULT,)),
         source,
     )
     try:
-        for batch in ledger.batches:
+        for batch in run.batches:
             say(f"{batch.target}: drawing graphs from seed {settings.seed}")
-            _Fuzzer(ledger, batch, keep, say).run(source, seconds / len(ledger.batches))
+            _Fuzzer(run, batch, keep, say).run(source, seconds / len(run.batches))
     finally:
-        ledger.finish()
-    return ledger
+        run.finish()
+    return run
 
 
 class _Fuzzer:
-    def __init__(self, ledger: Ledger, batch: Batch, keep: Path | None, say: Say) -> None:
-        self._ledger, self._job, self._batch, self._keep, self._say = ledger, ledger.job, batch, keep, say
+    def __init__(self, run: Run, batch: Batch, keep: Path | None, say: Say) -> None:
+        self._run, self._job, self._batch, self._keep, self._say = run, run.job, batch, keep, say
         self._stored: set[str] = set()
         self._smallest: dict[str, tuple[bool, int, int]] = {}
 
     def run(self, source: Generated, seconds: float) -> None:
         job, target, deadline = self._job, self._batch.target, time.monotonic() + seconds
-        avoided = _failing_when_cold(job.known[target])
+        avoided = _failing_when_cold(job.assessors.known[target])
         search = Search(
             functools.partial(source.graph, evaluate=job.graphs.evaluator.values, avoided=avoided)
         )
         on_target = 0.0
         for number in itertools.count():
             # What was learnt of one round's graphs is of no use in the next.
-            job.forget()
+            job.examiners.forget()
             examiner = job.examiner(target)
             until = min(deadline, time.monotonic() + max(on_target, _LEAST_SCREENING_SECONDS))
             for suspect in search.suspects(job.graphs.tracer(examiner), until, _GRAPHS_IN_A_CONTEXT):
@@ -78,24 +79,26 @@ class _Fuzzer:
             if time.monotonic() >= deadline:
                 break
         self._look_for_fixes()
-        ran = self._ledger.totals[target].counts.total()
-        self._ledger.record(
+        ran = self._run.totals[target].counts.total()
+        self._run.record(
             Tally(target, notes=[f"{search.drawn} graphs were drawn, and {ran} ran on the target"])
         )
 
     def _look_for_fixes(self) -> None:
         """A witness that still fails is left out, so that every finding is one that this search made."""
         due, examiner = (
-            self._job.known[self._batch.target].open_faults,
+            self._job.assessors.known[self._batch.target].open_faults,
             self._job.examiner(self._batch.target),
         )
-        trials = (trial for fault, trial in self._job.witnesses(self._batch).items() if fault in due)
+        trials = (
+            trial for fault, trial in self._job.assessors.witnesses(self._batch).items() if fault in due
+        )
         self._record(
             results for results in map(examiner.results, trials) if results[-1].status is Status.PASS
         )
 
     def _record(self, trials: Iterable[list[Result]]) -> None:
-        assessed = stages.assess_and_store(self._job, self._batch, trials)
+        assessed = stages.store(self._job, self._batch, map(self._job.assessor(self._batch).assess, trials))
         findings = []
         for assessment in sorted((a for a in assessed if a.cause), key=_order):
             assert assessment.cause
@@ -103,7 +106,7 @@ class _Fuzzer:
             if name not in self._smallest or size < self._smallest[name]:
                 findings.append(self._finding(assessment, is_first=name not in self._smallest))
                 self._smallest[name] = size
-        self._ledger.add(Tally.of(self._batch.target, assessed, findings, []))
+        self._run.add(Tally.of(self._batch.target, assessed, findings, []))
 
     def _finding(self, assessment: Assessment, *, is_first: bool) -> dict[str, object]:
         [row] = stages.conclude(self._job, self._batch, [assessment])

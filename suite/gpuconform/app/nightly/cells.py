@@ -11,7 +11,7 @@ from gpuconform.app.nightly.matrix import Cell, MatrixJob
 from gpuconform.app.session import through_pytest
 from gpuconform.core.errors import USER_ERRORS, one_line
 from gpuconform.core.settings import JOIN, Settings
-from gpuconform.pipeline.ledger import begin
+from gpuconform.pipeline.starting import begin
 from gpuconform.report import terminal
 from gpuconform.system.worker import die_with_parent
 
@@ -37,9 +37,9 @@ def _run(settings: Settings, junit: Path) -> int:
 
 
 def _hunt(settings: Settings) -> None:
-    ledger = begin(settings)
-    ledger.run_here()
-    for total in ledger.totals.values():
+    run = begin(settings)
+    run.run_here()
+    for total in run.totals.values():
         for line in (*terminal.describe_failures(total), *map(one_line, total.notes)):
             print(line)
 

@@ -46,7 +46,6 @@ class Jsep(Target):
     spellings = ("jsep@VERSION", "jsep@PATH")
     runtime = "gpuconform.targets.browser.runtime:BrowserRuntime"
     modes = tuple(Mode)
-    packs = True
     # SwiftShader binds 1 GiB at once, so it would spend minutes on them and split none.
     takes_real_sizes = False
     provider: ClassVar[release.Provider] = release.JSEP
@@ -124,7 +123,6 @@ class Web(Jsep):
     kind = "web"
     spellings = ("web@VERSION", "web@PATH")
     provider = release.NATIVE
-    is_spoilt_by_errors = True
     choices = CHOICES | NATIVE_CHOICES
     texts = (FORCE_CPU,)
 

@@ -13,7 +13,8 @@ from packaging.version import VERSION_PATTERN, Version
 from gpuconform.core.errors import BadInput, one_line
 from gpuconform.core.hashing import short_hash
 from gpuconform.system import cache
-from gpuconform.targets.ort.options import OPTIMIZATION
+from gpuconform.targets.ort.options import OPTIMIZATION, PROC_TABLE
+from gpuconform.targets.tap.locating import TablePlace, find_table
 
 DISTRIBUTION = "onnxruntime-ep-webgpu"
 WHEEL = "onnxruntime-webgpu"
@@ -28,6 +29,8 @@ class Build(NamedTuple):
     options: frozenset[str]
     digest: str
     """A hash of the library."""
+    table: TablePlace | None
+    """Where Dawn's function table is, if the provider takes one and it was found."""
 
 
 def is_version(release: str) -> bool:
@@ -60,8 +63,9 @@ def fetched(kind: str, distribution: str, version: str) -> Path:
 def of_library(library: Path, version: str) -> Build:
     # The provider ignores an option that it does not know, so ask the binary which it does.
     content = library.read_bytes()
-    known = (name.decode() for name in re.findall(rb"ep\.webgpuexecutionprovider\.(\w+)", content))
-    return Build(library, version, frozenset({OPTIMIZATION, *known}), short_hash(content))
+    known = {name.decode() for name in re.findall(rb"ep\.webgpuexecutionprovider\.(\w+)", content)}
+    table = find_table(library) if PROC_TABLE in known else None
+    return Build(library, version, frozenset({OPTIMIZATION, *known}), short_hash(content), table)
 
 
 def _library_in(place: Path) -> Path:

@@ -1,27 +1,36 @@
 """Runs ONNX Runtime's WebGPU plugin inside a worker process, and reads back what it compiled and ran."""
 
-import dataclasses
 import gc
 import os
 import re
 from collections import defaultdict
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import onnxruntime
 
 from gpuconform.core.configuration import Description, Options
 from gpuconform.core.errors import BadInput, one_line
-from gpuconform.core.observation import Observation
+from gpuconform.core.observation import Ending, Observation
 from gpuconform.core.program import Load, Run
-from gpuconform.core.trace import Shader
+from gpuconform.core.trace import NO_TAP, TAP, Dispatch, Shader, Trace
 from gpuconform.system import adapter, worker
 from gpuconform.targets.ort import errors
 from gpuconform.targets.ort.build import DISTRIBUTION, Build
-from gpuconform.targets.ort.options import DISABLED_REWRITES, OPTIMIZATION, OPTIMIZATION_LEVELS, SAVE_AS
+from gpuconform.targets.ort.options import (
+    DISABLED_REWRITES,
+    OPTIMIZATION,
+    OPTIMIZATION_LEVELS,
+    PROC_TABLE,
+    SAVE_AS,
+)
 from gpuconform.targets.runtime import Op, Placement, Runtime
 from gpuconform_cases.case import Array
 from gpuconform_webgpu import driver
+
+if TYPE_CHECKING:
+    from gpuconform.targets.tap.dawn import DawnTap
 
 PROVIDER = "WebGpuExecutionProvider"
 
@@ -61,6 +70,9 @@ class OrtRuntime(Runtime):
         self._on_device: dict[str, Any] = {}
         self._changed: set[str] = set()
         self._compiled: dict[str, Shader] = {}
+        self._dispatched_keys: list[str] = []
+        self._dawn: DawnTap | None = None
+        self._has_loaded = self._has_captured = False
 
     def _find_devices(self) -> list[Any]:
         return load_plugin(self._build)
@@ -68,12 +80,16 @@ class OrtRuntime(Runtime):
     def _add_provider(self, options: Any, provider_options: dict[str, str]) -> None:
         options.add_provider_for_devices(self._devices, provider_options)
 
+    @property
+    def _capabilities(self) -> set[str]:
+        return {*self._build.options, TAP}
+
     def describe(self) -> Description:
         version = self._build.version or self._devices[0].ep_metadata.get("version", "0")
-        description = adapter.describe(version, set(self._build.options), "onnxruntime")
+        description = adapter.describe(version, self._capabilities, "onnxruntime")
         versions = {DISTRIBUTION: version, **description.versions}
         local_build = "" if self._build.version else self._build.digest
-        return dataclasses.replace(description, versions=versions, build=local_build)
+        return replace(description, versions=versions, build=local_build)
 
     def kernels(self) -> dict[Op, set[str]] | None:
         types: defaultdict[Op, set[str]] = defaultdict(set)
@@ -88,9 +104,29 @@ class OrtRuntime(Runtime):
         self._compiled.clear()
         self._changed.clear()
         self._options = dict(options)
+        if self.tap != NO_TAP and not self._has_loaded and self._dawn is None:
+            self._dawn = self._tapped()
+        if self._dawn:
+            self._dawn.begin(self.tap)
+            self._options[PROC_TABLE] = str(self._dawn.table.address)
+
+    def _tapped(self) -> "DawnTap":
+        from gpuconform.targets.tap.dawn import DawnTap
+
+        if self._build.table is None:
+            raise LookupError("Dawn's function table was not found in its library")
+        return DawnTap(self._build.library, self._build.table, traces=self.tap.traces)
+
+    def needs_a_new_process(self) -> bool:
+        """Some releases keep their context for good after graph capture. Only the tap can see which."""
+        if self._dawn:
+            return self._dawn.devices.is_lent
+        # The provider takes its function table once for a process.
+        return self._has_captured or self.tap != NO_TAP
 
     def load(self, load: Load) -> Placement:
         provider_options = dict(self._options)
+        self._has_loaded, self._has_captured = True, self._has_captured or load.captured
         options = onnxruntime.SessionOptions()
         if level := provider_options.pop(OPTIMIZATION, None):
             options.graph_optimization_level = getattr(
@@ -189,9 +225,18 @@ class OrtRuntime(Runtime):
         log = worker.read_log()
         compiled = self._compiled_in(log)
         self._compiled |= compiled
-        return [
-            self._compiled.get(key, Shader("", key, "")) for key in (*_DISPATCHED.findall(log), *compiled)
-        ]
+        self._dispatched_keys = _DISPATCHED.findall(log)
+        return [self._compiled.get(key, Shader("", key, "")) for key in (*self._dispatched_keys, *compiled)]
+
+    def take_trace(self) -> Trace:
+        """The tap sees no cache keys. The log has them in the same order, unless a graph is replayed."""
+        keys = iter(self._dispatched_keys)
+        return tuple(
+            replace(each, shader=replace(each.shader, key=next(keys, "")))
+            if isinstance(each, Dispatch)
+            else each
+            for each in (self._dawn.take_trace() if self._dawn else ())
+        )
 
     def _compiled_in(self, log: str) -> dict[str, Shader]:
         return {key: Shader(kernel, key, source) for kernel, key, source in _DUMPED.findall(log)}
@@ -199,4 +244,7 @@ class OrtRuntime(Runtime):
     def failure(self, error: Exception) -> Observation:
         if isinstance(error, LookupError | TypeError | AttributeError | MemoryError):
             return super().failure(error)
-        return errors.failure(error)
+        seen = errors.failure(error)
+        if self._dawn and seen.ending is Ending.ERROR:
+            self._dawn.devices.discard()
+        return seen

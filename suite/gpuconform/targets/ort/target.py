@@ -4,8 +4,6 @@ import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar
 
-from packaging.version import Version
-
 from gpuconform.core.configuration import Options, Precision, Toggle
 from gpuconform.core.errors import one_of
 from gpuconform.core.evidence import Evidence
@@ -70,9 +68,6 @@ class Ort(Target):
     spellings: ClassVar[tuple[str, ...]] = ("ort", "ort@VERSION", "ort@PATH")
     runtime = "gpuconform.targets.ort.runtime:OrtRuntime"
     modes = tuple(Mode)
-    packs = True
-    # The provider's teardown is an idle wait of about 100 ms.
-    workers_in_turn = 2
     explaining_options = {"validationMode": "full"}  # noqa: RUF012
     optimizer = OPTIMIZER
 
@@ -101,10 +96,6 @@ class Ort(Target):
 
     def precision(self, options: Options) -> Precision:
         return declared(options)
-
-    def cools_after_capture(self) -> bool:
-        """Plugin 0.4.0 keeps its context for good. So may a local build or a wheel."""
-        return self.kind == Ort.kind and Version(self.build.version or "0") >= Version("0.5.0")
 
     def workarounds(self, model: FailingModel) -> Iterable[Options]:
         return workarounds.cheapest_first(model)

@@ -59,7 +59,7 @@ class WheelRuntime(OrtRuntime):
         return {found["key"]: Shader(**found.groupdict()) for found in dispatches if found}
 
     def describe(self) -> Description:
-        return adapter.describe(self._build.version, set(self._build.options), WHEEL)
+        return adapter.describe(self._build.version, self._capabilities, WHEEL)
 
     def kernels(self) -> None:
         """Only a plugin can list them."""

@@ -8,14 +8,16 @@ from pathlib import Path
 import onnx
 from onnx import helper
 
+from gpuconform.core import trace
 from gpuconform.core.configuration import Description, Options
 from gpuconform.core.errors import one_line
 from gpuconform.core.observation import Ending, Observation
 from gpuconform.core.program import Load, Run
-from gpuconform.core.trace import Shader
+from gpuconform.core.trace import TAP, Shader, Trace
 from gpuconform.system import adapter
 from gpuconform.targets.reference.target import limits_in
 from gpuconform.targets.runtime import Op, Placement, Runtime, Stopped
+from gpuconform.targets.tap.wgpu_py import TappedDevice
 from gpuconform_cases.case import Array, ModelSource
 from gpuconform_ref import dtypes, features
 from gpuconform_ref.errors import InvalidModel, MissingCapability, Unsupported
@@ -23,6 +25,7 @@ from gpuconform_ref.model import Model
 from gpuconform_ref.ops import all_ops
 from gpuconform_ref.plan import Plan
 from gpuconform_ref.runtime.context import Context, Dispatch
+from gpuconform_ref.runtime.device import Device, forget_devices, open_device
 from gpuconform_ref.runtime.parts import Parts
 from gpuconform_ref.runtime.pipelines import Pipeline
 from gpuconform_webgpu.adapters import Api, best_adapter
@@ -41,10 +44,14 @@ class ReferenceRuntime(Runtime):
         self._changed: set[str] = set()
         self._unread: dict[Plan, Run] = {}
         self.trace: list[Dispatch] = []
+        self._tapped: dict[tuple[Device, bool], TappedDevice] = {}
+        self._tap: TappedDevice | None = None
+        self._shaders: dict[str, Shader] = {}
+        """Those of the last step, by their text."""
 
     def describe(self) -> Description:
         package = "wgpudawn" if self._api == "dawn" else "wgpu"
-        description = adapter.describe(metadata.version("gpuconform"), set(), package)
+        description = adapter.describe(metadata.version("gpuconform"), {TAP}, package)
         available = features.resolve({}, best_adapter(self._api).features)
         return dataclasses.replace(description, capabilities=description.capabilities | available)
 
@@ -66,12 +73,27 @@ class ReferenceRuntime(Runtime):
         self._optimize = options.get("optimize") == "1"
         self._context = Context(
             api=self._api,
+            device=self._device(options),
             enable_features=options.get("enableFeatures"),
             disable_features=options.get("disableFeatures"),
             limits=limits_in(options),
             parts=_parts(options.get("fault")),
         )
         self._context.trace = self.trace if self._watched else None
+
+    def _device(self, options: Options) -> Device:
+        """The reference keeps its devices by itself, so it is tapped only for a trace."""
+        if self._watched and not self.tap.keeps_device:
+            forget_devices()
+            self._tapped.clear()
+        request = features.parse_request(options.get("enableFeatures"), options.get("disableFeatures"))
+        real, self._tap = open_device(self._api, request, limits_in(options)), None
+        if not self.tap.traces:
+            return real
+        was_kept = (key := (real, self.tap.is_dry)) in self._tapped
+        self._tap = self._tapped[key] = self._tapped.get(key) or TappedDevice(real, is_dry=self.tap.is_dry)
+        self._tap.begin(was_kept=was_kept)
+        return self._tap
 
     def load(self, load: Load) -> Placement:
         if self._optimize:
@@ -127,7 +149,17 @@ class ReferenceRuntime(Runtime):
     def take_shaders(self) -> list[Shader]:
         pipelines = dict.fromkeys(dispatch.pipeline for dispatch in self.trace)
         self.trace.clear()
-        return list(map(_shader, pipelines))
+        shaders = list(map(_shader, pipelines))
+        self._shaders = {shader.source: shader for shader in shaders}
+        return shaders
+
+    def take_trace(self) -> Trace:
+        return tuple(
+            dataclasses.replace(each, shader=self._shaders.get(each.shader.source, each.shader))
+            if isinstance(each, trace.Dispatch)
+            else each
+            for each in (self._tap.recorder.take() if self._tap else ())
+        )
 
     def failure(self, error: Exception) -> Observation:
         match error:

@@ -11,14 +11,14 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from gpuconform.app.bench.draft import Workload
-from gpuconform.app.bench.timer import Clock, Way
+from gpuconform.bench.draft import Workload
+from gpuconform.bench.timer import Clock, Way
 from gpuconform.core.errors import BadInput
 from gpuconform.system.worker import Worker, WorkerDied
 from gpuconform.targets import registry
 from gpuconform_cases.case import Array
 
-_TIMER = "gpuconform.app.bench.timer:Timer"
+_TIMER = "gpuconform.bench.timer:Timer"
 _TIMEOUT_SECONDS = 600
 _FATAL_ONLY = 4
 # Of the output's root mean square. It tells a wrong result from a rounded one, even if summed in f16.

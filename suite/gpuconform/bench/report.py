@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from gpuconform.app.bench import language, workloads
-from gpuconform.app.bench.draft import Workload
-from gpuconform.app.bench.measure import Contestant, Sampling, contestant, measure
-from gpuconform.app.bench.timer import Way
-from gpuconform.app.bench.workloads import MINILM
+from gpuconform.bench import language, workloads
+from gpuconform.bench.draft import Workload
+from gpuconform.bench.measure import Contestant, Sampling, contestant, measure
+from gpuconform.bench.timer import Way
+from gpuconform.bench.workloads import MINILM
 from gpuconform.core.errors import BadInput, one_of
 from gpuconform.targets import registry
 from gpuconform.targets.ort.target import Ort

@@ -9,15 +9,12 @@ from fnmatch import fnmatchcase
 
 from tqdm import tqdm
 
-from gpuconform.app.mutants.fate import Fate
-from gpuconform.app.mutants.trying import Trier
 from gpuconform.core.errors import BadInput
 from gpuconform.core.settings import Settings
-from gpuconform.execution import canary
-from gpuconform.execution.workers import Workers
-from gpuconform.pipeline.job import Identity, Job
-from gpuconform.pipeline.ledger import new_run_id
-from gpuconform.planning.plan import Plan
+from gpuconform.execution.examiners import Examiners
+from gpuconform.pipeline.mutants.fate import Fate
+from gpuconform.pipeline.mutants.runner import MutantRunner
+from gpuconform.pipeline.starting import new_run_id, start_job
 from gpuconform.store.files import Store
 from gpuconform.targets.mutant import Mutant
 from gpuconform.targets.target import Target
@@ -49,15 +46,16 @@ def run(target: Target, mutants: Sequence[Mutant], settings: Settings) -> list[F
         "started_at": datetime.now(UTC),
     }
     store.create()
-    triers: dict[int, Trier] = {}
-    stopped = threading.Event()
+    runners: dict[int, MutantRunner] = {}
+    stopped, opened = threading.Event(), contextlib.ExitStack()
 
     def fate_of(mutant: Mutant) -> Fate:
-        if (thread := threading.get_ident()) not in triers:
-            triers[thread] = _trier(target, settings, stopped)
-        return triers[thread].fate_of(mutant)
+        if (thread := threading.get_ident()) not in runners:
+            examiners = opened.enter_context(contextlib.closing(Examiners(settings)))
+            runners[thread] = MutantRunner(start_job(settings, examiners), stopped)
+        return runners[thread].fate_of(mutant)
 
-    # Threads are enough: the work is in each trier's own processes.
+    # Threads are enough: the work is in each runner's own processes.
     threads = ThreadPoolExecutor(settings.jobs or _DEFAULT_JOBS)
     try:
         for fate in tqdm(threads.map(fate_of, mutants), total=len(mutants), unit="mutant", disable=None):
@@ -66,17 +64,5 @@ def run(target: Target, mutants: Sequence[Mutant], settings: Settings) -> list[F
     finally:
         stopped.set()
         threads.shutdown(cancel_futures=True)
-        for trier in triers.values():
-            trier.close()
+        opened.close()
     return fates
-
-
-def _trier(target: Target, settings: Settings, stopped: threading.Event) -> Trier:
-    with contextlib.ExitStack() as on_failure:
-        # A mutant is mostly caught in a few trials, which would not repay the start of more workers.
-        workers = on_failure.enter_context(contextlib.closing(Workers(settings.step_timeout, in_turns=False)))
-        identity = Identity(settings, "", {target.name: workers.ask(target, "describe")})
-        sound = Job(Plan(settings), identity, workers)
-        canary.check(sound.examiner(target.name).executor)
-        on_failure.pop_all()
-    return Trier(sound, workers, stopped)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gpuconform.app.bench.draft import Workload
+from gpuconform.bench.draft import Workload
 from gpuconform.core.configuration import Options
 from gpuconform.core.errors import BadInput, one_line
 from gpuconform.core.program import Drop, Instruction, Load, Put, Read, Run

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpuconform.app.bench.draft import MICROSOFT, Draft, Workload
+from gpuconform.bench.draft import MICROSOFT, Draft, Workload
 from gpuconform_cases.case import Array
 
 

@@ -1,10 +1,8 @@
-"""A run as a whole: its start, its rows in `runs` and `findings`, and how it ends."""
+"""A run as a whole: its rows in `runs` and `findings`, and how it ends."""
 
 import functools
 import json
-import os
 import platform
-import secrets
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -12,84 +10,33 @@ from datetime import UTC, datetime
 from importlib import metadata
 
 from gpuconform.analysis import hunt
-from gpuconform.core.configuration import DEFAULT, Description
+from gpuconform.core.configuration import DEFAULT
 from gpuconform.core.errors import BadInput
-from gpuconform.core.settings import JOIN, Settings
+from gpuconform.core.settings import JOIN
 from gpuconform.core.status import Mode, Status
 from gpuconform.core.tally import Tally
-from gpuconform.execution import canary
-from gpuconform.execution.workers import Workers
-from gpuconform.oracle.client import Oracle
-from gpuconform.pipeline import stages, starting
-from gpuconform.pipeline.job import Identity, Job, witness_of
-from gpuconform.planning.plan import MIXED, Batch, Plan
-from gpuconform.planning.sources import Source
+from gpuconform.pipeline import stages
+from gpuconform.pipeline.job import Job
+from gpuconform.planning.plan import MIXED, Batch
 from gpuconform.report import terminal
 from gpuconform.store.files import Row, Store, origin_name
 from gpuconform.store.merging import merged_findings
 from gpuconform.store.scan import Scanner
 from gpuconform.store.schema import RULES
-from gpuconform.system import adapter
 
 _SECONDS_BETWEEN_SAVES = 5
 
 
-def new_run_id() -> str:
-    return f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(3)}"
-
-
-def default_jobs() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    # Each job holds several processes, so a large machine is not filled by default.
-    return min(cores, 12)
-
-
-def begin(settings: Settings, source: Source | None = None, oracle: Oracle | None = None) -> "Ledger":
-    """Checks everything that the user gave before it writes anything."""
-    started_at, store = datetime.now(UTC), Store(settings.store)
-    if settings.subgroup_size:
-        os.environ.update(adapter.subgroup_variables(settings.subgroup_size))
-    workers = Workers(settings.step_timeout)
-    try:
-        settings, unstarted = starting.without_unstartable(settings, workers)
-        plan = Plan(settings, source)
-        # They start up while the batches are planned.
-        for target in plan.targets.values():
-            workers.start(target)
-        batches = [] if settings.shard[0] == JOIN else plan.batches()
-        found = {name: workers.ask(target, "describe") for name, target in plan.targets.items()}
-        bundles = plan.bundles(batches, settings.jobs or default_jobs())
-        job = Job(plan, Identity(settings, settings.run_id or new_run_id(), found, bundles), workers, oracle)
-        for name, description in found.items():
-            _vet(job, name, description)
-        ledger = Ledger(job, store, [batch for bundle in bundles for batch in bundle], started_at)
-        ledger.unstarted = unstarted
-        ledger.claim()
-    except BaseException:
-        workers.close()
-        raise
-    return ledger
-
-
-def _vet(job: Job, target: str, found: Description) -> None:
-    if job.plan.settings.subgroup_size not in (None, found.subgroup_size):
-        raise BadInput(f"--subgroup-size cannot be set for {target} on {found.adapter}")
-    if job.plan.settings.hunt_only and not job.plan.targets[target].shows_keys:
-        raise BadInput(f"{target} does not show its cache keys, which the hunt needs")
-    for fault in job.known[target].open_faults:
-        witness_of(fault)
-    executor = job.examiner(target).executor
-    if executor.toggle.needs <= found.capabilities:
-        canary.check(executor)
-
-
-class Ledger:
-    def __init__(self, job: Job, store: Store, batches: list[Batch], started_at: datetime) -> None:
+class Run:
+    def __init__(
+        self, job: Job, store: Store, batches: list[Batch], started_at: datetime, unstarted: dict[str, str]
+    ) -> None:
         self.job, self.plan, self.identity = job, job.plan, job.identity
         self.store, self.batches = store, batches
         self.totals = {name: Tally(name) for name in job.plan.targets}
         self.finished = False
-        self.unstarted: dict[str, str] = {}
+        self.unstarted = unstarted
+        """Why each target that is left out could not start."""
         self._batches_left = len(batches)
         self._started_at, self._saved = started_at, time.monotonic()
 
@@ -117,6 +64,7 @@ class Ledger:
             self.finish()
 
     def record(self, tally: Tally) -> None:
+        """The end of a batch."""
         self._batches_left -= 1
         self.add(tally)
 
@@ -139,8 +87,8 @@ class Ledger:
     def _hunt_across_ops(self) -> None:
         """Each batch hunts within its op. What is left needs the cold results of all, of every shard."""
         for target, total in self.totals.items():
-            if suspects := hunt.suspects(self._stored_sightings(target), across_ops=True):
-                total.add(stages.confirm_and_conclude(self.job, Batch(target, DEFAULT, MIXED), suspects, []))
+            across_ops = hunt.Hunt(self._stored_sightings(target), across_ops=True)
+            total.add(stages.run_batch(self.job, Batch(target, DEFAULT, MIXED), across_ops))
 
     def _stored_sightings(self, target: str) -> Iterator[hunt.Sighting]:
         cold = Scanner(self.store).rows(

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from gpuconform.app.mutants.fate import Fate, Outcome
 from gpuconform.core.status import Status
+from gpuconform.pipeline.mutants.fate import Fate, Outcome
 
 _COLUMNS = ("class", "mutants", "not run", "equivalent", "caught", "by node tests")
 _WRONG_OUTPUT = (Status.MISMATCH, Status.STATE_DEPENDENT, Status.FLAKY)

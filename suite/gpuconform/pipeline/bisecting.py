@@ -1,36 +1,30 @@
 """Replays one fault on other builds of its target."""
 
-import argparse
-import os
-import shlex
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 from packaging.specifiers import SpecifierSet
 
 from gpuconform.analysis import known
-from gpuconform.app.options import add_options, settings_from
-from gpuconform.core.configuration import DEFAULT
 from gpuconform.core.errors import USER_ERRORS, BadInput, nearest, one_line
 from gpuconform.core.finding import COLLISION
 from gpuconform.core.settings import Settings
 from gpuconform.core.status import Status
-from gpuconform.core.trial import Step, Trial
 from gpuconform.core.verdict import Result
-from gpuconform.execution import canary
-from gpuconform.execution.examiner import Examiner
-from gpuconform.execution.executor import Executor
-from gpuconform.execution.workers import Workers
-from gpuconform.oracle.client import Oracle
-from gpuconform.planning import sources, toggling
+from gpuconform.execution.examiners import Examiners
+from gpuconform.pipeline import stages
+from gpuconform.pipeline.starting import batches_of, start_job
 from gpuconform.store.files import Store
 from gpuconform.store.reader import Reader
-from gpuconform.system import adapter
 from gpuconform.targets import registry
 from gpuconform.targets.target import Target
 
 # Whatever was in memory decides among these.
 _WRONG_NUMBERS = {Status.MISMATCH, Status.FLAKY, Status.STATE_DEPENDENT}
+
+
+Parse = Callable[[str], Settings]
+"""Reads a finding's replay command."""
 
 
 @dataclass(frozen=True)
@@ -46,10 +40,10 @@ class Suspect:
     """Where to look first."""
 
 
-def find(finding_id: str, settings: Settings, kind: str | None) -> Suspect:
+def find(finding_id: str, settings: Settings, kind: str | None, parse: Parse) -> Suspect:
     """In the store, or else among the known faults. `kind` chooses where several targets have it."""
     kinds = [each for each in registry.every_kind() if kind in (None, each.kind)]
-    if stored := _stored(finding_id, settings, kinds):
+    if stored := _stored(finding_id, settings, kinds, parse):
         return stored
     names = []
     # A fault that several kinds of target share is likeliest meant of the one whose releases run natively.
@@ -69,7 +63,9 @@ def find(finding_id: str, settings: Settings, kind: str | None) -> Suspect:
     )
 
 
-def _stored(finding_id: str, settings: Settings, kinds: Collection[type[Target]]) -> Suspect | None:
+def _stored(
+    finding_id: str, settings: Settings, kinds: Collection[type[Target]], parse: Parse
+) -> Suspect | None:
     """Its newest sighting, if it has one."""
     reader = Reader(Store(settings.store))
     by_name = {each.kind: each for each in kinds}
@@ -77,59 +73,31 @@ def _stored(finding_id: str, settings: Settings, kinds: Collection[type[Target]]
         if part.kind in by_name:
             row = reader.findings(part)[finding_id]
             # A store may come from someone else, so it does not get to name a file of code.
-            replay = replace(_settings_of(row["replay"]), families=settings.families)
+            replay = replace(parse(row["replay"]), families=settings.families, baseline=None)
             return Suspect(by_name[part.kind], replay, {row["kind"]}, SpecifierSet(f"==={part.version}"))
     return None
 
 
-def _settings_of(command: str) -> Settings:
-    parser = argparse.ArgumentParser(add_help=False, exit_on_error=False)
-    add_options(parser.add_argument)
-    settings = settings_from(parser.parse_known_args(shlex.split(command)[2:])[0])
-    if not settings.replay:
-        raise BadInput(f"this finding has no steps to replay elsewhere; run `{command}` on each target")
-    return settings
-
-
 class Prober:
     def __init__(self, suspect: Suspect) -> None:
-        self._suspect, settings = suspect, suspect.settings
-        find_case = sources.named_in(settings).find
-        self._trial = Trial.of(*(Step.parse(text, find_case) for text in settings.replay))
-        self._oracle = Oracle(Settings.step_timeout)
+        self._suspect, self._examiners = suspect, Examiners(suspect.settings)
 
     def close(self) -> None:
-        self._oracle.close()
+        self._examiners.close()
 
-    def shows(self, target: Target) -> bool | None:
-        """It also prints what it saw."""
-        workers = Workers(self._suspect.settings.step_timeout)
+    def probe(self, target: Target) -> tuple[bool | None, str]:
+        """Whether the target has the fault, or None if it cannot tell; and what was seen."""
         try:
-            is_bad, seen = self._verdict(self._results(target, workers))
+            job = start_job(replace(self._suspect.settings, targets=(target.name,)), self._examiners)
+            [batch] = batches_of(job)
+            return self._verdict([each.result for each in next(stages.assessed_trials(job, batch))])
         except USER_ERRORS as error:
-            is_bad, seen = None, str(error)
+            return None, str(error)
         finally:
-            workers.close()
-        word = {True: "bad", False: "good", None: "skipped"}[is_bad]
-        print(f"{target.name}: {word}{f' ({one_line(seen, 200)})' if seen else ''}", flush=True)
-        return is_bad
-
-    def _results(self, target: Target, workers: Workers) -> list[Result]:
-        settings = self._suspect.settings
-        if settings.subgroup_size:
-            os.environ.update(adapter.subgroup_variables(settings.subgroup_size))
-        name = next(iter(settings.toggles), DEFAULT)
-        toggle = toggling.toggles_of(target, dict(settings.options)).get(name)
-        if toggle is None or not toggle.needs <= workers.ask(target, "describe").capabilities:
-            raise BadInput(f"it does not offer {toggle.name if toggle else name}")
-        executor = Executor(workers, target, toggle)
-        results = Examiner(executor, self._oracle).results(self._trial)
-        if any(result.status.fails for result in results):
-            canary.check(executor)
-        return results
+            self._examiners.workers.close()
 
     def _verdict(self, results: list[Result]) -> tuple[bool | None, str]:
-        last = [result for result in results if result.index == len(self._trial.steps) - 1]
+        last = [result for result in results if result.index == len(self._suspect.settings.replay) - 1]
         if bad := next(filter(self._is_the_fault, last), None):
             return True, f"{bad.status}: {bad.verdict.message}"
         # A step that did not run cannot have poisoned the last.

@@ -3,7 +3,7 @@
 from onnx.backend.test.runner import Runner
 
 from gpuconform.core.trial import Step
-from gpuconform.execution.executor import Executor
+from gpuconform.execution.examiner import Examiner
 from gpuconform_cases import catalogue
 from gpuconform_cases.case import Case
 
@@ -11,12 +11,12 @@ from gpuconform_cases.case import Case
 _RTOL, _ATOL = 1e-3, 1e-7
 
 
-def catch(op: str, mutant: Executor, sound: Executor) -> bool:
+def catch(op: str, mutant: Examiner, sound: Examiner) -> bool:
     return any(not _passes(mutant, test) and _passes(sound, test) for test in catalogue.node_tests_of(op))
 
 
-def _passes(executor: Executor, test: Case) -> bool:
-    if (outputs := executor.cold(Step.of(test)).outputs) is None:
+def _passes(examiner: Examiner, test: Case) -> bool:
+    if (outputs := examiner.alone(Step.of(test)).observation.outputs) is None:
         return False
     try:
         Runner.assert_similar_outputs(test.expected(0) or [], outputs, _RTOL, _ATOL)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from gpuconform.core.errors import one_line
 from gpuconform.core.settings import DEFAULT_STORE
-from gpuconform.pipeline.ledger import Ledger
+from gpuconform.pipeline.run import Run
 from gpuconform.planning.plan import MIXED, Plan
 from gpuconform.planning.sources import Catalogue
 from gpuconform.report import terminal
@@ -16,17 +16,17 @@ _OPS_NAMED = 4
 
 
 @dataclass(frozen=True)
-class Closing:
+class Summary:
     lines: list[str]
     exit_status: int
 
 
-def closing_of(ledger: Ledger, *, detailed: bool) -> Closing:
-    scope = list(_scope(ledger.plan))
-    if ledger.plan.settings.baseline is None:
-        return Closing([*scope, *ledger.summary(detailed=detailed), *_next(ledger)], ledger.exit_status)
-    compared = _against_baseline(ledger, ledger.plan.settings.baseline)
-    return Closing([*scope, *compared.lines], compared.exit_status)
+def summary_of(run: Run, *, detailed: bool) -> Summary:
+    scope = list(_scope(run.plan))
+    if run.plan.settings.baseline is None:
+        return Summary([*scope, *run.summary(detailed=detailed), *_next(run)], run.exit_status)
+    compared = _against_baseline(run, run.plan.settings.baseline)
+    return Summary([*scope, *compared.lines], compared.exit_status)
 
 
 def _scope(plan: Plan) -> Iterator[str]:
@@ -46,44 +46,44 @@ def _scope(plan: Plan) -> Iterator[str]:
         yield f"profile {settings.profile}: all {taken:,} cases of {named}{narrowed}{share}"
 
 
-def _next(ledger: Ledger) -> Iterator[str]:
-    settings = ledger.plan.settings
-    store = [] if settings.store == DEFAULT_STORE else ["--store", ledger.store.name]
-    findings = [row for total in ledger.totals.values() for row in total.findings]
+def _next(run: Run) -> Iterator[str]:
+    settings = run.plan.settings
+    store = [] if settings.store == DEFAULT_STORE else ["--store", run.store.name]
+    findings = [row for total in run.totals.values() for row in total.findings]
     if shown := [row for row in findings if not row["expected"]] or (findings if settings.replay else []):
         finding_id = shown[0]["finding_id"]
         yield f"next: {shlex.join(['gpuconform', 'repro', finding_id, '--out', finding_id, *store])}"
-    elif not ledger.judged_every_target:
-        yield "next: gpuconform doctor" if ledger.unstarted else "next: gpuconform cases, to choose others"
-    elif settings.profile == "quick" and ledger.plan.hunts and not ledger.plan.source.name:
+    elif not run.judged_every_target:
+        yield "next: gpuconform doctor" if run.unstarted else "next: gpuconform cases, to choose others"
+    elif settings.profile == "quick" and run.plan.hunts and not run.plan.source.name:
         yield "next: the same command with --profile full, for the cases that were left out"
     else:
         yield f"next: {shlex.join(['gpuconform', 'dashboard', *store])}"
 
 
-def _against_baseline(ledger: Ledger, baseline: str) -> Closing:
+def _against_baseline(run: Run, baseline: str) -> Summary:
     from gpuconform.report import baseline as difference
     from gpuconform.store.reader import Reader
 
-    run, baseline = f"run {ledger.identity.run_id} in {ledger.store.name}", registry.resolve(baseline).name
-    if not ledger.finished:
-        return Closing([f"{run} is unfinished, so nothing was compared"], 2)
-    reader = Reader(ledger.store)
-    here = {(name, found.environment) for name, found in ledger.identity.found.items()}
-    parts = {p.target: p for p in reader.run(ledger.identity.run_id) if (p.target, p.environment) in here}
+    where, baseline = f"run {run.identity.run_id} in {run.store.name}", registry.resolve(baseline).name
+    if not run.finished:
+        return Summary([f"{where} is unfinished, so nothing was compared"], 2)
+    reader = Reader(run.store)
+    here = {(name, found.environment) for name, found in run.identity.found.items()}
+    parts = {p.target: p for p in reader.run(run.identity.run_id) if (p.target, p.environment) in here}
     lines, broke = [], False
-    for name in [name for name in ledger.totals if name != baseline] or [baseline]:
-        found = difference.between(reader, parts[baseline], parts[name], ledger.job.known[name])
+    for name in [name for name in run.totals if name != baseline] or [baseline]:
+        found = difference.between(reader, parts[baseline], parts[name], run.job.assessors.known[name])
         broke |= found.broke
-        results = f"{ledger.totals[name].counts.total():,} results"
+        results = f"{run.totals[name].counts.total():,} results"
         outcome = "something broke" if found.broke else "nothing broke" if found.lines else "nothing differs"
         lines += [f"{name} against {baseline}, in {results}: {outcome}", *(f"  {x}" for x in found.lines)]
         if found.uncompared:
             lines.append(f"  {found.uncompared:,} case(s) could not be compared: a side did not judge them")
     lines += (
         f"{name}: nothing could be judged: {one_line(total.refusal, 400)}"
-        for name, total in ledger.totals.items()
+        for name, total in run.totals.items()
         if not total.judged_any
     )
-    lines += (*terminal.describe_unstarted(ledger.unstarted), run)
-    return Closing(lines, 1 if broke else 0 if ledger.judged_every_target else 2)
+    lines += (*terminal.describe_unstarted(run.unstarted), where)
+    return Summary(lines, 1 if broke else 0 if run.judged_every_target else 2)

@@ -4,11 +4,11 @@ from collections.abc import Generator
 
 import pytest
 
-from gpuconform.app import endings
+from gpuconform.app import exit_status
 from gpuconform.core.errors import one_line
 
 
-class Endings:
+class Interruptions:
     """A plugin for one session."""
 
     def __init__(self) -> None:
@@ -25,14 +25,14 @@ class Endings:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, int, int]:
-    config.pluginmanager.register(session := Endings())
+    config.pluginmanager.register(session := Interruptions())
     try:
         status = yield
     except (pytest.UsageError, SystemExit):
         raise
     except BaseException as error:
-        return endings.report(error)
-    return endings.INTERRUPTED if session.was_interrupted else status
+        return exit_status.report(error)
+    return exit_status.INTERRUPTED if session.was_interrupted else status
 
 
 @pytest.hookimpl(wrapper=True)
@@ -40,6 +40,6 @@ def pytest_runtest_makereport(
     call: pytest.CallInfo[None],
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    if call.excinfo and isinstance(call.excinfo.value, endings.ONE_LINE_ERRORS):
+    if call.excinfo and isinstance(call.excinfo.value, exit_status.ONE_LINE_ERRORS):
         report.longrepr = f"gpuconform: {one_line(call.excinfo.value, 4000)}"
     return report

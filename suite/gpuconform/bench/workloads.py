@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from gpuconform.app.bench.draft import Draft, Workload
+from gpuconform.bench.draft import Draft, Workload
 from gpuconform.core.errors import BadInput, one_line
 
 MINILM = "minilm"

@@ -1,0 +1,98 @@
+"""Brings a run's known faults together with its examiners. Only this part of a run knows what is expected."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from gpuconform.analysis import known, signatures
+from gpuconform.analysis.assessor import Assessor
+from gpuconform.analysis.expectations import Expectations
+from gpuconform.core.configuration import DEFAULT, Description, Toggle
+from gpuconform.core.errors import BadInput
+from gpuconform.core.trial import Step, Trial
+from gpuconform.core.verdict import Result
+from gpuconform.execution.examiner import Examiner
+from gpuconform.execution.examiners import Examiners
+from gpuconform.planning.plan import Batch, Plan
+from gpuconform_cases import catalogue
+from gpuconform_cases.errors import BadCase
+
+
+class Assessors:
+    def __init__(self, plan: Plan, found: Mapping[str, Description], examiners: Examiners) -> None:
+        self._plan, self._found, self._examiners = plan, found, examiners
+        self.known = {name: self._expectations(name) for name in plan.targets}
+
+    def of(self, batch: Batch) -> Assessor:
+        return Assessor(
+            self.known[batch.target],
+            self._plan.targets[batch.target].kind,
+            self._in_effect(batch.target, batch.toggle),
+            self._examiner(batch.target, batch.toggle).alone,
+            self._examiner(batch.target, DEFAULT).alone,
+            lambda result: self._needed_toggle(batch, result),
+            self._due_faults(batch),
+            self._plan.settings.hunt_only,
+        )
+
+    def witnesses(self, batch: Batch) -> dict[known.Fault, Trial]:
+        """Also of faults that this version should not have, to guard against their return."""
+        if self._plan.source.name:
+            return {}
+        # The op is read off the id, so that only this op's witnesses are built.
+        return {
+            fault: witness_of(fault)
+            for fault in self.known[batch.target].faults.values()
+            if fault.witness
+            and (fault.witness[-1].partition("/")[0], fault.toggle) == (batch.op, batch.toggle)
+        }
+
+    def _expectations(self, target: str) -> Expectations:
+        settings = self._plan.settings
+        own = list(map(known.read, settings.expectations))
+        # The shipped files name catalogue cases, which a user's folders may happen to resemble.
+        files = [] if self._plan.source.name else self._plan.targets[target].expectations()
+        shipped = list(map(known.read, files))
+        heeded, others = ([*own, *shipped], []) if settings.shipped_expectations else (own, shipped)
+        return Expectations(heeded, others, target, self._found[target])
+
+    def _examiner(self, target: str, toggle: str) -> Examiner:
+        return self._examiners.of(self._plan.targets[target], self._plan.toggles[target][toggle])
+
+    def _due_faults(self, batch: Batch) -> dict[str, known.Fault]:
+        """Those that must show, by the id of their witness. A user's options may be the workaround."""
+        expectations, options = self.known[batch.target], self._in_effect(batch.target, batch.toggle)
+        own = {f"{key}={value}" for key, value in self._plan.settings.options}
+        return {
+            trial.id: fault
+            for fault, trial in self.witnesses(batch).items()
+            if expectations.is_due(fault, options) and own.issubset(fault.options)
+        }
+
+    def _in_effect(self, target: str, toggle: str) -> frozenset[str]:
+        driver = Toggle(environment=self._found[target].variables)
+        both = driver.plus(self._plan.toggles[target][toggle])
+        names = (t.name for t in self._plan.targets[target].toggles() if t.switches <= both.switches)
+        return frozenset({*names, *(f"{key}={value}" for key, value in both.options.items())})
+
+    def _needed_toggle(self, batch: Batch, result: Result) -> str:
+        """The least of this batch's toggle under which a case fails as it does, when cold."""
+        if batch.toggle == DEFAULT or result.clash:
+            return ""
+        step, signature = result.step.only(result.case), signatures.of(result)
+        if signatures.of(self._examiner(batch.target, batch.toggle).alone(step)) != signature:
+            return ""
+        in_effect = self._in_effect(batch.target, batch.toggle) - {batch.toggle}
+        parts = [
+            n for n, t in self._plan.toggles[batch.target].items() if n in in_effect and t.affects(step.case)
+        ]
+        for name in (DEFAULT, *parts):
+            if replace(signatures.of(self._examiner(batch.target, name).alone(step)), needs="") == signature:
+                return "" if name == DEFAULT else name
+        return batch.toggle
+
+
+def witness_of(fault: known.Fault) -> Trial:
+    try:
+        return Trial.of(*(Step.parse(text, catalogue.find) for text in fault.witness))
+    except BadCase as error:
+        raise BadInput(f"the witness of {fault.name}: {error}") from None

@@ -1,0 +1,95 @@
+"""Turns WebGPU calls into a trace. It is the same for every runtime, whichever way the calls reach it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gpuconform.core.hashing import short_hash
+from gpuconform.core.trace import DeviceRequest, Dispatch, Shader, Trace, Transfer
+
+
+@dataclass(eq=False)
+class Buffer:
+    size: int
+    is_uniform: bool
+    uniforms: bytearray = field(default_factory=bytearray)
+    """What has been written to it, if it holds uniforms."""
+
+
+class Binding(NamedTuple):
+    buffer: Buffer
+    offset: int
+    size: int
+
+
+class Pipeline(NamedTuple):
+    label: str
+    source: str
+    overrides: tuple[tuple[str, float], ...] = ()
+
+
+class Launch(NamedTuple):
+    pipeline: Pipeline
+    bindings: Mapping[int, Binding]
+    grid: tuple[int, ...] | Binding
+    """The number of workgroups along each axis, or where the device reads them."""
+
+
+class Copy(NamedTuple):
+    source: Binding
+    destination: Binding
+
+
+class Clear(NamedTuple):
+    destination: Binding
+
+
+Command = Launch | Copy | Clear
+
+
+class Recorder:
+    """Takes calls in the order in which the device acts on them, so a command counts when it is submitted."""
+
+    def __init__(self) -> None:
+        self._trace: list[DeviceRequest | Dispatch | Transfer] = []
+        self._encoded: list[Command] = []
+
+    def open_device(self, request: DeviceRequest) -> None:
+        self._trace.append(request)
+
+    def write(self, buffer: Buffer, offset: int, data: bytes) -> None:
+        if buffer.is_uniform:
+            buffer.uniforms = buffer.uniforms.ljust(offset, b"\0")
+            buffer.uniforms[offset : offset + len(data)] = data
+        else:
+            self._trace.append(Transfer("upload", len(data), (offset,), short_hash(data)))
+
+    def read(self, span: Binding) -> None:
+        self._trace.append(Transfer("readback", span.size, (span.offset,)))
+
+    def encode(self, command: Command) -> None:
+        self._encoded.append(command)
+
+    def submit(self) -> None:
+        self._trace += map(_record_of, self._encoded)
+        self._encoded.clear()
+
+    def take(self) -> Trace:
+        taken, self._trace = tuple(self._trace), []
+        return taken
+
+
+def _record_of(command: Command) -> Dispatch | Transfer:
+    match command:
+        case Copy(source, destination):
+            return Transfer("copy", source.size, (source.offset, destination.offset))
+        case Clear(destination):
+            return Transfer("clear", destination.size, (destination.offset,))
+    pipeline, bound = command.pipeline, [command.bindings[slot] for slot in sorted(command.bindings)]
+    return Dispatch(
+        Shader(pipeline.label, "", pipeline.source),
+        pipeline.overrides,
+        () if isinstance(command.grid, Binding) else command.grid,
+        tuple(size for buffer, _, size in bound if not buffer.is_uniform),
+        b"".join(buffer.uniforms[offset : offset + size] for buffer, offset, size in bound),
+    )

@@ -1,0 +1,80 @@
+"""A failure that was seen is never dropped, whatever a second run gives."""
+
+import contextlib
+import itertools
+from collections import Counter
+
+import pytest
+
+from gpuconform.core.configuration import Toggle
+from gpuconform.core.observation import Ending, Observation
+from gpuconform.core.status import Status
+from gpuconform.core.trial import Step, Trial
+from gpuconform.execution.examiner import Examiner
+from gpuconform.execution.executor import Executor
+from gpuconform.oracle.client import Oracle
+from gpuconform.targets import registry
+from gpuconform_cases import catalogue
+from suite_helpers import dataset, gpuconform
+
+ABS, NEG = (Step.of(catalogue.find(case_id)) for case_id in ("Abs/plain", "Neg/plain"))
+FAILURES = {
+    Status.ERROR: lambda right: Observation(Ending.ERROR, "thrown"),
+    Status.CRASH: lambda right: Observation(Ending.CRASH, "killed by SIGSEGV"),
+    Status.MISMATCH: lambda right: Observation(outputs=[y + 1 for y in right]),
+}
+
+
+@pytest.fixture(scope="module")
+def oracle():
+    with contextlib.closing(Oracle(60)) as oracle:
+        yield oracle
+
+
+@pytest.fixture
+def scripted(monkeypatch, oracle):
+    """An examiner of a target on which Neg fails in some of its runs, counted from 0."""
+
+    def examiner_with(status, fails_in):
+        runs = itertools.count()
+
+        def observed(step):
+            right = examiner.truth(step).outputs
+            return (
+                FAILURES[status](right)
+                if step == NEG and fails_in(next(runs))
+                else Observation(outputs=right)
+            )
+
+        monkeypatch.setattr(Executor, "run", lambda self, steps, outputs_of=None: list(map(observed, steps)))
+        examiner = Examiner(Executor(None, registry.resolve("ort"), Toggle()), oracle)
+        return examiner
+
+    return examiner_with
+
+
+@pytest.mark.parametrize("status", FAILURES)
+def test_a_cold_failure_that_does_not_come_back_is_flaky_and_names_what_ran_before(scripted, status):
+    examiner = scripted(status, lambda run: run == 0)
+    _, [result] = (examiner.results(Trial.of(step)) for step in (ABS, NEG))
+    assert (result.status, result.verdict.seen_as) == (Status.FLAKY, status)
+    assert "after Abs/plain" in result.verdict.message
+
+
+@pytest.mark.parametrize("status", FAILURES)
+def test_a_failure_that_comes_back_keeps_its_status(scripted, status):
+    assert scripted(status, lambda run: True).alone(NEG).status is status
+
+
+@pytest.mark.parametrize("status", FAILURES)
+def test_a_failure_after_other_work_that_does_not_come_back_is_flaky(scripted, status):
+    _, result = scripted(status, lambda run: run == 1).results(Trial.of(ABS, NEG))
+    assert result.status is Status.FLAKY
+    assert result.verdict.seen_as is (status if status is Status.CRASH else Status.STATE_DEPENDENT)
+
+
+def test_several_jobs_do_each_piece_of_work_once(tmp_path):
+    done = gpuconform("run", "--op", "Abs", "--op", "Neg", "--toggle", "default", "-j", "2", cwd=tmp_path)
+    results = dataset(tmp_path / "conformance-store", "results")
+    times_run = Counter(zip(results.trial_id, results.step, results.case_id, strict=True))
+    assert (done.returncode, set(results.op), set(times_run.values())) == (0, {"Abs", "Neg"}, {1})
