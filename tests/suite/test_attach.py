@@ -1,35 +1,37 @@
 """A browser that gpuconform did not start serves as the target."""
 
+import contextlib
 import json
 import subprocess
-import threading
-from http import HTTPStatus
+import urllib.error
+import urllib.parse
+import urllib.request
 
 import numpy as np
 import pytest
+from websockets import InvalidStatus
 
 from check_helpers import inputs, normal, parsed, saved
 from gpuconform.core.errors import BadInput
-from gpuconform.targets.browser import chromium, relay, release
+from gpuconform.targets.browser import chromium, relay, release, tabs
+from gpuconform.targets.browser.server import Server
 from suite_helpers import COMMAND
 
 
 def test_the_invitation_works_once_and_each_path_needs_its_secret():
-    with relay.Relay() as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-
-        def status(path, body=None):
-            return relay.fetch(f"{server.server_port}/{path}", body)[0]
-
-        assert server.server_address[0] == "127.0.0.1"
-        assert [status(path) for path in ("", "guess", "guess/attach.js")] == [HTTPStatus.NOT_FOUND] * 3
+    fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
+    with contextlib.closing(relay.Relay()) as server:
+        address = urllib.parse.urlsplit(server.invitation).netloc
+        assert address.startswith("127.0.0.1:")
+        for path in ("", "guess", "guess/control", "guess/socket"):
+            with pytest.raises(InvalidStatus, match="404"):
+                relay.dial(f"ws://{address}/{path}")
+        assert b"Attached" in fetch(server.invitation).read()
+        with pytest.raises(urllib.error.HTTPError, match="404"):
+            fetch(server.invitation)
         assert not server.attached.is_set()
-        assert [status(server.token), status(server.token)] == [HTTPStatus.OK, HTTPStatus.NOT_FOUND]
-        assert status(f"{server.page_root}/attach.js") == HTTPStatus.OK
-        assert status(f"{server.page_root}/open", b"") == HTTPStatus.NOT_FOUND
-        server.last_heard -= 3600
-        assert status(f"{server.worker_root}/call", b"[]") == HTTPStatus.GONE
-        server.shutdown()
+        with pytest.raises(BadInput, match="page was closed"):
+            tabs.Attached(server.setting).call(Server({}), {})
 
 
 def test_an_attached_page_checks_a_model_with_a_node_forced_to_the_cpu(tmp_path):

@@ -1,8 +1,7 @@
 """The browser targets. The JSEP release here confuses MatMul's shaders."""
 
-import base64
+import contextlib
 import functools
-import io
 import json
 import os
 import shutil
@@ -14,6 +13,7 @@ import time
 import urllib.error
 import urllib.parse
 import urllib.request
+from dataclasses import replace
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import ml_dtypes
@@ -25,10 +25,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from gpuconform.core.configuration import Toggle
 from gpuconform.core.errors import BadInput
 from gpuconform.core.program import Load, Program, Put, Read, Run
 from gpuconform.core.status import Status
+from gpuconform.core.trace import DeviceRequest, Dispatch, TapRequest, Transfer
 from gpuconform.core.trial import Step
 from gpuconform.execution.executor import Executor
 from gpuconform.execution.workers import Workers
@@ -80,22 +80,25 @@ def rig(workers):
 def test_tensors_cross_bit_for_bit(tensors):
     tensors = [*tensors, np.array([-8, 7, 1], ml_dtypes.int4)]
     layouts, data = wire.encode({str(n): values for n, values in enumerate(tensors)})
-    read = io.BytesIO(data).read
-    crossed = [wire.decode(x["type"], x["dims"], base64.b64encode(read(x["size"]))) for x in layouts]
+    message, attachments = wire.unpack(wire.pack({"layouts": layouts}, data))
+    crossed = list(map(wire.decode, message["layouts"], attachments))
     assert [(x.dtype, x.shape, x.tobytes()) for x in crossed] == [
         (x.dtype, x.shape, x.tobytes()) for x in tensors
     ]
 
 
-def test_the_server_gives_only_what_it_was_handed():
-    with Server({}) as server:
-        fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
-        urls = [urllib.parse.urljoin(server.url, server.offer(bytes(size))) for size in (5, 1 << 20)]
-        assert [len(fetch(url).read()) for url in urls] == [5, 1 << 20]
-        for url in (f"http://127.0.0.1:{server.server_port}/0", f"{server.url}../0"):
+def test_the_server_gives_only_what_it_was_handed(tmp_path):
+    (model := tmp_path / "model.onnx").write_bytes(b"weights")
+    fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
+    with contextlib.closing(Server({})) as server:
+        root, name = f"http://{server.address}", server.offer(model).removeprefix("./")
+        assert fetch(root + name).read() == b"weights"
+        for url in (urllib.parse.urljoin(root, f"/{name}"), f"{root}../{name}", f"{root}model.onnx"):
             with pytest.raises(urllib.error.HTTPError, match="404"):
                 fetch(url)
-        server.shutdown()
+        server.withdraw_offers()
+        with pytest.raises(urllib.error.HTTPError, match="404"):
+            fetch(root + name)
 
 
 def test_what_is_missing_is_named(tmp_path, monkeypatch):
@@ -165,21 +168,47 @@ def test_a_trial_keeps_its_cache_and_the_next_starts_cold(rig):
     np.testing.assert_allclose(cold.outputs[0], np.matmul(*feeds_of(step(WHOLE)).values()), atol=1e-5)
 
 
+def traced(executor, case_id, *, keeps_device=True, is_dry=False):
+    [seen] = replace(executor, tap=TapRequest(keeps_device, True, is_dry)).run([step(case_id)])
+    return seen
+
+
+def kept_its_device(seen):
+    [request] = [record for record in seen.trace if isinstance(record, DeviceRequest)]
+    return request.was_kept
+
+
+@pytest.mark.parametrize("target", [JSEP, WEB])
+def test_a_dry_run_has_the_trace_of_a_real_one_and_none_of_its_results(rig, target):
+    real, dry = (traced(rig(target), WHOLE, is_dry=is_dry) for is_dry in (False, True))
+    [dispatch] = [record for record in real.trace if isinstance(record, Dispatch)]
+    assert real.trace == dry.trace
+    assert (dispatch.shader, len(dispatch.bindings), len(dispatch.grid)) == (real.shaders[0], 3, 3)
+    assert dispatch.uniforms
+    assert {"upload", "copy", "readback"} <= {each.kind for each in real.trace if isinstance(each, Transfer)}
+    assert kept_its_device(dry)
+    assert real.outputs[0].any()
+    assert not dry.outputs[0].any()
+
+
+def test_a_device_is_kept_unless_the_run_says_otherwise(rig):
+    kept = [kept_its_device(traced(rig(JSEP), WHOLE, keeps_device=keeps)) for keeps in (False, True, False)]
+    assert kept == [False, True, False]
+
+
 def test_a_release_that_keeps_its_context_still_starts_cold(rig):
     assert [rig("web@1.24.3").run([step(WHOLE)])[0].failure for _ in range(2)] == [None, None]
 
 
 @pytest.mark.parametrize("target", [JSEP, WEB])
-def test_a_node_that_runs_in_wasm_is_unsupported(workers, target):
+def test_a_node_that_runs_in_wasm_is_unsupported(rig, target):
     model = onnx.parser.parse_model(
         '<ir_version: 8, opset_import: ["": 14]> g (float[2,2] x) => (float y) { r = Relu(x) y = Det(r) }'
     ).SerializeToString()
     instructions = [Put("x", np.eye(2, dtype="f"))]
     for op in ("Det", "Relu"):
         instructions += [Load("m", model, frozenset({op})), Run("m", {"x": "x"}, {"y": "y"}), Read(("y",))]
-    worker = workers.take_turn(registry.resolve(target), Toggle())
-    worker.begin("execute", Program({}, tuple(instructions)))
-    _, det, relu = (worker.receive(120) for _ in range(3))
+    det, relu = rig(target).execute(Program({}, tuple(instructions)))
     assert (det.failure, det.message) == (Status.UNSUPPORTED, "Det fell back to the CPU")
     assert (relu.outputs, relu.cpu_nodes) == ([1], ("Det",))
 
@@ -193,10 +222,23 @@ def test_options_reach_the_runtime_and_end_with_their_trial(rig):
     assert ["enable subgroups" in source for source in sources] == [True, False]
 
 
+@pytest.mark.nightly
+def test_int64_is_turned_on_in_a_release_that_ignores_extra(rig):
+    wide = step("Range/steps:dtype=i64")
+    failures = [rig("web@1.30.0", enableInt64=on).run([wide])[0].failure for on in "10"]
+    assert failures == [None, Status.UNSUPPORTED]
+
+
+def test_f32_accumulation_changes_the_shader(rig):
+    product = step("MatMulNBits/prompt:dtype=f16")
+    off, on = (rig(WEB, enableMatmulFp32Accumulation=on).run([product])[0].shaders for on in "01")
+    assert off[0].source != on[0].source
+
+
 @pytest.mark.parametrize("process", ["renderer", "gpu-process"])
 def test_a_dead_tab_or_device_is_one_crash(workers, rig, process):
     rig(JSEP).run([step(WHOLE)])
-    worker = workers.take_turn(registry.resolve(JSEP), Toggle())
+    worker = workers.of(registry.resolve(JSEP))
     for child in psutil.Process(worker._child[0].pid).children(recursive=True):
         if f"--type={process}" in " ".join(child.cmdline()):
             child.kill()

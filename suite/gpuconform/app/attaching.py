@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import os
 import sys
-import threading
 from collections.abc import Iterator
 
 from gpuconform.core.errors import BadInput
@@ -25,8 +24,7 @@ def attached(settings: Settings, is_wanted: bool) -> Iterator[Settings]:
     browsers = [target for target in map(registry.resolve, settings.targets) if isinstance(target, Jsep)]
     if len(browsers) != 1 or settings.jobs not in (None, 1):
         raise BadInput("--attach takes one web@ or jsep@ target, and one job")
-    with relay.Relay() as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with contextlib.closing(relay.Relay()) as server:
         os.environ[relay.SETTING] = server.setting
         try:
             browsers[0].prepare()
@@ -36,4 +34,3 @@ def attached(settings: Settings, is_wanted: bool) -> Iterator[Settings]:
             yield dataclasses.replace(settings, jobs=1)
         finally:
             del os.environ[relay.SETTING]
-            server.shutdown()

@@ -10,6 +10,7 @@ import hashlib
 import re
 import struct
 from pathlib import Path
+from typing import Any
 
 from gpuconform.system import cache
 from gpuconform_webgpu import driver
@@ -50,8 +51,7 @@ class _UnknownBuild(Exception):
 def _copy(original: Path, swiftshader: Path, folder: Path) -> None:
     import lief
 
-    library = lief.ELF.parse(original)
-    assert library is not None
+    library: Any = lief.ELF.parse(original)
     code, room = library.get_section(".text"), library.get_dynamic_symbol(_UNUSED_FUNCTION)
     stores = list(_STORES_VENDOR_ID.finditer(code.content))
     if len(stores) != 1 or room is None:

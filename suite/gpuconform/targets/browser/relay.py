@@ -1,116 +1,88 @@
-"""Lets any browser serve as a target. Its page fetches each request from here, on loopback only."""
+"""Lets any browser serve as a target, through one port on loopback.
 
-import http.client
-import itertools
-import json
-import queue
+Each worker process has a server of its own. The relay tells the attached page to load the harness, and passes
+that harness's requests and its socket on to the worker's server.
+"""
+
+import contextlib
 import secrets
 import threading
-import time
-from http import HTTPStatus
-from http.server import ThreadingHTTPServer
+import urllib.error
+import urllib.request
 from pathlib import Path
 
-from gpuconform.targets.browser.server import LOOPBACK, Handler
+from websockets import ConnectionClosed, Request, Response
+from websockets.sync.client import connect
+from websockets.sync.connection import Connection
+from websockets.sync.server import ServerConnection
+
+from gpuconform.targets.browser import server
 
 SETTING = "GPUCONFORM_RELAY"
-"""Tells workers the relay's port and their path on it."""
+"""Gives worker processes the URL at which they announce their servers."""
 
-_POLL_SECONDS = 10
-_SILENCE_SECONDS = 3 * _POLL_SECONDS
-_PAGE = """<!doctype html><meta charset="utf-8"><title>gpuconform</title><link rel="icon" href="data:,">
-<p>Attached to gpuconform. Keep this page open and in front.</p>
-<script type="module" src="/{root}/attach.js"></script>"""
+_ATTACHED_PAGE = Path(__file__).with_name("page") / "attach.html"
+_CONTROL = "control"
+_WITHOUT_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-class Relay(ThreadingHTTPServer):
+class Relay:
     """It has three secrets: the invitation, which works once; the page's path; and the workers' path."""
 
     def __init__(self) -> None:
-        super().__init__((LOOPBACK, 0), _Handler)
-        self.token, self.page_root, self.worker_root = (secrets.token_urlsafe() for _ in range(3))
-        self.invitation = f"http://{LOOPBACK}:{self.server_port}/{self.token}"
-        self.setting = f"{self.server_port}/{self.worker_root}/"
-        self.attached, self.unused = threading.Event(), threading.Lock()
-        self.requests: queue.Queue[bytes] = queue.Queue()
-        self.answers: dict[str, queue.Queue[bytes]] = {}
-        self.last_heard = time.monotonic()
-        self.files_at = ""
-        """The port and path of the worker's own server."""
-        self._numbers = itertools.count()
+        self._token, self._page_root, self._worker_root = (secrets.token_urlsafe() for _ in range(3))
+        self._unused = threading.Lock()
+        self._worker_address = ""
+        self.attached = threading.Event()
+        self._listener = server.listen(self._answer, self._talk)
+        address = server.address_of(self._listener)
+        self.invitation = f"http://{address}/{self._token}"
+        self.setting = f"ws://{address}/{self._worker_root}"
 
-    def ask(self, request: str | None) -> bytes | None:
-        """Without a request, the page starts afresh. There is no answer if it has been closed."""
-        number = str(next(self._numbers))
-        answers = self.answers[number] = queue.Queue()
-        self.requests.put(json.dumps({"number": number, "request": request}).encode())
-        try:
-            while time.monotonic() - self.last_heard < _SILENCE_SECONDS:
-                try:
-                    return answers.get(timeout=1)
-                except queue.Empty:
-                    continue
+    def close(self) -> None:
+        self._listener.shutdown()
+
+    def _answer(self, connection: ServerConnection, request: Request) -> Response | None:
+        if _name_under(self._token, request) == "" and self._unused.acquire(blocking=False):
+            page = _ATTACHED_PAGE.read_bytes().replace(b"PAGE_ROOT", self._page_root.encode())
+            return server.found(page, _ATTACHED_PAGE.name)
+        name = _name_under(self._page_root, request)
+        if name in (_CONTROL, server.SOCKET) or _name_under(self._worker_root, request) == "":
             return None
-        finally:
-            del self.answers[number]
+        if name and self._worker_address:
+            url = f"http://{self._worker_address}{name}"
+            with contextlib.suppress(urllib.error.URLError), _WITHOUT_PROXY.open(url) as response:
+                return server.found(response.read(), name)
+        return server.not_found(connection)
+
+    def _talk(self, socket: ServerConnection) -> None:
+        assert socket.request is not None
+        name = _name_under(self._page_root, socket.request)
+        if name == _CONTROL:
+            self._page = socket
+            self.attached.set()
+            server.wait_until_closed(socket)
+        elif name == server.SOCKET:
+            with dial(f"ws://{self._worker_address}{name}") as worker:
+                threading.Thread(target=_forward, args=(worker, socket), daemon=True).start()
+                _forward(socket, worker)
+        else:
+            self._worker_address = str(socket.recv())
+            self._page.send("load the harness")
+            socket.send("told")
 
 
-def fetch(place: str, body: bytes | None = None) -> tuple[int, bytes]:
-    """From `PORT/PATH` on loopback, past any proxy."""
-    port, _, path = place.partition("/")
-    connection = http.client.HTTPConnection(LOOPBACK, int(port))
-    try:
-        connection.request("GET" if body is None else "POST", f"/{path}", body)
-        response = connection.getresponse()
-        return response.status, response.read()
-    finally:
-        connection.close()
+def dial(url: str) -> Connection:
+    socket: Connection = connect(url, proxy=None, **server.SOCKET_SETTINGS)
+    return socket
 
 
-class _Handler(Handler):
-    server: Relay
+def _forward(source: Connection, destination: Connection) -> None:
+    with contextlib.suppress(ConnectionClosed), destination:
+        for message in source:
+            destination.send(message)
 
-    def _name_under(self, root: str) -> str | None:
-        given, _, name = self.path[1:].partition("/")
-        return name if secrets.compare_digest(given.encode(), root.encode()) else None
 
-    def do_GET(self) -> None:  # noqa: N802
-        relay = self.server
-        if self._name_under(relay.token) == "" and relay.unused.acquire(blocking=False):
-            relay.last_heard = time.monotonic()
-            relay.attached.set()
-            return self.answer(_PAGE.format(root=relay.page_root).encode(), "attach.html")
-        name = self._name_under(relay.page_root)
-        if name == "attach.js":
-            return self.answer(Path(__file__).with_name("page") / name, name)
-        if name == "next":
-            return self.answer(self._next_request())
-        if name and relay.files_at:
-            status, content = fetch(relay.files_at + name)
-            if status == HTTPStatus.OK:
-                return self.answer(content, name)
-        return self.send_error(HTTPStatus.NOT_FOUND)
-
-    def _next_request(self) -> bytes:
-        self.server.last_heard = time.monotonic()
-        try:
-            return self.server.requests.get(timeout=_POLL_SECONDS)
-        except queue.Empty:
-            return b"null"
-
-    def do_POST(self) -> None:  # noqa: N802
-        relay = self.server
-        if waiting := relay.answers.get(self._name_under(relay.page_root) or ""):
-            waiting.put(self._body())
-            return self.answer(b"")
-        name = self._name_under(relay.worker_root)
-        if name not in ("open", "call"):
-            return self.send_error(HTTPStatus.NOT_FOUND)
-        text = self._body().decode()
-        if name == "open":
-            relay.files_at = text
-        answer = relay.ask(text if name == "call" else None)
-        return self.send_error(HTTPStatus.GONE) if answer is None else self.answer(answer)
-
-    def _body(self) -> bytes:
-        return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+def _name_under(root: str, request: Request) -> str | None:
+    given, _, name = request.path[1:].partition("/")
+    return name if secrets.compare_digest(given.encode(), root.encode()) else None

@@ -7,7 +7,7 @@ const SMALLEST_NORMAL = { float16: 2 ** -14, float32: 2 ** -126 };
 const trial = JSON.parse(document.getElementById("trial").textContent);
 const say = (line) => document.getElementById("log").append(`${line}\n`);
 const bytesOf = (text) => Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
-const unpack = (ort, { layouts, bytes }) => decodeTensors(ort, layouts, bytesOf(bytes).buffer);
+const unpack = (ort, { layouts, bytes }) => decodeTensors(ort, layouts, bytes.map((text) => bytesOf(text).buffer));
 
 function differs(name, got, wanted, { data: bounds }) {
   const [gotType, wantedType] = [got, wanted].map(({ type, dims }) => `${type}[${dims}]`);
@@ -26,11 +26,20 @@ function differs(name, got, wanted, { data: bounds }) {
   return wrong.length > 0;
 }
 
+/** Stand between the runtime and the loader of its WebAssembly module, to reach that module. */
+async function hookLoader(ort) {
+  const files = new URL(`./node_modules/onnxruntime-web/dist/${trial.module}`, location);
+  const { default: load } = await import(`${files}.mjs`);
+  globalThis.loadHooked = async (config) => applyExtraEarly(await load(config), trial.setup);
+  ort.env.wasm.wasmPaths = { mjs: "data:text/javascript,export default loadHooked", wasm: `${files}.wasm` };
+}
+
 async function replay() {
   if (!(await navigator.gpu?.requestAdapter())) throw new Error("this browser offers no WebGPU adapter");
   restrictWebGpu(trial.setup);
   const ort = await import(`./node_modules/onnxruntime-web/dist/${trial.bundle}`);
   ort.env.wasm.numThreads = 1;
+  if (trial.setup.session.extra) await hookLoader(ort);
   // Without this, JSEP answers a shader that does not compile with zeros.
   ort.env.debug = true;
   say(`onnxruntime-web ${ort.env.versions.web}`);

@@ -19,6 +19,7 @@ def files(evidence: Evidence, title: str, version: str, provider: release.Provid
     names = [f"output {place}" for place in range(len(evidence.expected))]
     data = {
         "bundle": "ort.all.min.mjs" if provider is release.JSEP else "ort.webgpu.min.mjs",
+        "module": provider.module,
         "setup": options.for_page(evidence.program.options),
         "steps": list(map(_step, steps_of(evidence), evidence.program.blocks())),
         "firstOutput": evidence.first_output,
@@ -52,7 +53,7 @@ def _source(path: str) -> str:
 
 def _packed(tensors: Mapping[str, Array]) -> dict[str, object]:
     layouts, data = wire.encode(tensors)
-    return {"layouts": layouts, "bytes": _text(data)}
+    return {"layouts": layouts, "bytes": list(map(_text, data))}
 
 
 def _text(data: bytes) -> str:

@@ -1,7 +1,7 @@
 """Drives onnxruntime-web in a page, from inside a worker process."""
 
-import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +11,15 @@ from gpuconform.core.configuration import Description, Options
 from gpuconform.core.errors import BadInput, one_line
 from gpuconform.core.observation import Ending, Observation
 from gpuconform.core.program import Load, Run
-from gpuconform.core.trace import Shader
-from gpuconform.targets.browser import log, options, wire
+from gpuconform.core.trace import TAP, Shader, Trace
+from gpuconform.targets.browser import options, records, wire
+from gpuconform.targets.browser.contexts import Answer, Page
 from gpuconform.targets.browser.release import PACKAGE, Release
-from gpuconform.targets.browser.server import Server
 from gpuconform.targets.browser.tabs import PageDied, Tab
 from gpuconform.targets.ort import errors, placements
-from gpuconform.targets.ort.options import INT64
 from gpuconform.targets.runtime import Placement, Runtime, Stopped
-from gpuconform_cases.case import Array, ModelSource
+from gpuconform_cases.case import Array
 from gpuconform_cases.folders import external_tensors
-
-PAGE = Path(__file__).with_name("page")
 
 _CPU = "CPUExecutionProvider"
 _OLDER_THAN_THE_MODEL = re.compile(r"has (in|out)put size \d+ not in range|Unrecognized attribute", re.I)
@@ -31,29 +28,17 @@ _OLDER_THAN_THE_MODEL = re.compile(r"has (in|out)put size \d+ not in range|Unrec
 class BrowserRuntime(Runtime):
     def __init__(self, tab: Tab, release: Release) -> None:
         super().__init__()
-        self._shaders: list[Shader] = []
         self._tab, self._release = tab, release
-        self._server = Server(
-            {file.name: file for file in (*PAGE.iterdir(), *release.bundle.parent.iterdir())}
-        )
-        self._is_open = False
-        self._adapter = self._call("adapter")
-        if self._adapter is None:
-            raise BadInput(tab.no_adapter)
-
-    def _call(self, function: str, argument: object = None) -> Any:
-        if not self._is_open:
-            self._tab.open(self._server)
-            self._is_open = True
-        # As JSON text, which crosses far faster than the objects that Playwright would make of it.
-        return json.loads(self._tab.call(json.dumps([function, argument])))
+        self._page = Page(tab, release)
+        self._shaders: list[Shader] = []
+        self._trace: Trace = ()
 
     def describe(self) -> Description:
-        adapter, version = self._adapter, self._release.version
+        adapter, version = self._page.adapter, self._release.version
         offered = {name for name, spelt in options.FEATURES.items() if {*spelt} & {*adapter["features"]}}
         # The provider ignores an option that it does not know, so ask the binary.
-        if f"webgpuexecutionprovider.{INT64}".encode() in self._release.wasm.read_bytes():
-            offered.add(INT64)
+        binary = self._release.wasm.read_bytes()
+        offered |= {name for name in options.SWITCHES if (options.PROVIDER_PREFIX + name).encode() in binary}
         name = _adapter_name(adapter)
         browser = f"{self._tab.browser} {self._tab.version.partition('.')[0]}"
         size = adapter["subgroupMinSize"] if "subgroups" in offered else None
@@ -62,29 +47,30 @@ class BrowserRuntime(Runtime):
             name,
             ", ".join(filter(None, (browser, adapter["driver"].removeprefix(f"{name}: ")))),
             size,
-            frozenset(offered),
+            frozenset({TAP, *offered}),
             {PACKAGE: version, self._tab.browser.lower(): self._tab.version},
         )
 
     def reset(self, chosen: Options) -> None:
-        self._setup, self._started = options.for_page(chosen), False
+        self._setup = options.for_page(chosen)
+        self._page.start_context(self._setup, self.tap)
         self._sessions: dict[str, Load] = {}
         self._locked: set[str] = set()
         self._on_device: dict[str, bytes] = {}
         """What each buffer holds there."""
         self._read_on_host: set[str] = set()
-        self._has_f16 = "shader-f16" in {*self._adapter["features"]} - {*self._setup["hiddenFeatures"]}
+        self._has_f16 = "shader-f16" in {*self._page.adapter["features"]} - {*self._setup["hiddenFeatures"]}
 
     def load(self, load: Load) -> Placement:
         if load.resident and not load.captured:
             message = "a page keeps tensors on the device only under graph capture"
             raise Stopped(Ending.UNSUPPORTED, message, lacks="resident tensors")
-        if not self._started:
-            release = {"bundle": self._release.bundle.name, "module": self._release.provider.module}
-            self._call("startCold", release | {"setup": self._setup})
-            self._started = True
-        wanted = {"slot": load.model, "captured": load.captured, **self._offer(load.source)}
-        placed = placements.in_log(self._ask("load", wanted)["log"])
+        request = {"method": "load", "slot": load.model, "captured": load.captured}
+        if isinstance(load.source, Path):
+            answer, _ = self._ask(request | self._offer(load.source))
+        else:
+            answer, _ = self._ask(request, [load.source])
+        placed = placements.in_log(answer["log"])
         self._sessions[load.model] = load
         self._locked.discard(load.model)
         provider = self._release.provider.name
@@ -96,13 +82,13 @@ class BrowserRuntime(Runtime):
         on_webgpu = placed.get(provider, [])
         return Placement(frozenset(op for op, _ in on_webgpu), tuple(placed.get(_CPU, [])), len(on_webgpu))
 
-    def _offer(self, model: ModelSource) -> dict[str, object]:
-        files = []
-        if isinstance(model, Path):
-            tensors = external_tensors(onnx.load(model, format="protobuf", load_external_data=False).graph)
-            paths = {e.value for tensor in tensors for e in tensor.external_data if e.key == "location"}
-            files = [{"path": path, "data": self._server.offer(model.parent / path)} for path in paths]
-        return {"model": self._server.offer(model), "externalData": files}
+    def _offer(self, model: Path) -> dict[str, Any]:
+        """The page fetches a model's files itself, as an application does."""
+        offer = self._page.server.offer
+        tensors = external_tensors(onnx.load(model, format="protobuf", load_external_data=False).graph)
+        paths = {e.value for tensor in tensors for e in tensor.external_data if e.key == "location"}
+        files = [{"path": path, "data": offer(model.parent / path)} for path in paths]
+        return {"url": offer(model), "externalData": files}
 
     def put(self, buffer: str, values: Array) -> None:
         if values.dtype.name == "float16" and not self._has_f16:
@@ -118,8 +104,8 @@ class BrowserRuntime(Runtime):
         if self._sessions[run.model].resident:
             self._run_resident(run)
         else:
-            layouts, data = wire.encode({name: self.read(buffer) for name, buffer in run.inputs.items()})
-            self._run("run", run, {"layouts": layouts, "inputs": self._server.offer(data)})
+            feeds = {name: self.read(buffer) for name, buffer in run.inputs.items()}
+            self._run(run, {"method": "run"}, feeds)
 
     def _run_resident(self, run: Run) -> None:
         wanted = {buffer: self.read(buffer) for buffer in (*run.inputs.values(), *run.outputs.values())}
@@ -132,49 +118,54 @@ class BrowserRuntime(Runtime):
                 raise errors.read_on_the_host(name)
         # After a failure, what the device holds is unknown.
         self._on_device = {buffer: held for buffer, held in self._on_device.items() if buffer not in wanted}
-        layouts, data = wire.encode(puts)
         names = {"inputs": [*run.inputs.items()], "outputs": [*run.outputs.items()]}
-        ran = self._run("runResident", run, {"layouts": layouts, "puts": self._server.offer(data), **names})
+        ran = self._run(run, {"method": "runResident", **names}, puts)
         self._on_device |= {buffer: self.read(buffer).tobytes() for buffer in wanted}
         self._read_on_host.update(ran["readOnHost"])
 
-    def _run(self, function: str, run: Run, argument: dict[str, object]) -> dict[str, Any]:
+    def _run(self, run: Run, request: dict[str, Any], tensors: dict[str, Array]) -> dict[str, Any]:
+        layouts, data = wire.encode(tensors)
         # An exception can leave its session locked, so that a second run would wait for ever.
         self._locked.add(run.model)
-        ran = self._ask(function, {"slot": run.model, **argument})
+        ran, outputs = self._ask(request | {"slot": run.model, "layouts": layouts}, data)
         self._locked.remove(run.model)
-        self.buffers |= zip(run.outputs.values(), (wire.decode(**y) for y in ran["outputs"]), strict=True)
+        self.buffers |= zip(run.outputs.values(), map(wire.decode, ran["layouts"], outputs), strict=True)
         return ran
 
     def drop(self, model: str) -> None:
-        """The page releases its sessions when the next trial starts, unless it replaces their worker."""
+        """The page releases its sessions when the next context starts."""
         del self._sessions[model]
 
     def take_shaders(self) -> list[Shader]:
         taken, self._shaders = self._shaders, []
         return taken
 
-    def _ask(self, function: str, argument: object) -> dict[str, Any]:
+    def take_trace(self) -> Trace:
+        taken, self._trace = self._trace, ()
+        return taken
+
+    def _ask(self, request: dict[str, Any], attachments: Sequence[bytes] = ()) -> Answer:
         try:
-            answer: dict[str, Any] = self._call(function, argument)
+            answer, returned = self._page.ask(request, attachments)
         finally:
-            self._server.offered.clear()
-        self._shaders += _shaders(answer)
+            self._page.server.withdraw_offers()
+        self._shaders += records.shaders(answer)
+        if self.tap.traces:
+            self._trace += tuple(records.trace(answer))
         if not answer["error"]:
-            return answer
+            return answer, returned
         failed = errors.failure(answer["error"])
         if not self._has_f16 and re.search(r"requires f16|'f16' (type|extension)", failed.message):
             raise _no_f16()
         if self._setup["limits"] and "exceeds WebGPU maximum" in failed.message:
             raise Stopped(Ending.UNSUPPORTED, failed.message, lacks="a higher limit")
-        if function == "load" and _OLDER_THAN_THE_MODEL.search(failed.message):
+        if request["method"] == "load" and _OLDER_THAN_THE_MODEL.search(failed.message):
             raise Stopped(Ending.UNSUPPORTED, failed.message)
         raise Stopped(Ending.CRASH if answer["fatal"] else failed.ending, failed.message, lacks=failed.lacks)
 
     def failure(self, error: Exception) -> Observation:
         if not isinstance(error, PageDied):
             raise error
-        self._is_open = False
         return Observation(Ending.CRASH, one_line(error))
 
 
@@ -189,21 +180,3 @@ def _adapter_name(adapter: dict[str, Any]) -> str:
 
 def _no_f16() -> Stopped:
     return Stopped(Ending.UNSUPPORTED, "the device lacks shader-f16", lacks="f16")
-
-
-def _shaders(answer: dict[str, Any]) -> tuple[Shader, ...]:
-    """The sources are those that the device was given. Only their keys come from the log."""
-    dispatched, keys = answer["dispatched"], log.keys(answer["log"])
-    # The native provider replays a graph as soon as it has captured it.
-    if dispatched == 2 * dispatched[: len(keys)]:
-        keys *= 2
-    if len(keys) != len(dispatched):
-        keys = [""] * len(dispatched)
-    used = (
-        (answer["shaders"][place] or {"code": ""}, key)
-        for place, key in dict.fromkeys(zip(dispatched, keys, strict=True))
-    )
-    # The native provider labels nothing, but begins each key with its program's name.
-    return tuple(
-        Shader(seen.get("label") or re.split(r"[\[:]", key)[0], key, seen["code"]) for seen, key in used
-    )

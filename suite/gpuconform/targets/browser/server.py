@@ -1,66 +1,101 @@
-"""Serves the page, a release and each step's bytes, on loopback and under a path that cannot be guessed."""
+"""Serves the page and a release and talks to the page, on loopback and under a secret path."""
 
-import base64
+import logging
+import queue
 import secrets
 import threading
+from collections.abc import Callable
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path, PurePosixPath
+from typing import Any
+
+from websockets import Headers, Request, Response
+from websockets.sync import server
+from websockets.sync.server import ServerConnection
 
 LOOPBACK = "127.0.0.1"
+SOCKET = "socket"
+"""The name under which a page opens its WebSocket."""
+# Messages hold whole tensors, and a page that is busy answers no ping.
+SOCKET_SETTINGS: dict[str, Any] = {
+    "compression": None,
+    "max_size": None,
+    "ping_interval": None,
+    "open_timeout": None,
+}
 
-_INLINE_BYTES = 1 << 16
 _TYPES = {
     ".html": "text/html",
     ".js": "text/javascript",
     ".mjs": "text/javascript",
     ".wasm": "application/wasm",
 }
+# A browser opens connections that it never uses, and the library logs each as an error.
+_SILENT = logging.Logger(__name__, logging.CRITICAL)
 
 
-class Server(ThreadingHTTPServer):
+class Server:
     def __init__(self, files: dict[str, Path]) -> None:
-        super().__init__((LOOPBACK, 0), _Handler)
-        self.root = f"/{secrets.token_urlsafe()}/"
-        self.url = f"http://{LOOPBACK}:{self.server_port}{self.root}"
-        self.files = files
-        self.offered: dict[str, bytes | Path] = {}
-        threading.Thread(target=self.serve_forever, daemon=True).start()
+        self._root = f"/{secrets.token_urlsafe()}/"
+        self._files = files
+        self._offered: dict[str, Path] = {}
+        self.sockets: queue.Queue[ServerConnection] = queue.Queue()
+        """One for each time that the page has loaded."""
+        self._listener = listen(self._answer, self._hold)
+        self.address = f"{address_of(self._listener)}{self._root}"
 
-    def offer(self, content: bytes | Path) -> str:
-        """A URL from the page. A small one holds its content, to save a request through three processes."""
-        if isinstance(content, bytes) and len(content) <= _INLINE_BYTES:
-            return f"data:;base64,{base64.b64encode(content).decode()}"
-        name = str(len(self.offered))
-        self.offered[name] = content
+    def offer(self, file: Path) -> str:
+        """The URL by which the page can fetch a file."""
+        name = secrets.token_urlsafe()
+        self._offered[name] = file
         return f"./{name}"
 
+    def withdraw_offers(self) -> None:
+        self._offered.clear()
 
-class Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
+    def close(self) -> None:
+        self._listener.shutdown()
 
-    def answer(self, content: bytes | Path, name: str = "", caching: str = "no-store") -> None:
-        body = content.read_bytes() if isinstance(content, Path) else content
-        self.send_response(HTTPStatus.OK)
-        self.send_header("Content-Type", _TYPES.get(PurePosixPath(name).suffix, "application/octet-stream"))
-        self.send_header("Content-Length", str(len(body)))
-        self.send_header("Cache-Control", caching)
-        self.end_headers()
-        self.wfile.write(body)
+    def _answer(self, connection: ServerConnection, request: Request) -> Response | None:
+        name = request.path.removeprefix(self._root)
+        if name in self._files:
+            return found(self._files[name].read_bytes(), name, caching="max-age=86400, immutable")
+        if name in self._offered:
+            return found(self._offered[name].read_bytes())
+        return None if name == SOCKET else not_found(connection)
 
-    def log_message(self, format: str, *arguments: object) -> None:
-        pass
+    def _hold(self, socket: ServerConnection) -> None:
+        self.sockets.put(socket)
+        wait_until_closed(socket)
 
 
-class _Handler(Handler):
-    server: Server
+def listen(
+    answer: Callable[[ServerConnection, Request], Response | None], talk: Callable[[ServerConnection], None]
+) -> server.Server:
+    """A request that gets no answer becomes a WebSocket, for `talk` to serve."""
+    listener = server.serve(talk, LOOPBACK, 0, process_request=answer, logger=_SILENT, **SOCKET_SETTINGS)
+    threading.Thread(target=listener.serve_forever, daemon=True).start()
+    return listener
 
-    def do_GET(self) -> None:
-        name = self.path.removeprefix(self.server.root)
-        if name in self.server.files:
-            self.answer(self.server.files[name], name, caching="max-age=86400, immutable")
-        elif name in self.server.offered:
-            self.answer(self.server.offered[name])
-        else:
-            self.send_error(HTTPStatus.NOT_FOUND)
+
+def wait_until_closed(socket: ServerConnection) -> None:
+    """The library closes a socket when its handler returns, so a handler that hands it on has to wait."""
+    socket.recv_events_thread.join()
+
+
+def address_of(listener: server.Server) -> str:
+    return f"{LOOPBACK}:{listener.socket.getsockname()[1]}"
+
+
+def found(body: bytes, name: str = "", caching: str = "no-store") -> Response:
+    headers = {
+        "Content-Type": _TYPES.get(PurePosixPath(name).suffix, "application/octet-stream"),
+        "Content-Length": str(len(body)),
+        "Cache-Control": caching,
+        "Connection": "close",
+    }
+    return Response(HTTPStatus.OK, "OK", Headers(headers), body)
+
+
+def not_found(connection: ServerConnection) -> Response:
+    return connection.respond(HTTPStatus.NOT_FOUND, "")

@@ -22,6 +22,7 @@ from gpuconform.targets.browser.options import (
     GRID_LIMIT,
     LIMITS,
     NATIVE_CHOICES,
+    SWITCHES,
 )
 from gpuconform.targets.ort import workarounds
 from gpuconform.targets.ort.options import FORCE_CPU, INT64, LAYOUT, OPTIMIZATION
@@ -46,7 +47,7 @@ class Jsep(Target):
     spellings = ("jsep@VERSION", "jsep@PATH")
     runtime = "gpuconform.targets.browser.runtime:BrowserRuntime"
     modes = tuple(Mode)
-    # SwiftShader binds 1 GiB at once, so it would spend minutes on them and split none.
+    # Each tensor is copied several times on its way to a runtime whose whole memory is 4 GB.
     takes_real_sizes = False
     provider: ClassVar[release.Provider] = release.JSEP
     choices: ClassVar[dict[str, tuple[str, ...]]] = CHOICES
@@ -71,7 +72,7 @@ class Jsep(Target):
         return release.find(self.release, self.provider)
 
     def is_heavy(self, case: Case) -> bool:
-        """SwiftShader takes half a minute over a full dimension of workgroups that have barriers."""
+        """A software adapter can take half a minute over 65,535 workgroups that have barriers."""
         return case.elements > _WORKGROUPS_PER_DIMENSION or (
             case.elements > 4096 and _output_elements(case) > _WORKGROUPS_PER_DIMENSION
         )
@@ -89,7 +90,7 @@ class Jsep(Target):
                 raise BadInput(f"{key}={value} is not a usable limit")
         wishes = feature_lists.wishes(options.get("enableFeatures"), options.get("disableFeatures"), FEATURES)
         needs = [name for name, is_wanted in wishes.items() if is_wanted]
-        return Toggle.of_options(options, needs=[*needs, *options.keys() & {INT64}])
+        return Toggle.of_options(options, needs=[*needs, *options.keys() & {*SWITCHES}])
 
     def workarounds(self, model: FailingModel) -> Iterable[Options]:
         return workarounds.cheapest_first(model)

@@ -1,8 +1,10 @@
-"""Tensors as they cross to a page and back, as raw bytes."""
+"""Messages and tensors as they cross to a page and back. `page/wire.js` is the other end."""
 
-from base64 import b64decode
-from collections.abc import Mapping
-from typing import TypedDict
+import io
+import json
+import struct
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict
 
 import numpy as np
 import onnx
@@ -24,25 +26,33 @@ RESIDENT_TYPES = {"bool", "float16", "float32", "int32", "int64", "uint8", "uint
 """Those of which it makes a tensor from a buffer on the device."""
 
 
+_LENGTH = struct.Struct("<I")
+
+
 class Layout(TypedDict):
     name: str
     type: str
     dims: list[int]
-    size: int
-    """In bytes."""
 
 
-def encode(tensors: Mapping[str, Array]) -> tuple[list[Layout], bytes]:
-    """The layout of each, and their bytes end to end."""
-    raw = [numpy_helper.from_array(np.asarray(values)).raw_data for values in tensors.values()]
-    layouts = [
-        Layout(name=name, type=values.dtype.name, dims=list(values.shape), size=len(data))
-        for (name, values), data in zip(tensors.items(), raw, strict=True)
-    ]
-    return layouts, b"".join(raw)
+def pack(message: Mapping[str, object], attachments: Sequence[bytes]) -> bytes:
+    """The message as JSON and then each attachment, all with their lengths in front."""
+    parts = (json.dumps(message).encode(), *attachments)
+    return b"".join(piece for part in parts for piece in (_LENGTH.pack(len(part)), part))
 
 
-def decode(type: str, dims: list[int], base64: str) -> Array:
-    return numpy_helper.to_array(
-        onnx.TensorProto(data_type=TYPES[type], dims=dims, raw_data=b64decode(base64))
-    )
+def unpack(packed: bytes) -> tuple[dict[str, Any], list[bytes]]:
+    stream, parts = io.BytesIO(packed), []
+    while length := stream.read(_LENGTH.size):
+        parts.append(stream.read(*_LENGTH.unpack(length)))
+    return json.loads(parts[0]), parts[1:]
+
+
+def encode(tensors: Mapping[str, Array]) -> tuple[list[Layout], list[bytes]]:
+    layouts = [Layout(name=name, type=x.dtype.name, dims=list(x.shape)) for name, x in tensors.items()]
+    return layouts, [numpy_helper.from_array(np.asarray(x)).raw_data for x in tensors.values()]
+
+
+def decode(layout: Layout, data: bytes) -> Array:
+    tensor = onnx.TensorProto(data_type=TYPES[layout["type"]], dims=layout["dims"], raw_data=data)
+    return numpy_helper.to_array(tensor)

@@ -1,26 +1,113 @@
-// Watches the WebGPU API and the console: what is compiled, what is dispatched, and what is logged.
+// The half of the tap that records: what the runtime logs, and what it asks of WebGPU.
 
-let origins = new WeakMap(); // the shader of each module and pipeline of this trial
+let tap = {};
 let log = [];
-let dispatched = [];
+let commands = [];
 let downloaded = new Set();
+let origins = new WeakMap(); // the shader of each module and pipeline of this context
+const bindings = new WeakMap(); // of each bind group
+const passes = new WeakMap(); // the pipeline and bind groups that each pass has set
+const uniforms = new WeakMap(); // the bytes of each uniform buffer
+const writable = new WeakMap(); // the ranges of each buffer that are mapped for writing
 
-/** Call `after(result, ...arguments)` whenever a method has run, and its promise has resolved. */
-function watch(owner, method, after) {
+const hex = (bytes) => Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
+
+/** Call `observe(result, ...arguments)` after each call of a method. In a dry run `dryResult` replaces the call. */
+function watch(owner, method, observe, dryResult) {
   const real = owner[method];
   owner[method] = function (...given) {
-    const result = real.apply(this, given);
-    const observe = (value) => (after.call(this, value, ...given), value);
-    return result instanceof Promise ? result.then(observe) : observe(result);
+    const result = tap.is_dry && dryResult ? dryResult() : real.apply(this, given);
+    const observed = (value) => (observe.call(this, value, ...given), value);
+    return result instanceof Promise ? result.then(observed) : observed(result);
+  };
+}
+
+function transfer(kind, size, offsets, bytes) {
+  if (tap.traces) commands.push({ kind, size, offsets, digest: bytes && crypto.subtle.digest("SHA-1", bytes) });
+}
+
+function upload(buffer, offset, bytes) {
+  if (!(buffer.usage & GPUBufferUsage.UNIFORM)) return transfer("upload", bytes.length, [offset], bytes);
+  const held = (offset && uniforms.get(buffer)) || [];
+  bytes.forEach((byte, n) => (held[offset + n] = byte));
+  uniforms.set(buffer, held);
+}
+
+function dispatch(pass, grid) {
+  const { pipeline, groups } = passes.get(pass);
+  const command = { kind: "dispatch", origin: origins.get(pipeline) };
+  commands.push(command);
+  if (!tap.traces) return;
+  const bound = groups.flatMap((group) => bindings.get(group));
+  const isUniform = ({ buffer }) => uniforms.has(buffer);
+  const sizeOf = ({ buffer, offset = 0, size }) => size ?? buffer.size - offset;
+  command.grid = grid;
+  command.bindings = bound.filter((binding) => !isUniform(binding)).map(sizeOf);
+  command.uniforms = bound.filter(isUniform).map(({ buffer }) => hex(uniforms.get(buffer)));
+}
+
+function recordPasses() {
+  const { prototype } = GPUComputePassEncoder;
+  const nothing = () => {};
+  watch(GPUCommandEncoder.prototype, "beginComputePass", (pass) => passes.set(pass, { groups: [] }));
+  watch(prototype, "setPipeline", function (_, pipeline) { passes.get(this).pipeline = pipeline; }, nothing);
+  watch(prototype, "setBindGroup", function (_, n, group) { passes.get(this).groups[n] = group; }, nothing);
+  watch(prototype, "dispatchWorkgroups", function (_, x, y = 1, z = 1) { dispatch(this, [x, y, z]); }, nothing);
+  watch(prototype, "dispatchWorkgroupsIndirect", function () { dispatch(this, []); }, nothing);
+}
+
+function recordTransfers() {
+  watch(GPUCommandEncoder.prototype, "copyBufferToBuffer", (_, source, from, destination, to, size) => {
+    if (destination.usage & GPUBufferUsage.MAP_READ) downloaded.add(source);
+    transfer("copy", size ?? source.size - from, [from, to]);
+  });
+  watch(GPUCommandEncoder.prototype, "clearBuffer", (_, buffer, offset = 0, size = buffer.size - offset) =>
+    transfer("clear", size, [offset]),
+  );
+  watch(GPUQueue.prototype, "writeBuffer", (_, buffer, offset, data, start = 0, count) => {
+    if (!tap.traces) return;
+    const unit = data.BYTES_PER_ELEMENT ?? 1;
+    const size = count === undefined ? data.byteLength - start * unit : count * unit;
+    // A copy, since the runtime's memory is shared, and shared memory cannot be hashed.
+    upload(buffer, offset, new Uint8Array(data.buffer ?? data, (data.byteOffset ?? 0) + start * unit, size).slice());
+  });
+  watch(GPUBuffer.prototype, "getMappedRange", function (range, offset = 0) {
+    if (this.usage & GPUBufferUsage.MAP_READ) transfer("readback", range.byteLength, [offset]);
+    else if (tap.traces) writable.set(this, [...(writable.get(this) ?? []), { range, offset }]);
+  });
+  const { unmap } = GPUBuffer.prototype;
+  GPUBuffer.prototype.unmap = function () {
+    for (const { range, offset } of writable.get(this) ?? []) upload(this, offset, new Uint8Array(range));
+    writable.delete(this);
+    unmap.call(this);
   };
 }
 
 export function startRecording() {
   for (const level of ["log", "info", "warn", "error"]) console[level] = (...words) => log.push(words.join(" "));
-  watch(GPUComputePassEncoder.prototype, "setPipeline", (_, pipeline) => dispatched.push(origins.get(pipeline)));
-  watch(GPUCommandEncoder.prototype, "copyBufferToBuffer", (_, source, ...rest) => {
-    if (rest.find((given) => given instanceof GPUBuffer).usage & GPUBufferUsage.MAP_READ) downloaded.add(source);
-  });
+  recordPasses();
+  recordTransfers();
+}
+
+export function recordDevice(device) {
+  const dryPipeline = () => ({ getBindGroupLayout: () => ({}) });
+  const notePipeline = (pipeline, { compute: { module, constants = {} } }) =>
+    origins.set(pipeline, { ...origins.get(module), overrides: Object.entries(constants) });
+  const noteGroup = (group, { entries }) =>
+    tap.traces && bindings.set(group, Array.from(entries, ({ resource }) => resource));
+  watch(device, "createShaderModule", (module, { code, label }) => origins.set(module, { code, label }), Object);
+  watch(device, "createComputePipeline", notePipeline, dryPipeline);
+  watch(device, "createComputePipelineAsync", notePipeline, async () => dryPipeline());
+  watch(device, "createBindGroup", noteGroup, Object);
+}
+
+export function recordRequest(descriptor) {
+  if (tap.traces) commands.push({ kind: "device", ...descriptor });
+}
+
+/** A pipeline from before this has no shader in a record, which shows that the runtime's cache was not cold. */
+export function startContext(request) {
+  [tap, origins] = [request, new WeakMap()];
 }
 
 /** The buffers that have been copied to the host since the last call. */
@@ -30,22 +117,16 @@ export function takeDownloads() {
   return taken;
 }
 
-export function recordDevice(device) {
-  watch(device, "createShaderModule", (module, { code, label }) => origins.set(module, { code, label }));
-  for (const method of ["createComputePipeline", "createComputePipelineAsync"]) {
-    watch(device, method, (pipeline, { compute }) => origins.set(pipeline, origins.get(compute.module)));
+/** What has happened since the last call. Each dispatch gives its shader's place in `shaders`. */
+export async function takeRecord() {
+  const record = { log, commands };
+  [log, commands] = [[], []];
+  const places = new Map();
+  for (const command of record.commands) {
+    if (command.digest) command.digest = hex(new Uint8Array(await command.digest, 0, 8));
+    if (command.kind !== "dispatch") continue;
+    if (!places.has(command.origin)) places.set(command.origin, places.size);
+    command.origin = places.get(command.origin);
   }
-}
-
-/** A pipeline from before this has no shader in a record, which shows that the runtime's cache was not cold. */
-export function forgetShaders() {
-  origins = new WeakMap();
-}
-
-/** What has happened since the last call. */
-export function takeRecord() {
-  const shaders = [...new Set(dispatched)];
-  const record = { log, shaders, dispatched: dispatched.map((shader) => shaders.indexOf(shader)) };
-  [log, dispatched] = [[], []];
-  return record;
+  return { ...record, shaders: [...places.keys()] };
 }

@@ -22,14 +22,32 @@ export function restrictWebGpu(setup) {
   }
 }
 
-export async function sessionOptions({ externalDevice, provider, session }) {
-  const webgpu = { name: "webgpu", ...provider };
-  if (externalDevice) {
-    // As an application would make it: with the adapter's features, but WebGPU's default limits.
-    const adapter = await navigator.gpu.requestAdapter();
-    webgpu.device = await adapter.requestDevice({ requiredFeatures: [...adapter.features] });
-  }
-  return { ...session, executionProviders: [webgpu] };
+export async function sessionOptions({ externalDevice, session }) {
+  if (!externalDevice) return session;
+  // As an application would make it: with the adapter's features, but WebGPU's default limits.
+  const adapter = await navigator.gpu.requestAdapter();
+  const device = await adapter.requestDevice({ requiredFeatures: [...adapter.features] });
+  return { ...session, executionProviders: [{ ...session.executionProviders[0], device }] };
+}
+
+/** Before 1.31.1 the runtime makes its provider first and applies `extra` afterwards, when it is too late. */
+export function applyExtraEarly(module, setup) {
+  const inModule = (text) => {
+    const size = module.lengthBytesUTF8(text) + 1;
+    const address = module._malloc(size);
+    module.stringToUTF8(text, address, size);
+    return address;
+  };
+  const appendProvider = module._OrtAppendExecutionProvider;
+  module._OrtAppendExecutionProvider = (options, ...rest) => {
+    for (const entry of Object.entries(setup.session.extra ?? {})) {
+      const texts = entry.map(inModule);
+      module._OrtAddSessionConfigEntry(options, ...texts);
+      for (const address of texts) module._free(address);
+    }
+    return appendProvider(options, ...rest);
+  };
+  return module;
 }
 
 const ARRAYS = {
@@ -49,12 +67,8 @@ const ARRAYS = {
   uint64: BigUint64Array,
 };
 
-/** Tensors by name, from their bytes end to end in `buffer`. */
-export function decodeTensors(ort, layouts, buffer) {
-  let end = 0;
-  const decode = ({ name, type, dims, size }) => {
-    const data = new ARRAYS[type](buffer.slice(end, (end += size)));
-    return [name, new ort.Tensor(type, data, dims)];
-  };
+/** Tensors by name, each from its layout and its ArrayBuffer. */
+export function decodeTensors(ort, layouts, buffers) {
+  const decode = ({ name, type, dims }, n) => [name, new ort.Tensor(type, new ARRAYS[type](buffers[n]), dims)];
   return Object.fromEntries(layouts.map(decode));
 }
