@@ -19,6 +19,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpuconform.core.finding import Signature
 from gpuconform.core.selection import Selection
 from gpuconform.core.status import Mode, Status
 from gpuconform.store.files import Row, Store, origin_name
@@ -95,11 +96,12 @@ def write_night(store: Store, night: int, started_at: datetime, passing: pa.Tabl
     is_unsupported = (case >= FIRST_UNSUPPORTED) & (case % 4 == 0)
     status = np.select([fails, is_unsupported], ["mismatch", "unsupported"], "pass")
     wrong = "output 0[0, 1] is 0.25, expected 0.5: error 0.25 against a bound of 1e-06"
+    signature = Signature("Op", "mismatch", detail=("output 0: value",), sizes=(0.25,))
     verdicts = {
         "status": pa.array(status),
         "expected": pa.array(~is_new),
         "message": pc.if_else(fails, wrong, ""),
-        "signature": pc.if_else(fails, '{"kind": "mismatch", "detail": ["output 0: value"]}', None),
+        "signature": pc.if_else(fails, signature.to_json(), None),
     }
     counts = {row["values"]: row["counts"] for row in verdicts["status"].value_counts().to_pylist()}
     numbers = pa.array(fault, mask=~fails).cast(pa.string())
@@ -140,6 +142,7 @@ def run_row(origin: Row, started_at: datetime, selection: Selection) -> Row:
         "selection": str(selection),
         "selected": selection.to_json(),
         "rules": RULES,
+        "expectations": True,
     }
 
 

@@ -8,9 +8,22 @@ def source(app):
     return "".join(each.proto.body for each in app.get("html") if not each.proto.body.startswith("<style"))
 
 
+def _plain(markup):
+    return " ".join(html.unescape(re.sub("<nav>.*</nav>|<[^>]*>", " ", markup)).split())
+
+
 def text(app):
     """Without the tabs."""
-    return " ".join(html.unescape(re.sub("<nav>.*</nav>|<[^>]*>", " ", source(app))).split())
+    return _plain(source(app))
+
+
+def rows(app, table=0):
+    """The text of each cell of one table, by the heading of its column."""
+    body = re.findall("<tbody>(.*?)</tbody>", source(app), re.DOTALL)[table]
+    cells = (
+        re.findall('<td data-name="([^"]*)">(.*?)</td>', row, re.DOTALL) for row in body.split("<tr>")[1:]
+    )
+    return [{_plain(name).rstrip(" ↑↓"): _plain(cell) for name, cell in row} for row in cells]
 
 
 def links(app, page):

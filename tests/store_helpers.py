@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 
 from gpuconform.core.evidence import Evidence
+from gpuconform.core.finding import Signature
 from gpuconform.core.program import Load, Program, Put, Read, Run
 from gpuconform.core.selection import Selection
 from gpuconform.core.status import Status
@@ -33,6 +34,10 @@ def verdict(case_id, status="pass", mode="cold", **more):
         "error_ratio": 0.0,
         "seconds": 0.01,
     } | more
+
+
+def signature(flaw="value", size=1.0):
+    return Signature("Add", "mismatch", detail=(f"output 0: {flaw}",), sizes=(size,)).to_json()
 
 
 def finding(finding_id, *case_ids, **more):
@@ -104,6 +109,7 @@ def add_run(store, run_id, verdicts, findings=(), *, night, target="ort@0.5.0", 
         "selection": str(selection),
         "selected": selection.to_json(),
         "rules": RULES,
+        "expectations": True,
         "unexpected": sum(not row["expected"] for row in verdicts),
     }
     store.create()

@@ -9,7 +9,7 @@ def origin(part: Part) -> dict[str, str]:
     return {"run": part.run_id, "target": part.target, "environment": part.environment}
 
 
-def url(page: str, part: Part | None = None, **more: str | None) -> str:
+def url(page: str, part: Part | None = None, /, **more: str | None) -> str:
     given = {name: value for name, value in ((origin(part) if part else {}) | more).items() if value}
     return "?" + urlencode({"page": page} | given, safe="@:", quote_via=quote)
 

@@ -4,6 +4,7 @@ Drawing a page only reads the URL. An action writes it once, which makes one ste
 """
 
 import math
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 
 import streamlit as st
@@ -24,13 +25,19 @@ _PAGER_PIXELS = 350
 class NothingYet(Exception):
     """The store lacks what a page shows."""
 
-    def __init__(self, what: str, *command: str) -> None:
+    def __init__(self, what: str, command: Sequence[str]) -> None:
         self.what, self.command = what, command
 
 
 def require_runs(reader: Reader) -> None:
     if not reader.parts:
-        raise NothingYet("This store has no runs yet.", "run")
+        raise NothingYet("This store has no runs yet.", ["run"])
+
+
+def commands(reader: Reader, *arguments: Sequence[str]) -> None:
+    """Shows commands of gpuconform that write to this store, to copy."""
+    lines = (shlex.join(["gpuconform", *words, "--store", reader.store.name]) for words in arguments)
+    st.code("\n".join(lines), "bash", wrap_lines=True)
 
 
 def begin_view() -> None:
@@ -82,9 +89,11 @@ def narrow(label: str, name: str, options: Sequence[str]) -> str | None:
     return select(label, name, every, asked, lambda option: option or "all") or None
 
 
-def search(label: str, name: str) -> str:
-    st.session_state[name] = st.query_params.get(name, "")
-    return str(st.text_input(label, key=name, on_change=_write, args=(name,))).strip()
+def search() -> str:
+    """The one search of a page."""
+    st.session_state["contains"] = st.query_params.get("contains", "")
+    typed = st.text_input("Search", key="contains", on_change=_write, args=("contains",))
+    return str(typed).strip()
 
 
 def page_of(total: int, size: int, name: str) -> slice:
@@ -109,7 +118,7 @@ def matching(parts: Sequence[Part], asked: Mapping[str, str]) -> list[Part]:
 
 
 def closest(parts: Sequence[Part], asked: Mapping[str, str]) -> Part:
-    """The latest with the target, then the run, then the environment that is asked for."""
+    """The last with the target, then the run, then the environment that is asked for."""
     names = ("target", "run", "environment")
     return max(reversed(parts), key=lambda part: [origin(part)[name] == asked.get(name) for name in names])
 
@@ -120,18 +129,20 @@ def choose_part(reader: Reader, parts: Sequence[Part] | None = None) -> Part:
     part = closest(parts, asked)
     here = origin(part)
     pin(here)
-    of_target = {other.run_id: other for other in reversed(parts) if other.target == part.target}
+    by_time = sorted(parts, key=lambda other: other.started_at, reverse=True)
+    of_target = {other.run_id: other for other in by_time if other.target == part.target}
+    targets = sorted({other.target for other in parts})
     places = sorted(p.environment for p in reader.runs[part.run_id] if p.target == part.target)
 
     def moving(name: str) -> Changes:
         return lambda value: origin(closest(parts, here | {name: value}))
 
     def run_name(run_id: str) -> str:
-        return f"{run_id} · {labels.scope(of_target[run_id])}"
+        return labels.run_choice([of_target[run_id]])
 
-    target, run, environment = st.columns([2, 4, 3])
+    target, run, environment = st.columns([2, 4, 2])
     with target:
-        select("Target", "target", sorted({p.target for p in parts}), part.target, str, moving("target"))
+        select("Target", "target", targets, part.target, labels.short, moving("target"))
     with run:
         select("Run", "run", list(of_target), part.run_id, run_name, moving("run"))
     with environment:

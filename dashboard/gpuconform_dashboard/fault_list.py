@@ -2,58 +2,52 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from markupsafe import Markup
 
-from gpuconform.report.triage import Fault, Standing, State, standing
-from gpuconform.store import nights
-from gpuconform.store.reader import Reader
-from gpuconform_dashboard import controls, labels, markup
-from gpuconform_dashboard.address import url
-from gpuconform_dashboard.markup import badge, faint, joined, link, tag
-
-TONES = {State.NEW: "bad", State.FIXED: "good", State.KNOWN: "known"}
+from gpuconform.report import triage
+from gpuconform.report.triage import Fault, State
+from gpuconform_dashboard import labels, tables
+from gpuconform_dashboard.address import comparison_url, url
+from gpuconform_dashboard.markup import badge, faint, joined, link, tag, when
 
 _FAULTS_A_PAGE = 40
 
-
-@functools.lru_cache(maxsize=1)
-def latest_standings(reader: Reader) -> list[Standing]:
-    """Of each series that is still being run, the worst off first."""
-    found = [standing(reader, series[-1]) for series in nights.current_series(reader.parts)]
-    return sorted(found, key=lambda one: one.rank)
+standings = functools.lru_cache(maxsize=1)(triage.standings)
 
 
-def grouped(standings: Sequence[Standing]) -> list[list[Fault]]:
+def grouped(faults: Iterable[Fault]) -> list[list[Fault]]:
     """Those with one id and state."""
     groups = defaultdict(list)
-    for fault in sorted((f for one in standings for f in one.faults), key=lambda fault: fault.rank):
+    for fault in sorted(faults, key=lambda fault: fault.rank):
         groups[fault.state, fault.row["finding_id"]].append(fault)
     return list(groups.values())
 
 
-def show(groups: Sequence[Sequence[Fault]]) -> None:
-    shown = groups[controls.page_of(len(groups), _FAULTS_A_PAGE, "faults")]
-    markup.table(("State", "Fault", "Blame", "Where, and since when"), map(_cells, shown))
+def show(groups: Sequence[Sequence[Fault]], search: str = "") -> None:
+    def case_ids(group: Sequence[Fault]) -> str:
+        return " ".join(case_id for fault in group for case_id in fault.row["case_ids"])
+
+    tables.show(groups, _cells, "faults", search=search, hidden_text=case_ids, size=_FAULTS_A_PAGE)
 
 
-def _cells(group: Sequence[Fault]) -> tuple[object, ...]:
+def _cells(group: Sequence[Fault]) -> tables.Cells:
     first = group[0]
-    # A narrow run of a target says nothing more than its wider ones.
-    places: dict[str, Fault] = {}
-    for fault in sorted(group, key=lambda fault: fault.since.started_at):
-        places.setdefault(labels.series(fault.since), fault)
-    return (
-        badge(TONES[first.state], first.state),
-        labels.finding_link(first.row, first.part),
-        joined([first.row["blame"], faint(labels.upstream(first.row, "report"))], ""),
-        joined((_where(places[name]) for name in sorted(places)), ""),
-    )
+    return {
+        "Fault": labels.finding_link(first.row, first.part),
+        "State": badge(labels.STATE_TONES[first.state], first.state),
+        "Blame": joined([first.row["blame"], faint(labels.upstream(first.row, "report"))], ""),
+        "Where, and since when": joined(map(_where, sorted(group, key=lambda f: labels.series(f.since))), ""),
+    }
 
 
 def _where(fault: Fault) -> Markup:
-    since = fault.since
-    address = url("finding", fault.part, id=fault.row["finding_id"])
-    night = tag("time", f"since {since.started_at:%Y-%m-%d}")
-    return tag("div", link(since.target, address), " ", night, faint(labels.place(since)))
+    since, address = fault.since, url("finding", fault.part, id=fault.row["finding_id"])
+    if fault.state is State.FIXED:
+        time = "fixed in the run of " + link(when(since.started_at), comparison_url(fault.part, since))
+    else:
+        time = tag("time", f"since {since.started_at:%Y-%m-%d}")
+    return tag(
+        "div", link(labels.target(since), address), " ", time, faint(labels.place(since)), faint(fault.note)
+    )

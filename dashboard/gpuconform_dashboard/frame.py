@@ -1,12 +1,10 @@
 """What surrounds every page: the navigation, and notices about the store."""
 
-import shlex
 from pathlib import Path
 
 import streamlit as st
 
 from gpuconform.core.errors import BadInput, one_line, one_of
-from gpuconform.store import urls
 from gpuconform.store.reader import Reader
 from gpuconform_dashboard import controls, markup, opening
 from gpuconform_dashboard.address import url
@@ -79,7 +77,7 @@ def show(location: str) -> None:
         PAGES[one_of("page", page, PAGES)](reader)
     except NothingYet as nothing:
         markup.text(nothing.what, " This adds some:")
-        st.code(shlex.join(["gpuconform", *nothing.command, "--store", urls.public_name(location)]), "bash")
+        controls.commands(reader, nothing.command)
     except BadInput as error:
         markup.warning(error)
     with notices:

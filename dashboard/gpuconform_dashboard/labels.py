@@ -1,6 +1,7 @@
 """How runs, findings and changes look wherever they are listed."""
 
 import json
+from collections.abc import Sequence
 
 from markupsafe import Markup
 
@@ -9,12 +10,16 @@ from gpuconform.core.errors import one_line
 from gpuconform.core.finding import COLLISION, Blame
 from gpuconform.core.status import Status
 from gpuconform.report.diff.checks import Change
+from gpuconform.report.triage import State
 from gpuconform.store.files import Row
 from gpuconform.store.parts import Part
 from gpuconform.store.queries import Outcome
 from gpuconform_dashboard.address import url
-from gpuconform_dashboard.markup import badge, faint, lines, link, tag
+from gpuconform_dashboard.markup import badge, faint, lines, link, tag, when
 
+_LONGEST_PATH = 44
+
+STATE_TONES = {State.NEW: "bad", State.FIXED: "good", State.KNOWN: "known"}
 OUTCOME_TONES = {
     Outcome.UNEXPECTED: "bad",
     Outcome.KNOWN: "known",
@@ -27,6 +32,7 @@ _CHANGE_TONES = {
     Change.UNSUPPORTED: "bad",
     Change.UNJUDGED: "bad",
     Change.SPREAD: "known",
+    Change.WORSE: "known",
     Change.STILL_FAILING: "known",
     Change.FIXED: "good",
     Change.SUPPORTED: "good",
@@ -59,6 +65,8 @@ def tone(change: Change) -> str:
 def in_words(finding: Row) -> str:
     """A known fault's reason, or else what happens to which op."""
     symptom = _KINDS.get(finding["kind"], finding["kind"])
+    if finding["reason"] and finding["differs"]:
+        return one_line(f"{symptom} in {finding['op']}, like the known fault {finding['finding_id']}", 300)
     return one_line(finding["reason"] or f"{symptom} in {finding['op']}", 300)
 
 
@@ -102,10 +110,33 @@ def status_count(row: Row) -> Markup:
     return tag("div", count, ", ".join(row["modes"]))
 
 
-def scope(part: Part) -> str:
-    if part.model:
-        return one_line(" ".join(["check", part.model, *part.selection.option]), 80)
-    return one_line(part.scope, 80)
+def short(target: str) -> str:
+    """A local build's path may be longer than a screen is wide, and its end says most."""
+    kind, _, release = target.partition("@")
+    return target if len(release) <= _LONGEST_PATH else f"{kind}@…{release[-_LONGEST_PATH:]}"
+
+
+def target(part: Part) -> Markup:
+    """With its edition, and its whole name as a tooltip."""
+    return tag("span", short(part.target) + part.name.removeprefix(part.target), title=part.target)
+
+
+def what_ran(part: Part) -> str:
+    return one_line(part.description, 80)
+
+
+def run_link(part: Part) -> Markup:
+    """When it ran and what it was."""
+    address = url("models" if part.model else "matrix", part)
+    return link(when(part.started_at), address) + faint(what_ran(part))
+
+
+def run_choice(parts: Sequence[Part]) -> str:
+    """One run as an option of a picker. What tells runs apart comes before the id, which may be cut off."""
+    first = parts[0]
+    names = dict.fromkeys(f"{part.kind} {part.edition}".strip() for part in parts)
+    facts = [f"{first.started_at:%b %d %H:%M}", one_line(first.description, 50), ", ".join(names)]
+    return " · ".join(filter(None, [*facts, next(filter(None, map(flaw, parts)), ""), first.run_id]))
 
 
 def place(part: Part) -> str:
@@ -113,7 +144,7 @@ def place(part: Part) -> str:
 
 
 def series(part: Part) -> str:
-    return f"{part.target} · {place(part)}"
+    return f"{short(part.target)} · {place(part)}"
 
 
 def flaw(part: Part) -> str:

@@ -65,7 +65,7 @@ def tiles(*shown: Tile) -> None:
 
 
 def _tile(tile: Tile) -> Markup:
-    """A figure of zero calls for no colour."""
+    """A count of zero calls for no colour."""
     tone = tile.tone if tile.figure else "neutral"
     content = tag("b", tile.figure) + f"{SIGNS[tone]} {tile.label}"
     if tile.address:

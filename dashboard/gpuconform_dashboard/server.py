@@ -60,7 +60,7 @@ def preload(location: str) -> None:
     importlib.import_module("gpuconform_dashboard.frame")
     reader = opening.current_reader(location)
     reader.require_store()
-    fault_list.latest_standings(reader)
+    fault_list.standings(reader)
     compare.preload(reader)
     reader.coverage  # noqa: B018
 

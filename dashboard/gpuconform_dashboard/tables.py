@@ -1,39 +1,72 @@
-"""Long lists, in Streamlit's own table: it sorts, searches and keeps its header, and its cells are text."""
+"""Long lists, with their pages, their order and their search in the URL."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal
-from urllib.parse import unquote
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
 import pandas as pd
 import streamlit as st
+from markupsafe import Markup
 
 from gpuconform.store.parts import Part
+from gpuconform_dashboard import controls, markup
 from gpuconform_dashboard.address import url
 
-_ROWS_IN_VIEW, _PIXELS_IN_VIEW = 16, 600
-_LETTER_PIXELS, _WIDEST_PIXELS = 7, 520
+T = TypeVar("T")
+Cells = Mapping[str, object]
+"""One row, by the heading of each column."""
+
 # A spreadsheet takes a cell that starts so for a formula, or turns it into a number or a date.
 _NOT_PLAIN_TEXT = r"^(?=[\s=+\-@'.\d])"
 
 
-def show(rows: Iterable[Mapping[str, object]] | pd.DataFrame, **links: str) -> None:
-    """A column in `links` holds URLs, and shows the value of that parameter of each."""
-    frame = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(list(rows))
-    columns = {name: _column(frame[name], links.get(name)) for name in frame.columns}
-    height: int | Literal["content"] = "content" if len(frame) <= _ROWS_IN_VIEW else _PIXELS_IN_VIEW
-    st.dataframe(frame, hide_index=True, column_config=columns, height=height, placeholder="")
+def show(
+    items: Sequence[T],
+    cells: Callable[[T], Cells],
+    name: str,
+    *,
+    search: str = "",
+    hidden_text: Callable[[T], str] = lambda _: "",
+    size: int = 50,
+    style: str = "",
+) -> None:
+    """`search` keeps the rows that have each of its words, in their cells or in their `hidden_text`."""
+    if words := search.lower().split():
+        texts = (" ".join([*map(_text, cells(item).values()), hidden_text(item)]).lower() for item in items)
+        items = [item for item, text in zip(items, texts, strict=True) if all(w in text for w in words)]
+    if not items:
+        markup.text("Nothing matches.")
+        return
+    columns, order = list(cells(items[0])), st.query_params.get(f"{name}_sort", "")
+    if (column := order.removeprefix("-")) in columns:
+        items = sorted(items, key=lambda item: _sort_key(cells(item)[column]), reverse=column != order)
+    shown = items[controls.page_of(len(items), size, name)]
+    header = [_sorting_link(column, name, order) for column in columns]
+    markup.table(header, (map(_formatted, cells(item).values()) for item in shown), style=style)
 
 
-def _column(values: "pd.Series[Any]", parameter: str | None) -> Any:
-    """The table would fit a column to its usual values, and the one failure is the unusual one."""
-    if pd.api.types.is_numeric_dtype(values):
-        return st.column_config.NumberColumn(format="%.4g" if values.dtype.kind == "f" else "localized")
-    texts, pattern = values.dropna().astype(str), f"[?&]{parameter}=([^&]*)"
-    shown = texts.str.extract(pattern)[0].map(unquote) if parameter else texts
-    width = min(_LETTER_PIXELS * (max(map(len, [str(values.name), *shown])) + 3), _WIDEST_PIXELS)
-    if parameter:
-        return st.column_config.LinkColumn(display_text=pattern, width=width)
-    return st.column_config.TextColumn(width=width)
+def _formatted(value: object) -> object:
+    if isinstance(value, int | float):
+        return f"{value:,}" if isinstance(value, int) else f"{value:,.2f}"
+    return value
+
+
+def _text(value: object) -> str:
+    return markup.joined([_formatted(value)]).striptags()
+
+
+def _sort_key(value: object) -> tuple[float, str]:
+    return (value, "") if isinstance(value, int | float) else (0, _text(value))
+
+
+def _sorting_link(column: str, name: str, order: str) -> Markup:
+    view = st.query_params.to_dict() | {f"{name}_sort": f"-{column}" if order == column else column}
+    view.pop(f"{name}_page", None)
+    arrow = {column: " ↑", f"-{column}": " ↓"}.get(order, "")
+    return markup.link(column + arrow, url(view.pop("page", "overview"), None, **view))
+
+
+def case_link(part: Part, case_id: str) -> Markup:
+    return markup.link(case_id, case_url(part, case_id))
 
 
 def case_url(part: Part, case_id: str) -> str:

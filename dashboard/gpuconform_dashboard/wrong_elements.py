@@ -1,15 +1,14 @@
 """Every wrong element of a finding's outputs: where they lie, and their values."""
 
 import numpy as np
-import pandas as pd
 import streamlit as st
 
 from gpuconform.core.distance import distance
 from gpuconform.core.evidence import Evidence
-from gpuconform_dashboard import controls, heat_map, markup, tables
+from gpuconform_dashboard import controls, heat_map, markup
 from gpuconform_dashboard.heat_map import Array
 
-_ELEMENTS_A_PAGE = 1000
+_ELEMENTS_A_PAGE = 12
 
 
 def show(stored: Evidence) -> None:
@@ -35,7 +34,6 @@ def _output(number: int, wrong: Array, tensors: dict[str, Array]) -> None:
         st.altair_chart(heat_map.chart(wrong), width="content")
     with right:
         shown = places[controls.page_of(len(places), _ELEMENTS_A_PAGE, f"output{number}")]
-        indices = [str(list(map(int, np.unravel_index(place, wrong.shape)))) for place in shown]
-        # As text, since the table would round numbers, and show NaN as an empty cell.
-        values = {name: list(map(str, tensor.flat[shown])) for name, tensor in tensors.items()}
-        tables.show(pd.DataFrame({"Index": indices} | values))
+        indices = (str(list(map(int, np.unravel_index(place, wrong.shape)))) for place in shown)
+        values = (map(str, tensor.flat[shown]) for tensor in tensors.values())
+        markup.table(("Index", *tensors), zip(indices, *values, strict=True))

@@ -5,9 +5,8 @@ import pytest
 from gpuconform.core.selection import Selection
 from gpuconform.report.diff.changes import Comparison
 from gpuconform.report.diff.checks import Change
-from gpuconform.report.diff.versions import history_of
 from gpuconform.store.reader import Reader
-from store_helpers import SMALL, WIDE, add_fixed_collision, add_run, collision, finding, verdict
+from store_helpers import SMALL, WIDE, add_fixed_collision, add_run, collision, finding, signature, verdict
 
 
 def compared(store):
@@ -24,7 +23,7 @@ def test_each_kind_of_change(store):
         "Add/same": ("pass", "pass", None),
         "Add/broke": ("pass", "mismatch", Change.BROKE),
         "Add/now-offered-and-wrong": ("unsupported", "crash", Change.BROKE),
-        "Add/still": ("crash", "mismatch", Change.STILL_FAILING),
+        "Add/still": ("crash", "error", Change.STILL_FAILING),
         "Add/fixed": ("error", "pass", Change.FIXED),
         "Add/dropped": ("pass", "unsupported", Change.UNSUPPORTED),
         "Add/hidden": ("mismatch", "unsupported", Change.UNSUPPORTED),
@@ -137,32 +136,32 @@ def test_a_known_mismatch_that_becomes_a_crash_broke(store):
     assert fates(compared(store)) == {"Add-2": Change.BROKE}
 
 
-def test_versions_around_a_finding(store):
-    for night, version in enumerate(["1.11", "1.8", "1.10", "1.9"]):
-        is_bad = version in ("1.9", "1.10")
-        rows = [verdict("Add/a", "mismatch" if is_bad else "pass")]
-        add_run(
-            store, version, rows, [finding("Add-1", "Add/a")] * is_bad, night=night, target=f"web@{version}"
-        )
-    found = history_of(Reader(store), "Add-1", "web")
-    assert [release.version for release in found.bad] == ["1.9", "1.10"]
-    assert (found.last_good.version, found.last_good.against.version) == ("1.8", "1.9")
-    assert (found.fixed_in.version, found.fixed_in.against.version) == ("1.11", "1.10")
+@pytest.mark.parametrize(
+    ("later", "change"),
+    [
+        ({"signature": signature("shape")}, Change.BROKE),
+        ({"signature": signature(size=20)}, Change.BROKE),
+        ({"signature": signature(size=1.01)}, Change.STILL_FAILING),
+        ({"signature": signature(size=0.1)}, Change.STILL_FAILING),
+        ({"signature": signature(size=1.5), "expected": True}, Change.WORSE),
+    ],
+)
+def test_a_case_that_fails_on_two_builds_is_held_to_how_it_failed(store, later, change):
+    add_run(
+        store, "a", [verdict("Add/a", "mismatch", expected=True, signature=signature())], night=0, build="a"
+    )
+    add_run(store, "b", [verdict("Add/a", "mismatch", **later)], night=1, build="b")
+    comparison = compared(store)
+    assert (comparison.counts, comparison.broken_cases) == ({change: 1}, change is Change.BROKE)
 
 
-def test_a_version_that_never_ran_the_cases_is_not_good(store):
-    add_run(store, "a", [verdict("Mul/a")], night=0, target="ort@0.4.0", selection=Selection(op=("Mul",)))
-    add_run(store, "b", [verdict("Add/a", "mismatch")], [finding("Add-1", "Add/a")], night=1)
-    assert history_of(Reader(store), "Add-1", "ort").last_good is None
-
-
-def test_a_known_mismatch_with_another_signature_broke(store):
-    add_run(store, "a", [verdict("Add/a", "mismatch", expected=True, signature="value")], night=0)
-    add_run(store, "b", [verdict("Add/a", "mismatch", signature="shape")], night=1)
-    add_run(store, "c", [verdict("Add/a", "mismatch", signature="value")], night=2)
-    reader = Reader(store)
-    known, *later = reader.parts
-    assert [Comparison(reader, known, part).broken_cases for part in later] == [1, 0]
+@pytest.mark.parametrize(("size", "fate"), [(20, {"Add-1": Change.FIXED}), (1, {})])
+def test_a_repair_leaves_a_listed_case_failing_as_listed_and_acceptance_is_no_repair(store, size, fate):
+    failing = [verdict("Add/listed", "mismatch", signature=signature(size=size))]
+    add_run(store, "a", failing, [finding("Add-1", "Add/listed")], night=0)
+    listed = [verdict("Add/listed", "mismatch", expected=True, signature=signature())]
+    add_run(store, "b", listed, [finding("named", "Add/listed", expected=True)], night=1)
+    assert fates(compared(store)) == fate | {"named": Change.STILL_FAILING}
 
 
 def test_one_set_of_inputs_that_is_no_longer_judged_broke(store):

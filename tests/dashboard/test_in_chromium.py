@@ -135,16 +135,21 @@ def test_one_action_is_one_step_of_history(address, page):
     page.get_by_role("option", name="ort").click()
     expect(page.get_by_role("row")).to_have_count(2)
     unexpected = page.get_by_role("link", name=re.compile(r"✖ \d+$"))
-    count = int(unexpected.inner_text().split()[1])
     unexpected.click()
-    with page.expect_download() as download:
-        page.get_by_role("button", name=f"Download all {count} as CSV").click()
-    assert pd.read_csv(download.value.path())["outcome"].tolist() == ["unexpected"] * count
-    page.get_by_test_id("stDataFrame").hover()
-    expect(page.locator("button[aria-label='Download as CSV']")).to_have_css("display", "none")
+    settled(page)
     assert page.evaluate("history.length") == steps + 2
 
     page.go_back()
     expect(page.get_by_role("row")).to_have_count(2)
     page.go_back()
     expect(page.get_by_role("row")).to_have_count(31)
+
+
+def test_a_download_heeds_text_that_is_typed_but_not_entered(address, page):
+    page.goto(f"{address}/?page=cases&target=web@1.0")
+    assert_fits_every_width(page)
+    page.get_by_role("textbox", name="Search").fill("Attention7/logits:parameter=value")
+    page.get_by_role("button", name="Download as CSV").click()
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download all 18 as CSV").click()
+    assert pd.read_csv(download.value.path())["op"].tolist() == ["GroupQueryAttention7"] * 18

@@ -5,6 +5,7 @@ import shutil
 import socket
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.parse import quote
 
 import pandas as pd
 import pytest
@@ -13,12 +14,8 @@ from gpuconform import cli
 from gpuconform.core.selection import Selection
 from gpuconform_dashboard import fault_list, opening, server, tables
 from gpuconform_dashboard.frame import PAGES
-from page_helpers import links, source, tab, text
+from page_helpers import links, rows, source, tab, text
 from store_helpers import FIRST_NIGHT, add_fixed_collision, add_run, collision, finding, verdict
-
-
-def listed(app):
-    return app.dataframe[0].value
 
 
 @pytest.mark.parametrize("page", sorted(PAGES.keys() - {"finding"}))
@@ -36,14 +33,14 @@ def test_a_mistyped_store_is_not_an_empty_one(store, visit, tmp_path, capsys):
 
 
 def test_each_figure_of_a_cell_leads_to_as_many_verdicts(store, visit):
-    rows = [verdict("Add/a", "crash"), verdict("Add/a:n=1"), verdict("Add/b", "unsupported")]
-    rows += [verdict(f"Add/known:n={n}", "mismatch", expected=True) for n in range(2)]
-    add_run(store, "r", [*rows, verdict("Add/a", mode="novel"), verdict("Addition/a")], night=0)
+    verdicts = [verdict("Add/a", "crash"), verdict("Add/a:n=1"), verdict("Add/b", "unsupported")]
+    verdicts += [verdict(f"Add/known:n={n}", "mismatch", expected=True) for n in range(2)]
+    add_run(store, "r", [*verdicts, verdict("Add/a", mode="novel"), verdict("Addition/a")], night=0)
     matrix = visit("page=matrix")
     assert "Op cold novel Add ✖ 1 ▲ 2 of 5 ✔ 1 of 1" in text(matrix)
     for label, address in links(matrix, "cases").items():
-        assert len(listed(visit(address))) == int(label.split()[1])
-    assert len(listed(visit("page=cases&outcome=failing"))) == 3
+        assert len(rows(visit(address))) == int(label.split()[1])
+    assert len(rows(visit("page=cases&outcome=failing"))) == 3
 
 
 def test_versions_are_set_side_by_side_on_one_adapter_and_it_is_named(store, visit):
@@ -70,34 +67,76 @@ def test_a_case_has_an_exact_link_and_a_history(store, visit):
     add_run(store, "a", [verdict("Add/a")], night=0, target="ort@0.4.0")
     add_run(store, "b", [verdict("Mul/a")], night=1)
     add_run(store, "c", [verdict("Add/a", "crash"), verdict("Add/a:n=1")], night=2)
-    case = visit(listed(visit("page=cases"))["Case"][0])
-    assert listed(case)["Status"].tolist() == ["crash"]
+    case = visit(links(visit("page=cases"), "cases")["Add/a"])
+    assert [row["Verdict"] for row in rows(case)] == ["✖ crash unexpected"]
     assert re.findall(r"cpu (✖ 1 crash|not run|✔ 1 pass)", text(case)) == ["✖ 1 crash", "not run", "✔ 1 pass"]
 
 
 def test_verdicts_come_in_pages_with_their_total(store, visit):
     add_run(store, "r", [verdict(f"Add/{n:04}") for n in range(1200)], night=0)
-    last = visit("page=cases&verdicts_page=9")
-    assert "1,001 to 1,200 of 1,200" in text(last)
-    assert listed(last)["Case"].iloc[-1].endswith("1199")
-    assert last.get("download_button")[0].proto.label == "Download all 1,200 as CSV"
-    last.text_input("contains").input("/11").run()
+    last = visit("page=cases&verdicts_page=99")
+    assert "1,101 to 1,200 of 1,200" in text(last)
+    assert rows(last)[-1]["Case"].startswith("Add/1199")
+    last.text_input("contains").input("/11")
+    last.button[1].click().run()
     assert "100 in all" in text(last)
     assert "verdicts_page" not in last.query_params
+    assert last.get("download_button")[0].proto.label == "Download all 100 as CSV"
+
+
+@pytest.mark.parametrize("page", ["cases", "runs", "faults&of=latest", "compare", "timings"])
+def test_the_search_finds_a_row_by_each_word_that_it_shows(store, visit, page):
+    odd = "Add/a:n=1,shape=2x3"
+    add_run(store, "first", [verdict(odd), verdict("Mul/b")], night=0)
+    found = [
+        finding("Add-1", odd, blame="driver"),
+        finding("Mul-1", "Mul/b", kind="crash", statuses=["crash"]),
+    ]
+    failing = [verdict(odd, "mismatch", finding_id="Add-1"), verdict("Mul/b", "crash")]
+    add_run(store, "second", failing, found, night=1)
+    first, _ = rows(visit(f"page={page}"))
+    words = " ".join(word for cell in first.values() for word in cell.split() if word not in "✖▲✔○·")
+    assert rows(visit(f"page={page}&contains={quote(words.upper())}")) == [first]
+    assert "Nothing matches." in text(visit(f"page={page}&contains=nowhere"))
+
+
+def test_a_heading_sorts_its_column(store, visit):
+    for night, count in enumerate([10, 9, 100]):
+        add_run(store, f"r{night}", [verdict(f"Add/{n}") for n in range(count)], night=night)
+    rising = visit(links(visit("page=runs"), "runs")["Passes"])
+    falling = visit(links(rising, "runs")["Passes ↑"])
+    assert [[row["Passes"] for row in rows(page)] for page in (rising, falling)] == [
+        ["9", "10", "100"],
+        ["100", "10", "9"],
+    ]
+
+
+def test_a_comparison_is_green_only_if_all_is_well_and_its_pickers_say_what_each_run_was(store, visit):
+    failing = [verdict("Add/a", "mismatch")], [finding("Add-1", "Add/a")]
+    add_run(store, "check", [verdict("net")], night=0, selection=Selection(cases="net", case="net"))
+    add_run(store, "a", *failing, night=1, profile="quick", selection=Selection(op=("Add",)))
+    add_run(store, "b", *failing, night=2, profile="quick", selection=Selection(op=("Add",)))
+    page = visit("page=compare")
+    assert text(page).startswith("▲ Nothing broke, but 1 new fault is open")
+    assert rows(page)[0]["Change"] == "✖ still failing no expectation lists it"
+    assert page.selectbox("b").options[1:] == [
+        "Mar 02 02:00 · quick profile; op Add · ort 0.5.0 · a",
+        "Mar 01 02:00 · check net · ort 0.5.0 · check",
+    ]
 
 
 def test_exported_text_stays_text_in_a_spreadsheet():
     risky = ["=1+1", "+1", "-x", "@SUM(A1)", "\t=1", " =1", "1e5", "3-4", "'a"]
     frame = pd.DataFrame({"text": [*risky, 'Add/a,"é"\n=1', None], "number": -1.5, "none": None})
-    _, *rows = csv.reader(io.StringIO(tables.as_csv(frame).decode("utf-8-sig"), newline=""))
-    assert [row[0] for row in rows] == [*(f"'{cell}" for cell in risky), 'Add/a,"é"\n=1', ""]
-    assert {row[1] for row in rows} == {"-1.5"}
+    _, *lines = csv.reader(io.StringIO(tables.as_csv(frame).decode("utf-8-sig"), newline=""))
+    assert [row[0] for row in lines] == [*(f"'{cell}" for cell in risky), 'Add/a,"é"\n=1', ""]
+    assert {row[1] for row in lines} == {"-1.5"}
 
 
 def test_a_target_can_be_chosen_alone(store, visit):
     add_fixed_collision(store)
     cases = visit("page=cases&target=ort@0.4.0")
-    assert (cases.selectbox("run").value, len(listed(cases))) == ("old", 4)
+    assert (cases.selectbox("run").value, len(rows(cases))) == ("old", 4)
     assert "⚠" not in text(cases)
 
 
@@ -107,11 +146,11 @@ def test_the_url_holds_the_view(store, visit):
     assert matrix.query_params.keys() == {"page", "target"}
     matrix.selectbox("mode").select("paired").run()
     assert (matrix.query_params["run"], matrix.query_params["mode"]) == ("old", "paired")
-    assert len(listed(visit(tab(matrix, "Cases")))) == 2
+    assert len(rows(visit(tab(matrix, "Cases")))) == 2
     assert "run=old" in tab(visit(tab(matrix, "Overview")), "Timings")
     matrix.selectbox("target").select("ort@0.5.0").run()
     assert (matrix.query_params["run"], matrix.query_params["mode"]) == ("new", "paired")
-    assert text(matrix) == "No verdict matches."
+    assert text(matrix) == "Nothing matches."
 
 
 @pytest.mark.parametrize(
@@ -135,46 +174,68 @@ def test_a_wrong_url_says_so(store, visit, address, message):
 
 def add_coverage(store, run_id, exercised, name="Add"):
     ops = [(name, ["f16", "f32"], ["f32"], 5), ("Mul", ["f32"], exercised, len(exercised))]
-    rows = [dict(zip(("op", "types", "exercised_types", "cases"), op, strict=True)) for op in ops]
-    store.write("coverage", run_id, "all", [{"run_id": run_id, "target": "ort@0.5.0"} | row for row in rows])
-
-
-def add_mutants(store, name="Add"):
-    shared = {"run_id": "m", "started_at": FIRST_NIGHT, "fault_class": "key", "mutant": name}
+    verdicts = [dict(zip(("op", "types", "exercised_types", "cases"), op, strict=True)) for op in ops]
     store.write(
-        "mutants", "m", "all", [shared | {"caught": fate} for fate in (True, True, False, None, None)]
+        "coverage", run_id, "all", [{"run_id": run_id, "target": "ort@0.5.0"} | row for row in verdicts]
     )
 
 
-def test_coverage_is_of_the_widest_run_and_a_narrow_one_says_so(store, visit):
-    add_run(store, "narrow", [verdict("Add/a")], night=1, selection=Selection(op=("Add",)))
+def add_mutants(store, name="Add", fates=(True,)):
+    shared = {"run_id": "m", "started_at": FIRST_NIGHT, "fault_class": "key", "mutant": name}
+    store.write("mutants", "m", "all", [shared | {"caught": fate} for fate in fates])
+
+
+@pytest.mark.parametrize("narrow", [{"selection": Selection(op=("Add",))}, {"profile": "quick"}])
+def test_coverage_is_of_the_widest_run_and_a_narrow_one_says_so(store, visit, narrow):
+    add_run(store, "narrow", [verdict("Add/a")], night=1, **narrow)
     add_coverage(store, "narrow", [])
-    shown = text(visit("page=coverage", f"{store.name}/"))
-    assert "narrow (full; op Add). ⚠ That run took only a part" in shown
-    assert "1 of 2 ○ ops exercised 1 of 3 ○ pairs" in shown
+    page = visit("page=coverage", f"{store.name}/")
+    assert "its gaps are not the suite's" in text(page)
+    assert "1 of 2 ○ ops exercised 1 of 3 ○ pairs" in text(page)
+    assert "✖" not in text(page)
+    assert page.code[0].value.startswith("gpuconform run --target ort@0.5.0 --profile full --store ")
     add_run(store, "whole", [verdict("Add/a")], night=0)
     add_coverage(store, "whole", ["f32"])
-    assert "whole (full). 2 of 2 ○ ops exercised" in text(visit("page=coverage"))
+    assert "full profile 2 of 2 ○ ops exercised" in text(visit("page=coverage"))
 
 
-def test_a_mutant_that_is_not_scored_is_no_survivor(store, visit):
+def test_coverage_gives_the_commands_for_a_target_that_was_not_measured(store, visit):
+    add_run(store, "a", [verdict("Add/a")], night=0)
+    add_coverage(store, "a", ["f32"])
+    add_run(store, "b", [verdict("Add/a")], night=1, target="reference")
+    [commands] = visit("page=coverage&target=reference").code
+    assert [line.split()[1:4] for line in commands.value.splitlines()] == [
+        ["run", "--target", "reference"],
+        ["coverage", "--store", store.name],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("fates", "tiles"),
+    [
+        ((True, True, False, None, None), "2 of 3 (66%) ▲ caught by the suite 1 ✖ survived 2 ○ harmless"),
+        ((False,), "0 of 1 (0%) ✖ caught by the suite"),
+        ((True, None), "1 of 1 (100%) ✔ caught by the suite 0 ○ survived"),
+    ],
+)
+def test_a_score_is_green_only_without_a_survivor_and_a_harmless_mutant_is_none(store, visit, fates, tiles):
     store.create()
-    add_mutants(store)
-    assert "2 of 3 (66%) ✔ caught by the suite 1 ✖ survived 2 ○ harmless" in text(visit("page=mutants"))
+    add_mutants(store, fates=fates)
+    assert tiles in text(visit("page=mutants"))
 
 
 def test_a_check_is_a_report_on_the_model(store, visit):
     selection = Selection(cases="net.onnx", case="net.onnx")
-    rows = [verdict("net.onnx", "mismatch", cpu_nodes=["Shape /a b"]), verdict("net.onnx", mode="warm")]
+    verdicts = [verdict("net.onnx", "mismatch", cpu_nodes=["Shape /a b"]), verdict("net.onnx", mode="warm")]
     found = finding("Conv-1", "net.onnx", bad_nodes=["/conv"], workaround='{"preferredLayout": "NCHW"}')
-    add_run(store, "check", rows, [found], night=0, selection=selection)
+    add_run(store, "check", verdicts, [found], night=0, selection=selection)
     add_run(store, "suite", [verdict("Add/a")], night=1)
     report = visit(tab(visit(""), "Models"))
     assert text(report).startswith(
         "net.onnx on ort@0.5.0: ✖ mismatch The whole model ✖ 1 mismatch cold ✔ 1 pass"
     )
     assert 'Bad nodes /conv Workaround preferredLayout="NCHW"' in text(report)
-    assert listed(report).to_numpy().tolist() == [["Shape", "/a b"]]
+    assert rows(report) == [{"Op": "Shape", "Node": "/a b"}]
     [address] = links(report, "finding").values()
     assert "Model net.onnx Bad nodes /conv" in text(visit(address))
 
@@ -187,7 +248,7 @@ def test_a_step_that_two_cases_share_is_timed_once(store, visit):
         [verdict("Add/a", **shared), verdict("Add/b", **shared), verdict("Add/a", seconds=1.0)],
         night=0,
     )
-    assert listed(visit("page=timings")).loc[0, ["Op", "Steps", "Seconds"]].tolist() == ["Add", 2, 3.0]
+    assert list(rows(visit("page=timings"))[0].values())[:3] == ["Add", "2", "3.00"]
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -201,7 +262,7 @@ def test_text_from_a_store_stays_text(store, visit, page):
     add_coverage(store, "b", [], odd)
     add_mutants(store, odd)
     app = visit(f"page={page}&id=DequantizeLinear-1")
-    assert odd in text(app) or any(table.value.eq(odd).any(axis=None) for table in app.dataframe)
+    assert odd in text(app)
     assert not re.search('<img|href="javascript', source(app))
     assert not app.markdown
 
@@ -241,5 +302,5 @@ def test_the_server_reads_a_new_run_before_anyone_asks_for_it(store, monkeypatch
     with pytest.raises(InterruptedError):
         server.follow(store.name)
     shutil.rmtree(store.path("findings"))
-    [standing] = fault_list.latest_standings(opening.current_reader(store.name))
+    [standing] = fault_list.standings(opening.current_reader(store.name))
     assert [fault.row["finding_id"] for fault in standing.faults] == ["Add-1"]

@@ -12,7 +12,7 @@ from check_helpers import saved
 from gpuconform import cli
 from gpuconform_dashboard.frame import PAGES
 from manual_helpers import conv_of_six_channels
-from page_helpers import links, text
+from page_helpers import links, rows, text
 
 FIRST_RELEASE = Path(__file__).parents[1] / "fixtures" / "store-format-1"
 DIV_MUL = "Graph/21:c=const(f32,[1,1],[1.0]);d=input(f32,[2],0.5,2);r=Div(c,d);y=Mul(r,d);out(y)"
@@ -43,7 +43,7 @@ def test_the_mutation_score_is_the_commands(store, visit, capsys):
     [total] = [line for line in capsys.readouterr().out.splitlines() if line.startswith("all ")]
     scores = [f"{n} of {of} ({share})" for n, of, share in re.findall(r"(\d+)/(\d+) +(\d+%)", total)]
     assert len(scores) == 2
-    assert visit("page=mutants").dataframe[0].value.iloc[0].tolist() == ["bound", 1, *scores]
+    assert list(rows(visit("page=mutants"))[0].values()) == ["bound", "1", *scores]
 
 
 def drawing(app):
@@ -87,4 +87,4 @@ def test_a_store_of_the_first_release_opens_on_every_page(real_store, store, vis
     shown = {page: visit(f"page={page}&target=ort@0.4.0&id={finding_id}") for page in PAGES}
     assert [page for page, app in shown.items() if "⚠" in text(app)] == ["compare"]
     assert "Wrong elements" in text(shown["finding"])
-    assert shown["cases"].dataframe[0].value["Finding"][0].endswith(finding_id)
+    assert rows(shown["cases"])[0]["Message"].endswith(finding_id)

@@ -1,7 +1,5 @@
 """A run's verdicts, and the history of one case."""
 
-from collections.abc import Iterable, Iterator
-
 import streamlit as st
 
 from gpuconform.core.errors import one_line
@@ -12,9 +10,9 @@ from gpuconform.store.queries import Outcome
 from gpuconform.store.reader import Reader
 from gpuconform_dashboard import controls, labels, markup, tables
 from gpuconform_dashboard.address import url
-from gpuconform_dashboard.markup import SIGNS, faint, joined, link, tag, when
+from gpuconform_dashboard.markup import badge, faint, joined, link, when
 
-_VERDICTS_A_PAGE, _RUNS_A_PAGE = 500, 10
+_VERDICTS_A_PAGE, _RUNS_A_PAGE = 100, 10
 
 
 def show(reader: Reader) -> None:
@@ -22,7 +20,10 @@ def show(reader: Reader) -> None:
     with st.container(horizontal=True):
         values = {"outcome": [queries.FAILING, *Outcome]} | queries.filter_values(reader, part)
         filters = {name: controls.narrow(name.capitalize(), name, values[name]) for name in values}
-        filters["contains"] = controls.search("Case contains", "contains") or None
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        filters["contains"] = controls.search() or None
+        # A plain button runs the page again with whatever is typed by then, which a download button does not.
+        wants_file = st.button("Download as CSV…")
     for name in ("case", "finding"):
         if exact := st.query_params.get(name):
             st.set_page_config(f"{one_line(exact, 80)} · gpuconform")
@@ -30,43 +31,50 @@ def show(reader: Reader) -> None:
             filters[name] = exact
     if total := queries.count(reader, part, filters):
         _verdicts(reader, part, filters, total)
+        if wants_file:
+            _download(reader, part, filters, total)
     else:
-        markup.text("No verdict matches.")
+        markup.text("Nothing matches.")
     if case_id := filters.get("case"):
         _history(reader, part, case_id)
 
 
 def _verdicts(reader: Reader, part: Part, filters: queries.Filters, total: int) -> None:
     first = controls.page_of(total, _VERDICTS_A_PAGE, "verdicts").start
-    shown = queries.verdicts(reader, part, filters, first=first, limit=_VERDICTS_A_PAGE)
-    tables.show(_rows(shown.to_pylist(), part, reader.findings(part).values()), Case="case", Finding="id")
-    tables.download(
-        f"Download all {total:,} as CSV",
-        lambda: tables.as_csv(queries.verdicts(reader, part, filters).to_pandas()),
-        "verdicts.csv",
-        "text/csv",
-    )
-
-
-def _rows(verdicts: Iterable[Row], part: Part, findings: Iterable[Row]) -> Iterator[Row]:
-    # An earlier release did not store which finding a result belongs to.
+    shown = queries.verdicts(reader, part, filters, first=first, limit=_VERDICTS_A_PAGE).to_pylist()
+    findings = reader.findings(part)
+    # The first release did not store which finding a result belongs to.
     listing = {
-        (c, status): f["finding_id"] for f in findings for c in f["case_ids"] for status in f["statuses"]
+        (c, status): id_ for id_, f in findings.items() for c in f["case_ids"] for status in f["statuses"]
     }
-    ids = set(listing.values())
-    for row in verdicts:
-        finding_id = row["finding_id"] or listing.get((row["case_id"], row["status"]))
-        yield {
-            "Outcome": f"{SIGNS[labels.OUTCOME_TONES[row['outcome']]]} {row['outcome']}",
-            "Case": tables.case_url(part, row["case_id"]),
-            "Status": row["status"],
-            "Mode": row["mode"],
-            "Toggle": row["toggle"],
-            "Finding": url("finding", part, id=finding_id) if finding_id in ids else None,
-            "Error ÷ bound": row["error_ratio"],
-            "Message": row["message"],
-            "Trial": f"{row['trial_id']}, step {row['step']}",
-        }
+
+    def cells(row: Row) -> tuple[object, ...]:
+        where = [
+            row["mode"],
+            row["toggle"],
+            f"{row['trial_id']}, step {row['step']}" if filters.get("case") else None,
+        ]
+        id_ = row["finding_id"] or listing.get((row["case_id"], row["status"]))
+        ratio = row["error_ratio"]
+        return (
+            tables.case_link(part, row["case_id"]) + faint(joined(where, " · ")),
+            badge(labels.OUTCOME_TONES[row["outcome"]], row["status"])
+            + faint(row["outcome"] if row["outcome"] != row["status"] else None),
+            joined([row["message"] or (f"the error is {ratio:.0%} of its bound" if ratio else None)])
+            + faint(link(id_, url("finding", part, id=id_)) if id_ in findings else id_),
+        )
+
+    markup.table(("Case", "Verdict", "Message"), map(cells, shown), style="messages")
+
+
+@st.dialog("Download the verdicts")
+def _download(reader: Reader, part: Part, filters: queries.Filters, total: int) -> None:
+    def as_csv() -> bytes:
+        return tables.as_csv(queries.verdicts(reader, part, filters).to_pandas())
+
+    st.download_button(
+        f"Download all {total:,} as CSV", as_csv, "verdicts.csv", "text/csv", on_click="ignore"
+    )
 
 
 def _history(reader: Reader, part: Part, case_id: str) -> None:
@@ -74,8 +82,8 @@ def _history(reader: Reader, part: Part, case_id: str) -> None:
     runs = [other for other in reversed(reader.parts) if other.kind == part.kind]
     rows = [
         (
-            link(when(other.started_at), tables.case_url(other, case_id)) + faint(labels.scope(other)),
-            tag("b", other.target) + faint(labels.place(other)),
+            link(when(other.started_at), tables.case_url(other, case_id)) + faint(labels.what_ran(other)),
+            labels.target(other) + faint(labels.place(other)),
             joined(map(labels.status_count, queries.case_in(reader, other, case_id)), "") or "not run",
         )
         for other in runs[controls.page_of(len(runs), _RUNS_A_PAGE, "history")]

@@ -7,10 +7,9 @@ import streamlit as st
 
 from gpuconform.core.errors import BadInput
 from gpuconform.report.diff import pairing, wording
-from gpuconform.report.diff.changes import CaseChange, Comparison, FindingChange
+from gpuconform.report.diff.changes import CaseChange, Comparison, FindingChange, is_listed
 from gpuconform.report.diff.checks import Change
 from gpuconform.report.diff.report import Diff, compare_runs
-from gpuconform.store.files import Row
 from gpuconform.store.parts import Part
 from gpuconform.store.queries import FAILING
 from gpuconform.store.reader import Reader
@@ -18,7 +17,7 @@ from gpuconform_dashboard import controls, labels, markup, tables
 from gpuconform_dashboard.address import url
 from gpuconform_dashboard.markup import badge, faint, link
 
-_FINDINGS_A_PAGE = 25
+_ROWS_A_PAGE = 25
 _FOLDED = (Change.STILL_FAILING, Change.ADDED, Change.GONE, Change.INCOMPARABLE)
 _PREVIOUS = ""
 
@@ -33,12 +32,13 @@ def show(reader: Reader) -> None:
     with left:
         before = _side(reader, "Earlier run", "a", [_PREVIOUS, *runs], _PREVIOUS)
     report = _compared(reader, tuple(before or _previous(reader, after)), tuple(after))
-    tone = "bad" if report.broken_cases else "good"
+    tone = "bad" if report.broken_cases else "good" if report.is_all_well else "known"
     markup.heading(badge(tone, report.headline), level=1)
     for sentence in report.left_out:
         markup.warning(sentence)
+    search = controls.search()
     for number, comparison in enumerate(report.comparisons):
-        _comparison(comparison, number, is_alone=len(report.comparisons) == 1)
+        _comparison(comparison, number, search, is_alone=len(report.comparisons) == 1)
 
 
 def preload(reader: Reader) -> None:
@@ -66,26 +66,25 @@ def _previous(reader: Reader, after: list[Part]) -> list[Part]:
 
 def _side(reader: Reader, label: str, name: str, runs: list[str], default: str) -> list[Part]:
     def shown(run_id: str) -> str:
-        targets = dict.fromkeys(part.target for part in reader.runs.get(run_id, []))
-        return f"{run_id} · {', '.join(targets)}" if run_id else "the previous comparable run"
+        return labels.run_choice(reader.runs[run_id]) if run_id else "the previous comparable run"
 
-    run, target = st.columns([2, 1])
     run_id, narrowing = controls.asked_for(label, name, runs, default), f"{name}_target"
-    with run:
-        controls.select(label, name, runs, run_id, shown, lambda _: {narrowing: ""})
-    if not (parts := reader.runs.get(run_id, [])):
-        return []
-    with target:
-        targets = ["", *sorted({part.target for part in parts})]
-        chosen = controls.choose("Target", narrowing, targets, lambda option: option or "all")
+    controls.select(label, name, runs, run_id, shown, lambda _: {narrowing: ""})
+    parts = reader.runs.get(run_id, [])
+    if len(targets := sorted({part.target for part in parts})) < 2:
+        return parts
+    chosen = controls.choose(
+        "Target", narrowing, ["", *targets], lambda target: labels.short(target) or "all"
+    )
     return [part for part in parts if chosen in ("", part.target)]
 
 
-def _comparison(comparison: Comparison, number: int, *, is_alone: bool) -> None:
+def _comparison(comparison: Comparison, number: int, search: str, *, is_alone: bool) -> None:
+    sides = (("Earlier", comparison.before), ("Later", comparison.after))
+    runs = (faint(f"{side}: {labels.what_ran(part)}, run {part.run_id}") for side, part in sides)
     common = wording.counted(comparison.cases_in_common, "case")
-    runs = f"{comparison.before.run_id} against {comparison.after.run_id}"
     markup.heading(
-        wording.title(comparison), faint(f"{runs} · {comparison.after.environment} · {common} in common")
+        wording.title(comparison), *runs, faint(f"{comparison.after.environment} · {common} in common")
     )
     for sentence in comparison.caveats():
         markup.warning(sentence)
@@ -98,16 +97,19 @@ def _comparison(comparison: Comparison, number: int, *, is_alone: bool) -> None:
     )
     if not headings:
         markup.text("No case changed.")
-    if findings := [found for found in comparison.findings if found.change is not Change.STILL_FAILING]:
-        shown = findings[controls.page_of(len(findings), _FINDINGS_A_PAGE, f"findings{number}")]
-        markup.table(("Change", "Fault"), map(_finding_cells, shown))
+    news = [
+        f for f in comparison.findings if f.change is not Change.STILL_FAILING or not is_listed(f.row, f.part)
+    ]
+    if news:
+        tables.show(news, _finding_cells, f"findings{number}", search=search, size=_ROWS_A_PAGE)
     for change, name in headings.items():
-        is_open = change is Change.BROKE or (is_alone and change not in _FOLDED)
+        is_open = bool(search) or change is Change.BROKE or (is_alone and change not in _FOLDED)
         with st.expander(f"{name}: {wording.counted(comparison.counts[change], 'case')}", is_open):
             if change is Change.STILL_FAILING and comparison.failing_alike:
                 _failing_alike(comparison)
             if cases := comparison.cases.get(change):
-                tables.show((_row(comparison, case) for case in cases), Case="case")
+                cells, table = functools.partial(_case_cells, comparison), f"{change.name.lower()}{number}"
+                tables.show(cases, cells, table, search=search, size=_ROWS_A_PAGE, style="messages")
 
 
 def _failing_alike(comparison: Comparison) -> None:
@@ -115,12 +117,18 @@ def _failing_alike(comparison: Comparison) -> None:
     markup.text(f"In just the same way: {len(comparison.failing_alike):,}. They are among ", failures, ".")
 
 
-def _finding_cells(found: FindingChange) -> tuple[object, ...]:
-    change = badge(labels.tone(found.change), wording.OF_FINDING[found.change]) + faint(found.note)
-    return change, labels.finding_link(found.row, found.part)
+def _finding_cells(found: FindingChange) -> tables.Cells:
+    is_new = found.change is not Change.FIXED and not is_listed(found.row, found.part)
+    change = badge("bad" if is_new else labels.tone(found.change), wording.OF_FINDING[found.change])
+    notes = faint("no expectation lists it" if is_new else None) + faint(found.note)
+    return {"Fault": labels.finding_link(found.row, found.part), "Change": change + notes}
 
 
-def _row(comparison: Comparison, case: CaseChange) -> Row:
-    case_id, *others = case.cells
+def _case_cells(comparison: Comparison, case: CaseChange) -> tables.Cells:
+    case_id, where, before, after, message = case.cells
     part = comparison.after if case.checks[0].after else comparison.before
-    return dict(zip(wording.CASE_COLUMNS, [tables.case_url(part, case_id), *others], strict=True))
+    return {
+        "Case": tables.case_link(part, case_id) + faint(where),
+        "Before → after": f"{before} → {after}",
+        "Message": message,
+    }

@@ -3,13 +3,11 @@
 import streamlit as st
 
 from gpuconform.core.finding import Blame
-from gpuconform.report.triage import State, standing
-from gpuconform.store.files import Row
+from gpuconform.report.triage import State, faults_of_run
 from gpuconform.store.reader import Reader
-from gpuconform_dashboard import controls, fault_list, labels, markup
+from gpuconform_dashboard import controls, fault_list, labels
 
-_ONE_RUN, _LATEST = "run", "latest"
-_SOURCES = {_ONE_RUN: "one run", _LATEST: "the latest run of each target"}
+_SOURCES = {"run": "one run", "target": "one target, as it stands", "latest": "all targets, as they stand"}
 
 
 def show(reader: Reader) -> None:
@@ -18,24 +16,14 @@ def show(reader: Reader) -> None:
         source = controls.choose("Faults of", "of", list(_SOURCES), _SOURCES.__getitem__)
         state = controls.narrow("State", "state", list(State))
         blame = controls.narrow("Blame", "blame", list(Blame))
-        text = controls.search("Id, reason or case contains", "contains").lower()
-    if source == _LATEST:
-        standings = fault_list.latest_standings(reader)
+        search = controls.search()
+    if source == "run":
+        faults = faults_of_run(reader, controls.choose_part(reader))
     else:
-        standings = [standing(reader, controls.choose_part(reader))]
-    groups = [
-        group
-        for group in fault_list.grouped(standings)
-        if state in (None, group[0].state)
-        and blame in (None, group[0].row["blame"])
-        and any(_mentions(fault.row, text) for fault in group)
-    ]
-    if groups:
-        fault_list.show(groups)
-    else:
-        markup.text("No fault matches.")
-
-
-def _mentions(finding: Row, text: str) -> bool:
-    every = (finding["finding_id"], labels.in_words(finding), *finding["case_ids"])
-    return any(text in words.lower() for words in every)
+        of_target = {each.latest[-1].target: each.faults for each in fault_list.standings(reader)}
+        targets = list(of_target)
+        if source == "target":
+            targets = [controls.choose("Target", "target", targets, labels.short)]
+        faults = [fault for target in targets for fault in of_target[target]]
+    chosen = (f for f in faults if state in (None, f.state) and blame in (None, f.row["blame"]))
+    fault_list.show(fault_list.grouped(chosen), search)

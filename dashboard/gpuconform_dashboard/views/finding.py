@@ -2,20 +2,21 @@
 
 import functools
 import re
+from collections.abc import Sequence
 
 import streamlit as st
 from markupsafe import Markup
 
 from gpuconform.core.errors import BadInput, one_line
-from gpuconform.report import expect, repro
-from gpuconform.report.diff.versions import Release, history_of
+from gpuconform.report import expect, history, repro, triage
+from gpuconform.report.diff.changes import is_listed
 from gpuconform.report.diff.wording import counted
 from gpuconform.store.files import Row
 from gpuconform.store.parts import Part
 from gpuconform.store.reader import Reader
 from gpuconform_dashboard import controls, graph_drawing, labels, markup, tables, wrong_elements
 from gpuconform_dashboard.address import comparison_url, url
-from gpuconform_dashboard.markup import badge, faint, joined, lines, link, tag, when
+from gpuconform_dashboard.markup import badge, faint, lines, link, tag, when
 from gpuconform_dashboard.shader_diff import side_by_side
 from gpuconform_dashboard.stored import stored_evidence
 
@@ -31,15 +32,19 @@ def show(reader: Reader) -> None:
     stored = stored_evidence(row)
 
     st.set_page_config(f"{one_line(finding_id, 80)} · {part.target} · gpuconform")
-    markup.heading(labels.in_words(row), faint(f"{finding_id} · {row['kind']} · {part.target}"), level=1)
+    markup.heading(labels.in_words(row), faint(f"{finding_id} · {row['kind']} · {part.name}"), level=1)
+    is_a_graph = row["trigger"][-1].startswith("Graph/")
     left, right = st.columns(2, gap="large")
     with left:
         markup.heading("Trigger")
+        # The id of a generated graph spells out the graph, which its drawing shows better.
+        if is_a_graph:
+            graph_drawing.show(row, stored)
         of_model = [("Model", link(part.model, url("models", part))), *labels.model_facts(row)]
         markup.facts([*(of_model if part.model else []), *_trigger(row)])
     with right:
         markup.heading("History")
-        markup.facts([*_standing(row), *_sightings(finding_id, seen), *_releases(reader, finding_id, part)])
+        markup.facts([*_standing(reader, row, part), *_history(reader, finding_id, part), *_sightings(seen)])
     markup.heading("Result")
     st.code(row["message"] or row["summary"], None, wrap_lines=True)
     _reproduction(row)
@@ -47,11 +52,12 @@ def show(reader: Reader) -> None:
         wrong_elements.show(stored)
     if row["shader_used"]:
         _shaders(row)
-    markup.heading("Graph")
-    graph_drawing.show(row, stored)
+    if not is_a_graph:
+        markup.heading("Graph")
+        graph_drawing.show(row, stored)
     _cases(row, part)
     # `check` heeds no expectations.
-    if not (row["expected"] or part.model):
+    if not (is_listed(row, part) or part.model):
         _acceptance(reader, part, finding_id)
 
 
@@ -66,50 +72,52 @@ def _trigger(row: Row) -> list[tuple[str, object]]:
     ]
 
 
-def _standing(row: Row) -> list[tuple[str, object]]:
+def _standing(reader: Reader, row: Row, part: Part) -> list[tuple[str, object]]:
+    """As it is now, whichever run the page shows."""
+    fault = triage.fault_on_target(reader, row["finding_id"], part)
+    state = fault and badge(labels.STATE_TONES[fault.state], fault.state) + faint(fault.note)
     return [
-        ("State", badge("known", "known") if row["expected"] else badge("bad", "new")),
+        ("State", state or "later runs file its cases under another finding"),
+        ("Known fault", row["differs"] and f"{row['reason']}" + faint(f"But {row['differs']}.")),
         ("Blame", labels.blame(row)),
         ("Upstream", row["link"] and labels.upstream(row)),
     ]
 
 
-def _sightings(finding_id: str, seen: list[Part]) -> list[tuple[str, object]]:
-    def sighting(part: Part) -> Markup:
-        return link(when(part.started_at), url("finding", part, id=finding_id)) + f" on {part.target}"
+def _history(reader: Reader, finding_id: str, part: Part) -> list[tuple[str, object]]:
+    streak = history.across_editions(reader, finding_id, part)
+    last_good, fixed_in, first_bad = streak.last_good(reader), streak.fixed_in(reader), streak.bad[0]
 
-    runs = counted(len({part.run_id for part in seen}), "run")
+    def run(tone: str, shown: Part, address: str) -> Markup:
+        edition = badge(tone, shown.edition or shown.target)
+        return edition + link(when(shown.started_at), address) + faint(_what_and_where(shown, part))
+
+    def first_like(good: Part, bad: Sequence[Part]) -> Part:
+        return next((each for each in bad if each.scope == good.scope), bad[0])
+
+    broke = last_good and comparison_url(last_good, first_like(last_good, streak.bad))
+    mended = fixed_in and comparison_url(first_like(fixed_in, streak.bad[::-1]), fixed_in)
     return [
-        ("First seen", sighting(seen[0])),
-        ("Last seen", sighting(seen[-1]) + f", in {runs} in all"),
-        ("Seen on", lines(sorted({labels.series(part) for part in seen}))),
+        (
+            "Last good run",
+            run("good", last_good, url("matrix", last_good)) if last_good else "none in this store",
+        ),
+        ("First bad run", run("bad", first_bad, url("finding", first_bad, id=finding_id))),
+        ("Between them", broke and link("what broke", broke)),
+        ("Fixed in", fixed_in and mended and run("good", fixed_in, mended)),
     ]
 
 
-def _releases(reader: Reader, finding_id: str, part: Part) -> list[tuple[str, object]]:
-    history = history_of(reader, finding_id, part.kind)
-    last_good, fixed_in, first_bad = history.last_good, history.fixed_in, history.bad[0]
+def _what_and_where(run: Part, page_of: Part) -> str:
+    elsewhere = "" if run.target == page_of.target or not run.is_local_build else labels.short(run.target)
+    return " · ".join(filter(None, [labels.what_ran(run), elsewhere, run.run_id]))
 
-    def marks(release: Release) -> Markup:
-        """A clean release leads to the comparison, which always runs from the lower to the higher."""
-        found = []
-        if release.bad:
-            found.append(link(badge("bad", release.version), url("finding", release.bad, id=finding_id)))
-        if release.good:
-            is_lower = history.releases.index(release) < history.releases.index(first_bad)
-            sides = (release.good, release.against) if is_lower else (release.against, release.good)
-            found.append(link(badge("good", release.version), comparison_url(*sides)))
-        return joined(found, "") or badge("neutral", release.version)
 
-    key = faint("✖ has it · ✔ its cases pass · ○ not known")
+def _sightings(seen: list[Part]) -> list[tuple[str, object]]:
+    runs = counted(len({part.run_id for part in seen}), "run")
     return [
-        ("Releases", joined([*map(marks, history.releases), key], "")),
-        ("Last good version", marks(last_good) if last_good else "none that this store knows"),
-        ("First bad version", first_bad.version),
-        (
-            "Fixed in",
-            fixed_in and (f"a later run of {fixed_in.version}" if fixed_in.bad else marks(fixed_in)),
-        ),
+        ("Seen in", f"{runs}, the last on " + when(seen[-1].started_at)),
+        ("Seen on", lines(sorted({labels.series(part) for part in seen}))),
     ]
 
 
@@ -137,8 +145,7 @@ def _shaders(row: Row) -> None:
 
 def _cases(row: Row, part: Part) -> None:
     markup.heading(f"Seen in {counted(len(row['case_ids']), 'case')}")
-    cases = ({"Case": tables.case_url(part, case_id)} for case_id in row["case_ids"])
-    tables.show(cases, Case="case")
+    tables.show(row["case_ids"], lambda case_id: {"Case": tables.case_link(part, case_id)}, "cases", size=20)
 
 
 def _acceptance(reader: Reader, part: Part, finding_id: str) -> None:

@@ -34,7 +34,7 @@ def show(reader: Reader) -> None:
             name: controls.narrow(name.capitalize(), name, values[name]) for name in ("mode", "toggle")
         }
         failing_only = controls.narrow("Ops", "only", ["failing"])
-        text = controls.search("Op contains", "contains").lower()
+        text = controls.search().lower()
 
     peers = _peers(reader, part, across)
     cells: dict[str, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
@@ -47,7 +47,7 @@ def show(reader: Reader) -> None:
 
     ops = [op for op in cells if text in op.lower() and not (failing_only and all(soundness(op)))]
     if not ops:
-        markup.text("No verdict matches.")
+        markup.text("Nothing matches.")
         return
     ops.sort(key=lambda op: (soundness(op), op))
     if across in filters:
@@ -57,7 +57,9 @@ def show(reader: Reader) -> None:
         header: list[object] = list(names)
     else:
         columns = {name: (peer, filters) for name, peer in peers.items()}
-        header = [_peer_heading(name, peer) for name, peer in peers.items()]
+        header = [
+            _peer_heading(labels.target(p) if across == "target" else p.edition, p) for p in peers.values()
+        ]
     markup.text(faint(_KEY))
     rows = [
         [op, *(_cell(cells[op][name], peer, inner | {"op": op}) for name, (peer, inner) in columns.items())]
@@ -73,7 +75,7 @@ def _peer_heading(name: str, peer: Part) -> Markup:
 
 
 def _peers(reader: Reader, part: Part, across: str) -> dict[str, Part]:
-    """For each target or version, the comparable part that is closest to this one."""
+    """For each target, or each release and build, the comparable part that is closest to this one."""
     if across in ("mode", "toggle"):
         return {"": part}
     comparable = [
@@ -84,8 +86,12 @@ def _peers(reader: Reader, part: Part, across: str) -> dict[str, Part]:
     )
     peers: dict[str, Part] = {}
     for peer in [part, *reversed(comparable)]:
-        peers.setdefault(peer.target if across == "target" else peer.version, peer)
-    return {name: peers[name] for name in sorted(list(peers)[:_MOST_PEERS], key=version_order)}
+        peers.setdefault(peer.target if across == "target" else peer.edition, peer)
+
+    def place(peer: Part) -> tuple[object, ...]:
+        return peer.kind, version_order(peer.version), peer.is_local_build, peer.started_at
+
+    return dict(sorted(list(peers.items())[:_MOST_PEERS], key=lambda item: place(item[1])))
 
 
 def _cell(counts: Counter[str], part: Part, filters: Filters) -> Markup | None:

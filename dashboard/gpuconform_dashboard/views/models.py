@@ -16,7 +16,7 @@ from gpuconform_dashboard.stored import stored_evidence
 
 def show(reader: Reader) -> None:
     if not (checks := [part for part in reader.parts if part.model]):
-        raise controls.NothingYet("This store has no checked model yet.", "check", "MODEL.onnx")
+        raise controls.NothingYet("This store has no checked model yet.", ["check", "MODEL.onnx"])
     part = controls.choose_part(reader, checks)
     findings = [reader.finding_in(part, finding_id) for finding_id in reader.findings(part)]
     statuses = queries.case_in(reader, part, part.model)
@@ -35,7 +35,9 @@ def show(reader: Reader) -> None:
         _fault(finding, part)
     if on_cpu:
         markup.heading("Nodes left to the CPU")
-        tables.show(dict(zip(("Op", "Node"), node.partition(" ")[::2], strict=True)) for node in on_cpu)
+        tables.show(
+            on_cpu, lambda node: dict(zip(("Op", "Node"), node.partition(" ")[::2], strict=True)), "nodes"
+        )
 
 
 def _conclusion(statuses: list[Row], findings: list[Row]) -> tuple[str, str]:

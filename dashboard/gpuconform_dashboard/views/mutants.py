@@ -8,7 +8,7 @@ from gpuconform.store import queries
 from gpuconform.store.files import Row
 from gpuconform.store.reader import Reader
 from gpuconform_dashboard import controls, markup, tables
-from gpuconform_dashboard.markup import SIGNS, Tile
+from gpuconform_dashboard.markup import Tile, badge, faint, joined
 
 _TONES = {True: "good", False: "bad", None: "neutral"}
 # An earlier release stored only whether a mutant was caught.
@@ -17,9 +17,9 @@ _OUTCOMES = {True: "caught", False: "survived", None: "harmless"}
 
 def show(reader: Reader) -> None:
     if not (every := queries.mutants(reader)):
-        raise controls.NothingYet("This store has no mutation scores yet.", "mutants")
+        raise controls.NothingYet("This store has no mutation scores yet.", ["mutants"])
     names = {
-        row["run_id"]: " · ".join(filter(None, [row["run_id"], row["target"], row["profile"]]))
+        row["run_id"]: " · ".join(filter(None, [row["target"], row["profile"], row["run_id"]]))
         for row in every
     }
     runs = list(names)
@@ -29,30 +29,42 @@ def show(reader: Reader) -> None:
     controls.select("Run", "run", runs, run_id, names.__getitem__)
     mutants = [row for row in every if row["run_id"] == run_id]
     unscored = Counter(_outcome(row) for row in mutants if row["caught"] is None)
+    caught, survived = (sum(row["caught"] is fate for row in mutants) for fate in (True, False))
+    tone = (
+        "neutral"
+        if not caught + survived
+        else "good"
+        if not survived
+        else "known"
+        if caught > survived
+        else "bad"
+    )
     markup.tiles(
-        Tile("good", _score(mutants, "caught"), "caught by the suite"),
-        Tile("bad", sum(row["caught"] is False for row in mutants), "survived"),
+        Tile(tone, _score(mutants, "caught"), "caught by the suite"),
+        Tile("bad", survived, "survived"),
         *(Tile("neutral", count, outcome) for outcome, count in sorted(unscored.items())),
         Tile("neutral", _score(mutants, "caught_by_node_tests"), "caught by ONNX's node tests"),
     )
     classes = defaultdict(list)
     for row in mutants:
         classes[row["fault_class"]].append(row)
-    markup.heading("By class of fault")
-    tables.show(
-        {
+
+    def class_cells(name: str) -> tables.Cells:
+        outcomes = Counter(map(_outcome, classes[name]))
+        return {
             "Class": name,
-            "Mutants": len(rows),
-            **{
-                outcome.capitalize(): list(map(_outcome, rows)).count(outcome) for outcome in sorted(unscored)
-            },
-            "Caught by the suite": _score(rows, "caught"),
-            "By ONNX's node tests": _score(rows, "caught_by_node_tests"),
+            "Mutants": outcomes.total(),
+            **{outcome.capitalize(): outcomes[outcome] for outcome in sorted(unscored)},
+            "Caught by the suite": _score(classes[name], "caught"),
+            "By ONNX's node tests": _score(classes[name], "caught_by_node_tests"),
         }
-        for name, rows in sorted(classes.items())
-    )
+
+    markup.heading("By class of fault")
+    tables.show(sorted(classes), class_cells, "classes")
     markup.heading("Mutants")
-    tables.show(map(_row, mutants))
+    tables.show(mutants, _cells, "mutants", search=controls.search())
+    markup.text("This scores the suite on another target:")
+    controls.commands(reader, ["mutants", "--target", "TARGET"])
 
 
 def _outcome(row: Row) -> str:
@@ -67,14 +79,11 @@ def _score(rows: list[Row], column: str) -> str:
     )
 
 
-def _row(row: Row) -> Row:
+def _cells(row: Row) -> tables.Cells:
     return {
-        "Outcome": f"{SIGNS[_TONES[row['caught']]]} {_outcome(row)}",
-        "Mutant": row["mutant"],
-        "Class": row["fault_class"],
-        "Caught by": row["caught_by"],
-        "Case": row["case_id"],
+        "Mutant": joined([row["mutant"], faint(row["fault_class"]), faint(row["explanation"])], ""),
+        "Outcome": badge(_TONES[row["caught"]], _outcome(row)),
+        "Caught by": joined([row["caught_by"], faint(row["case_id"])], ""),
         "Node tests": {True: "caught", False: "missed", None: ""}[row["caught_by_node_tests"]],
-        "Explanation": row["explanation"],
         "Seconds": row["seconds"],
     }

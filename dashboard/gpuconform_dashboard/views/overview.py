@@ -1,21 +1,22 @@
-"""Whether anything is wrong: the new, known and fixed faults of each target's latest run."""
+"""Whether anything is wrong: the new, known and fixed faults of each target."""
 
+from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 import streamlit as st
 from markupsafe import Markup
 
-from gpuconform.core.errors import one_line
 from gpuconform.core.status import Status
 from gpuconform.report.diff.wording import counted
 from gpuconform.report.triage import Standing, State
 from gpuconform.store import nights
-from gpuconform.store.queries import Outcome
+from gpuconform.store.parts import Part, previous
+from gpuconform.store.queries import FAILING, Outcome
 from gpuconform.store.reader import Reader
 from gpuconform_dashboard import charts, controls, fault_list, labels, markup
 from gpuconform_dashboard.address import comparison_url, url
-from gpuconform_dashboard.markup import badge, faint, joined, link, tag, when
+from gpuconform_dashboard.markup import badge, faint, joined, lines, link, tag
 
 _STATES = (State.NEW, State.KNOWN, State.FIXED)
 _GAPS_A_PAGE = 10
@@ -23,14 +24,14 @@ _GAPS_A_PAGE = 10
 
 def show(reader: Reader) -> None:
     controls.require_runs(reader)
-    standings = fault_list.latest_standings(reader)
-    groups = fault_list.grouped(standings)
+    standings = fault_list.standings(reader)
+    groups = fault_list.grouped(fault for standing in standings for fault in standing.faults)
     gaps = nights.gaps(reader.parts, datetime.now(UTC).date())
     short_nights = {g.first + timedelta(n) for g in gaps for n in range((g.last - g.first).days + 1)}
     markup.tiles(
         *(
             markup.Tile(
-                fault_list.TONES[state],
+                labels.STATE_TONES[state],
                 sum(group[0].state is state for group in groups),
                 f"{state} faults",
                 url("faults", of="latest", state=state),
@@ -39,8 +40,10 @@ def show(reader: Reader) -> None:
         ),
         markup.Tile("known", len(short_nights), "nights missing or partial", url("runs")),
     )
-    markup.heading("Targets", faint("Each in its latest run. A fault is new until an expectation lists it."))
-    markup.table(("Target", "Faults", "Results", "Run", "Compared with"), map(_target_cells, standings))
+    key = "A fault is new until an expectation lists it, and open until a later run passes its cases."
+    markup.heading("Targets", faint(key))
+    rows = (_target_cells(reader, standing) for standing in standings)
+    markup.table(("Target", "Faults", "Worst open fault", "Latest run"), rows)
     if gaps:
         _gaps(gaps)
     if groups:
@@ -49,40 +52,43 @@ def show(reader: Reader) -> None:
     _trends(reader)
 
 
-def _target_cells(standing: Standing) -> tuple[object, ...]:
-    part, baseline = standing.part, standing.baseline
-    against = baseline and link(baseline.target, comparison_url(baseline, part)) + faint(
-        when(baseline.started_at)
-    )
-    unexpected = link(f"{part.unexpected:,} unexpected", url("cases", part, outcome=Outcome.UNEXPECTED))
-    results = [
-        link(f"{part.counts[Status.PASS]:,} pass", url("cases", part, status=Status.PASS)),
-        f"{part.failures:,} fail",
-        unexpected if part.unexpected else None,
-    ]
+def _target_cells(reader: Reader, standing: Standing) -> tuple[object, ...]:
+    worst = next((fault for fault in standing.faults if fault.state is not State.FIXED), None)
     return (
-        tag("b", part.target) + faint(part.environment),
+        tag("b", labels.target(standing.latest[-1])),
         _faults(standing),
-        joined((tag("span", each, class_="whole") for each in results if each), ", "),
-        link(when(part.started_at), url("models" if part.model else "matrix", part))
-        + faint(labels.scope(part)),
-        against or "no earlier run",
+        worst and labels.finding_link(worst.row, worst.part),
+        lines(_run(part, previous(part, reader.parts)) for part in reversed(standing.latest)),
+    )
+
+
+def _run(part: Part, before: Part | None) -> Markup:
+    passes = link(f"{part.counts[Status.PASS]:,} pass", url("cases", part, status=Status.PASS))
+    failures = link(f"{part.failures:,} fail", url("cases", part, outcome=FAILING))
+    changes = before and link("what changed", comparison_url(before, part))
+    return (
+        labels.run_link(part) + faint(labels.place(part)) + faint(joined([passes, failures, changes], " · "))
     )
 
 
 def _faults(standing: Standing) -> Markup:
-    part = standing.part
+    target = standing.latest[-1].target
     badges = [
-        link(badge(fault_list.TONES[state], f"{count:,} {state}"), url("faults", part, state=state))
+        link(
+            badge("bad", counted(part.unexpected, "unexpected result")),
+            url("cases", part, outcome=Outcome.UNEXPECTED),
+        )
+        for part in standing.red_without_a_fault
+    ]
+    badges += [
+        link(
+            badge(labels.STATE_TONES[state], f"{count:,} {state}"),
+            url("faults", of="target", target=target, state=state),
+        )
         for state in _STATES
         if (count := standing.count(state))
     ]
-    if part.unexpected and not standing.count(State.NEW):
-        # A known fault that no longer shows turns a run red, and leaves no finding.
-        address = url("cases", part, outcome=Outcome.UNEXPECTED)
-        badges.insert(0, link(badge("bad", counted(part.unexpected, "unexpected result")), address))
-    if flaw := labels.flaw(part):
-        badges.append(badge("known", flaw))
+    badges += [badge("known", flaw) for flaw in dict.fromkeys(map(labels.flaw, standing.latest)) if flaw]
     return joined(badges, "") or badge("good", "none")
 
 
@@ -102,8 +108,9 @@ def _trends(reader: Reader) -> None:
     markup.heading("Trends")
     left, right = st.columns(2)
     with left:
-        scopes = list(dict.fromkeys(part.scope for part in reversed(reader.parts)))
-        scope = controls.choose("Profile and selection", "scope", scopes, shown=lambda s: one_line(s, 80))
+        names = {part.scope: part for part in reader.parts}
+        scopes = [scope for scope, _ in Counter(part.scope for part in reversed(reader.parts)).most_common()]
+        scope = controls.choose("Runs", "scope", scopes, shown=lambda scope: labels.what_ran(names[scope]))
     with right:
         days = int(controls.choose("Days", "days", ["30", "90", "365"]))
     parts = [part for part in reader.parts if part.scope == scope]

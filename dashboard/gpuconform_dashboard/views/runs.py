@@ -1,39 +1,38 @@
 """Every run, the newest first."""
 
+from markupsafe import Markup
+
 from gpuconform.core.status import Status
 from gpuconform.store.parts import Part
 from gpuconform.store.reader import Reader
-from gpuconform_dashboard import controls, labels, markup, tables
-from gpuconform_dashboard.address import url
-from gpuconform_dashboard.markup import SIGNS
+from gpuconform_dashboard import controls, labels, tables
+from gpuconform_dashboard.markup import badge, faint, joined
 
 
 def show(reader: Reader) -> None:
     controls.require_runs(reader)
-    text = controls.search("Run, target, environment or selection contains", "contains").lower()
-    parts = [part for part in reversed(reader.parts) if text in " ".join([part.run_id, *part.series]).lower()]
-    if not parts:
-        markup.text("No run matches.")
-        return
-    rows = (
-        {
-            "Run": url("models" if part.model else "matrix", part),
-            "Target": part.target,
-            "State": _state(part),
-            "Started (UTC)": f"{part.started_at:%Y-%m-%d %H:%M}",
-            "Passes": part.counts[Status.PASS],
-            "Failures": part.failures,
-            "Not judged": part.counts.total() - part.counts[Status.PASS] - part.failures,
-            "Profile and selection": labels.scope(part),
-            "Environment": part.environment,
-        }
-        for part in parts
+    search = controls.search()
+    tables.show(
+        reader.parts[::-1], _cells, "runs", search=search, hidden_text=lambda part: " ".join(part.series)
     )
-    tables.show(rows, Run="run")
 
 
-def _state(part: Part) -> str:
-    problems = [f"{part.unexpected:,} unexpected" if part.unexpected else "", labels.flaw(part)]
-    if any(problems):
-        return f"{SIGNS['bad']} {'; '.join(filter(None, problems))}"
-    return f"{SIGNS['known']} only known failures" if part.failures else f"{SIGNS['good']} no failure"
+def _cells(part: Part) -> tables.Cells:
+    return {
+        "Run": labels.run_link(part) + faint(part.run_id),
+        "Target": labels.target(part) + faint(part.environment),
+        "State": _state(part),
+        "Passes": part.counts[Status.PASS],
+        "Failures": part.failures,
+        "Not judged": part.counts.total() - part.counts[Status.PASS] - part.failures,
+    }
+
+
+def _state(part: Part) -> Markup:
+    problems = [badge("bad", flaw)] if (flaw := labels.flaw(part)) else []
+    if part.unexpected:
+        ignoring = "" if part.heeds_expectations else "listed faults count too in this run"
+        problems.insert(0, badge("bad", f"{part.unexpected:,} unexpected") + faint(ignoring))
+    if problems:
+        return joined(problems, "")
+    return badge("known", "only known failures") if part.failures else badge("good", "no failure")

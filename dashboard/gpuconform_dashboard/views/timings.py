@@ -5,6 +5,7 @@ import pandas as pd
 import streamlit as st
 
 from gpuconform.store import queries
+from gpuconform.store.files import Row
 from gpuconform.store.reader import Reader
 from gpuconform_dashboard import charts, controls, markup, tables
 from gpuconform_dashboard.markup import faint
@@ -31,10 +32,14 @@ def show(reader: Reader) -> None:
         )
         st.altair_chart(bars.encode(x, y, tooltip=["op", "steps", "seconds"]).properties(height=320))
     milliseconds = {"cold": "Cold median, ms", "warm": "Other modes' median, ms", "longest": "Longest, ms"}
-    rows = (
-        {"Op": row["op"], "Steps": row["steps"], "Seconds": round(row["seconds"], 2)}
-        | {title: row[name] and round(1000 * row[name], 1) for name, title in milliseconds.items()}
-        | {"Slowest": tables.case_url(part, row["longest_case"])}
-        for row in ops
-    )
-    tables.show(rows, Slowest="case")
+
+    def cells(row: Row) -> tables.Cells:
+        return {
+            "Op": row["op"],
+            "Steps": row["steps"],
+            "Seconds": row["seconds"],
+            **{title: row[name] and 1000 * row[name] for name, title in milliseconds.items()},
+            "Slowest": tables.case_link(part, row["longest_case"]),
+        }
+
+    tables.show(ops, cells, "ops", search=controls.search())

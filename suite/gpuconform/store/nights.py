@@ -10,7 +10,7 @@ from gpuconform.store.parts import Part
 
 MISSING = "missing"
 
-_RETIRED_AFTER = timedelta(days=14)
+RETIRED_AFTER = timedelta(days=14)
 _WATCHED = timedelta(days=30)
 _DAY = timedelta(days=1)
 
@@ -29,7 +29,7 @@ def current_series(parts: Sequence[Part]) -> list[list[Part]]:
     series = defaultdict(list)
     for part in parts:
         series[part.series].append(part)
-    alive = [one for one in series.values() if parts[-1].started_at - one[-1].started_at < _RETIRED_AFTER]
+    alive = [one for one in series.values() if parts[-1].started_at - one[-1].started_at < RETIRED_AFTER]
     return sorted(alive, key=lambda one: one[-1].started_at, reverse=True)
 
 

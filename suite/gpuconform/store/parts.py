@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from gpuconform.core.selection import Selection
+from gpuconform.core.settings import PROFILES
 from gpuconform.core.status import Status
 from gpuconform.store.files import Row, origin_name
 
@@ -16,7 +17,6 @@ _SAME_IN_ALL_SHARDS = (
     "target",
     "environment",
     "version",
-    "build",
     "adapter",
     "subgroup_size",
     "profile",
@@ -30,8 +30,8 @@ class Part:
     target: str
     environment: str
     version: str
-    build: str | None
-    """The hash of a local build."""
+    build: str
+    """The hash of a local build's library. It is empty for a release, and in an older store."""
     adapter: str
     subgroup_size: int | None
     profile: str
@@ -39,6 +39,8 @@ class Part:
     selection: Selection
     rules: int
     """The edition of the rules that gave its statuses and the ids of its findings."""
+    heeds_expectations: bool
+    """False under `--no-expectations`, where even a listed failure is unexpected."""
     started_at: datetime
     seconds: float
     """Of all its shards together."""
@@ -54,14 +56,20 @@ class Part:
     def of(shards: Sequence[Row]) -> "Part":
         seen = {row["shard"] for row in shards}
         planned = min(int(shard.partition("/")[2]) for shard in seen)
+        counts = Counter({status: sum(row[status] or 0 for row in shards) for status in Status})
+        unexpected = sum(row["unexpected"] for row in shards)
+        heeds = shards[0]["expectations"]
         return Part(
             **{column: shards[0][column] for column in _SAME_IN_ALL_SHARDS},
+            build=shards[0]["build"] or "",
             selection=Selection.from_json(shards[0]["selected"]),
+            # An older store does not say, but a failure that was expected shows it.
+            heeds_expectations=_failures(counts) > unexpected if heeds is None else heeds,
             rules=min(row["rules"] or 1 for row in shards),
             started_at=min(row["started_at"] for row in shards),
             seconds=sum(row["seconds"] for row in shards),
-            counts=Counter({status: sum(row[status] or 0 for row in shards) for status in Status}),
-            unexpected=sum(row["unexpected"] for row in shards),
+            counts=counts,
+            unexpected=unexpected,
             folders=tuple(map(origin_name, shards)),
             lost_shards=tuple(s for n in range(planned) if (s := f"{n + 1}/{planned}") not in seen),
             finished=all(row["finished"] for row in shards),
@@ -72,6 +80,28 @@ class Part:
         return self.target.partition("@")[0]
 
     @property
+    def is_local_build(self) -> bool:
+        """Without a hash, the path in the target's name tells."""
+        return bool(self.build) or "/" in self.target or "\\" in self.target
+
+    @property
+    def edition(self) -> str:
+        """The release's version, or the build. A local build is never known by the version that it claims."""
+        if not self.is_local_build:
+            return self.version
+        return f"build {self.build[:8]}" if self.build else f"build of {self.started_at:%Y-%m-%d %H:%M:%S}"
+
+    @property
+    def name(self) -> str:
+        """The target, with its edition if its name does not tell that."""
+        return self.target if self.target.endswith(self.edition) else f"{self.target} ({self.edition})"
+
+    @property
+    def device(self) -> tuple[str, int | None]:
+        """The environment without the driver's version, so that it outlasts an upgrade."""
+        return self.adapter, self.subgroup_size
+
+    @property
     def origin(self) -> Row:
         """The columns that pick out its rows in any dataset."""
         return {"run_id": self.run_id, "target": self.target, "environment": self.environment}
@@ -80,6 +110,17 @@ class Part:
     def scope(self) -> str:
         """What was asked for. Parts with the same scope are comparable."""
         return "; ".join(filter(None, [self.profile, str(self.selection)]))
+
+    @property
+    def description(self) -> str:
+        """What kind of run it was, for people."""
+        if self.model:
+            return " ".join(["check", self.model, *self.selection.option])
+        if self.selection.replay:
+            return f"replay of {self.selection.replay[-1]}"
+        if self.profile not in PROFILES:
+            return f"{self.profile} with seed {self.seed}"
+        return "; ".join(filter(None, [f"{self.profile} profile", str(self.selection)]))
 
     @property
     def series(self) -> tuple[str, str, str]:
@@ -93,17 +134,26 @@ class Part:
 
     @property
     def failures(self) -> int:
-        return sum(count for status, count in self.counts.items() if status.fails)
+        return _failures(self.counts)
 
-    @property
+    @functools.cached_property
     def judged_any(self) -> bool:
         return any(status.is_judged for status in +self.counts)
 
-    @property
+    @functools.cached_property
     def gaps(self) -> str:
         """Empty if all that was planned ran."""
         lost = [f"lost shard {', '.join(self.lost_shards)}"] if self.lost_shards else []
         return "; ".join(lost if self.finished else [*lost, "unfinished"])
+
+    @property
+    def is_whole(self) -> bool:
+        """True if all that was planned ran, and some of it could be judged."""
+        return self.judged_any and not self.gaps
+
+
+def _failures(counts: Counter[Status]) -> int:
+    return sum(count for status, count in counts.items() if status.fails)
 
 
 def join_shards(rows: Iterable[Row]) -> list[Part]:
@@ -133,16 +183,16 @@ def baselines(part: Part, candidates: Iterable[Part]) -> list[Part]:
         if other.started_at < part.started_at
         and other.run_id != part.run_id
         and other.scope == part.scope
-        and not other.gaps
+        and other.is_whole
     )
     return sorted(earlier, key=lambda other: (likeness(other, part), other.started_at), reverse=True)
 
 
 def previous(part: Part, parts: Iterable[Part]) -> Part | None:
     """The last whole comparable part of the same target."""
-    return next(iter(baselines(part, (p for p in parts if p.target == part.target and p.judged_any))), None)
+    return next(iter(baselines(part, (p for p in parts if p.target == part.target))), None)
 
 
 def version_order(version: str) -> list[tuple[int, str]]:
-    """1.9 before 1.10. A local build's version can be any text."""
+    """A sort key that puts 1.9 before 1.10, and takes any text."""
     return [(int(word), "") if word.isdecimal() else (-1, word) for word in re.findall(r"\d+|\D+", version)]

@@ -25,11 +25,11 @@ FAILING = "failing"
 """In a filter, for both `unexpected` and `known`."""
 
 LISTED_FILTERS = ("op", "mode", "toggle", "status")
-FILTERS = (*LISTED_FILTERS, "outcome", "case", "finding", "contains")
+FILTERS = (*LISTED_FILTERS, "outcome", "case", "finding")
 
 Filters = Mapping[str, str | None]
 
-# A filter that is not given matches everything.
+# A filter that is not given matches everything. Each word of `contains` has to be in some column.
 _VERDICTS = """
     WITH verdicts AS (
         SELECT *, CASE
@@ -37,12 +37,14 @@ _VERDICTS = """
             WHEN status IN $failing THEN 'known'
             WHEN status = 'pass' THEN 'pass'
             ELSE 'not judged'
-        END AS outcome
+        END AS outcome, lower(concat_ws(
+            ' ', case_id, outcome, status, mode, toggle, message, finding_id, if($case IS NULL, '', trial_id)
+        )) AS shown
         FROM results
         WHERE ($op IS NULL OR op = $op) AND ($mode IS NULL OR mode = $mode)
             AND ($toggle IS NULL OR toggle = $toggle) AND ($status IS NULL OR status = $status)
             AND ($case IS NULL OR case_id = $case) AND ($finding IS NULL OR finding_id = $finding)
-            AND ($contains::TEXT IS NULL OR contains(lower(case_id), lower($contains::TEXT)))
+            AND (len($words::TEXT[]) = 0 OR list_bool_and([contains(shown, word) FOR word IN $words::TEXT[]]))
             AND ($outcome IS NULL OR $outcome = outcome
                 OR ($outcome = 'failing' AND outcome IN ('unexpected', 'known')))
     )
@@ -52,6 +54,7 @@ _VERDICTS = """
 def _ask(results: pa.Table, sql: str, filters: Filters, **more: object) -> pa.Table:
     parameters = {
         "failing": [status.value for status in Status if status.fails],
+        "words": (filters.get("contains") or "").lower().split(),
         **{name: filters.get(name) for name in FILTERS},
     }
     return query(_VERDICTS + sql, parameters | more, results=results)
@@ -125,22 +128,20 @@ def time_by_op(reader: Reader, part: Part) -> list[Row]:
     return _rows(_ask(reader.verdicts(part), sql, {}))
 
 
-def coverage(reader: Reader) -> list[Row]:
-    """Each op of each target, in the run that exercised most of it, and the latest of those."""
-    sql = """
-        WITH widths AS (
-            SELECT target, run_id, count(*) FILTER (cases > 0) AS ops, sum(len(exercised_types)) AS pairs
-            FROM coverage GROUP BY 1, 2
-        ), widest AS (
-            FROM widths QUALIFY 1 = row_number() OVER (
-                PARTITION BY target
-                ORDER BY ops DESC, pairs DESC, list_position($runs::TEXT[], run_id) DESC NULLS LAST, run_id
-            )
-        )
-        SELECT run_id, target, domain, op, cases, types, exercised_types
-        FROM coverage SEMI JOIN widest USING (target, run_id) ORDER BY target, domain, op
-    """
-    return _rows(query(sql, {"runs": list(reader.runs)}, coverage=reader.coverage))
+def coverage(reader: Reader, part: Part) -> list[Row]:
+    """Of each op that the target registers."""
+    sql = "FROM coverage WHERE run_id = $run AND target = $target ORDER BY domain, op"
+    return _rows(query(sql, {"run": part.run_id, "target": part.target}, coverage=reader.coverage))
+
+
+def measured_parts(reader: Reader) -> list[Part]:
+    """Those whose coverage was measured. The one that exercised most comes last, and of those the latest."""
+    sql = "SELECT run_id, target, sum(len(exercised_types))::INT FROM coverage GROUP BY 1, 2"
+    pairs = {
+        (run, target): n for run, target, n in map(dict.values, _rows(query(sql, coverage=reader.coverage)))
+    }
+    measured = [part for part in reader.parts if (part.run_id, part.target) in pairs]
+    return sorted(measured, key=lambda part: pairs[part.run_id, part.target])
 
 
 def mutants(reader: Reader) -> list[Row]:

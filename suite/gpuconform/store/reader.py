@@ -2,7 +2,6 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Sequence
 
 import pyarrow as pa
 from pyarrow import fs
@@ -21,17 +20,9 @@ _VERDICT_COLUMNS = (*_WHAT_RAN, "status", "expected", "message", "finding_id", "
 _BULKY = ("evidence", "shader_used", "shader_due", "shader_diff", "graph")
 _FINDING_COLUMNS = [column for column in SCHEMAS["findings"].names if column not in _BULKY]
 
-_STREAKS = """
-    WITH seen AS (
-        SELECT DISTINCT finding_id, place FROM findings JOIN runs USING (run_id)
-        WHERE target = $target AND environment = $environment
-    ), last_without AS (
-        SELECT finding_id, max(runs.place) FILTER (is_whole AND seen.place IS NULL) AS place
-        FROM (SELECT finding_id FROM seen JOIN runs USING (place) WHERE run_id = $last)
-        CROSS JOIN runs LEFT JOIN seen USING (finding_id, place) GROUP BY 1
-    )
-    SELECT finding_id, min(seen.place) FROM seen JOIN last_without USING (finding_id)
-    WHERE seen.place > coalesce(last_without.place, -1) GROUP BY 1
+_SIGHTINGS = """
+    SELECT finding_id, list_sort(list(DISTINCT place))
+    FROM findings JOIN parts USING (run_id, target, environment) GROUP BY 1
 """
 
 
@@ -43,7 +34,7 @@ class Reader:
         self.store, self._kept = store, {} if kept is None else kept
         self.scanner = Scanner(store)
         self._verdicts = functools.lru_cache(maxsize=16)(self._read_verdicts)
-        self._findings = functools.lru_cache(maxsize=32)(self._read_findings)
+        self._findings = functools.lru_cache(maxsize=128)(self._read_findings)
 
     @property
     def damaged(self) -> dict[str, str]:
@@ -99,35 +90,24 @@ class Reader:
 
     def findings(self, part: Part) -> dict[str, Row]:
         """By id, with shards joined, and without evidence, shaders or graph."""
-        rows = self._findings(part.run_id)
-        return merged_findings(
-            r for r in rows if (r["target"], r["environment"]) == (part.target, part.environment)
-        )
+        return self._findings(part)
 
     def sightings(self, finding_id: str) -> list[Part]:
         """The parts that have this finding, oldest first."""
-        seen = query(
-            "SELECT run_id, target, environment FROM findings WHERE finding_id = $id",
-            {"id": finding_id},
-            findings=self.finding_index,
-        )
-        origins = {tuple(row.values()) for row in seen.to_pylist()}
-        return [part for part in self.parts if tuple(part.origin.values()) in origins]
+        return self.all_sightings.get(finding_id, [])
 
-    def streaks(self, series: Sequence[Part]) -> dict[str, Part]:
-        """For each finding of the last part, the one since which no whole part has been without it."""
-        last = series[-1]
-        alike = [part for part in series if part.rules == last.rules]
-        runs = pa.table(
-            {
-                "run_id": [part.run_id for part in alike],
-                "place": range(len(alike)),
-                "is_whole": [not part.gaps and part.judged_any for part in alike],
-            }
-        )
-        where = {"target": last.target, "environment": last.environment, "last": last.run_id}
-        ids, places = query(_STREAKS, where, findings=self.finding_index, runs=runs).columns
-        return {id_: alike[place] for id_, place in zip(ids.to_pylist(), places.to_pylist(), strict=True)}
+    @functools.cached_property
+    def all_sightings(self) -> dict[str, list[Part]]:
+        """By the id of each finding in the store."""
+        if not (parts := self.parts):
+            return {}
+        ids, places = query(
+            _SIGHTINGS,
+            findings=self.scanner.read_changed("findings", (*_ORIGIN, "finding_id"), self._kept),
+            parts=pa.Table.from_pylist([part.origin | {"place": n} for n, part in enumerate(parts)]),
+        ).columns
+        found = zip(ids.to_pylist(), places.to_pylist(), strict=True)
+        return {finding_id: [parts[n] for n in numbers] for finding_id, numbers in found}
 
     def finding(self, finding_id: str, run_id: str | None = None) -> Row:
         """Its newest row, evidence included."""
@@ -147,16 +127,11 @@ class Reader:
         return dict(whole[0]) | joined
 
     @functools.cached_property
-    def finding_index(self) -> pa.Table:
-        """The id and origin of every finding in the store."""
-        return self.scanner.read_changed("findings", (*_ORIGIN, "finding_id"), self._kept)
-
-    @functools.cached_property
     def coverage(self) -> pa.Table:
         return self.scanner.read_changed("coverage", None, self._kept)
 
     def _read_verdicts(self, part: Part, **equal: str) -> pa.Table:
         return self.scanner.results_of(part, self.runs[part.run_id], _VERDICT_COLUMNS, **equal)
 
-    def _read_findings(self, run_id: str) -> list[Row]:
-        return self.scanner.rows("findings", run_id, _FINDING_COLUMNS)
+    def _read_findings(self, part: Part) -> dict[str, Row]:
+        return merged_findings(self.scanner.rows("findings", part.run_id, _FINDING_COLUMNS, **part.origin))

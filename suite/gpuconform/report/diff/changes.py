@@ -1,18 +1,17 @@
-"""Says what became of each finding and each case between two parts."""
+"""Says what became of each case and each finding between two parts."""
 
 import functools
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from enum import StrEnum
 
 from gpuconform.core.configuration import DEFAULT
-from gpuconform.core.status import Mode
-from gpuconform.report.diff.checks import Change, Check, Checks, cases_in_common
+from gpuconform.core.finding import COLLISION
+from gpuconform.report.diff.checks import Change, Check, Checks, Seen
 from gpuconform.store.files import Row
 from gpuconform.store.parts import Part
 from gpuconform.store.reader import Reader
-
-_NOW_PASSES = {Change.FIXED, Change.SUPPORTED}
 
 
 @dataclass(frozen=True)
@@ -33,26 +32,34 @@ class CaseChange:
     @property
     def cells(self) -> tuple[str, str, str, str, str]:
         """Its id, where it shows, what it gave before and after, and the message."""
-        first = max(self.checks, key=_ratio_after) if self.change is Change.DRIFTING else self.checks[0]
-        places = [c.mode if c.toggle == DEFAULT else c.toggle for c in self.checks]
-        before, after = (
-            f"{seen.error_ratio:.0%} of bound"
-            if seen and self.change is Change.DRIFTING
-            else seen.status
-            if seen
-            else "not run"
-            for seen in (first.before, first.after)
-        )
+        drifts = self.change is Change.DRIFTING
+        first = max(self.checks, key=lambda check: check.after.error_ratio if drifts and check.after else 0)
+
+        def gave(seen: Seen | None) -> str:
+            if not seen:
+                return "not run"
+            return f"{seen.error_ratio:.0%} of bound" if drifts else seen.status
+
+        places = dict.fromkeys(c.mode if c.toggle == DEFAULT else c.toggle for c in self.checks)
         message = first.after.message if first.after else ""
-        return first.case_id, ", ".join(dict.fromkeys(places)), before, after, message
+        return first.case_id, ", ".join(places), gave(first.before), gave(first.after), message
 
 
-def _is_one_sided(case: CaseChange) -> bool:
-    return not any(check.before and check.after for check in case.checks)
+class _Recheck(StrEnum):
+    """What the later part shows of a case of a finding that it lacks. A case takes the first that applies."""
+
+    NOT_RUN = "not run again"
+    FAILS = "still failing"
+    UNSUPPORTED = "now unsupported"
+    OTHER_FAULT = "failing only by another fault"
+    NOT_DRAWN = "not drawn again"
+    PASSES = "pass"
 
 
-def _ratio_after(check: Check) -> float:
-    return check.after.error_ratio if check.after else 0
+def is_listed(finding: Row, part: Part) -> bool:
+    """A run that ignores the expectations still gives a listed fault its reason, and says how it differs."""
+    ignores_them = not part.heeds_expectations or bool(part.model)
+    return bool(finding["expected"] or (ignores_them and finding["reason"] and not finding["differs"]))
 
 
 class Comparison:
@@ -60,7 +67,6 @@ class Comparison:
         self._reader, self.before, self.after = reader, before, after
         self._had, self._has = reader.findings(before), reader.findings(after)
         self._checks = Checks(reader, before, after)
-        self._every_check: list[Check] | None = None
 
     @property
     def is_migration(self) -> bool:
@@ -74,16 +80,14 @@ class Comparison:
     def is_partial(self) -> bool:
         return self.spans_rules or any(map(self._reader.gaps, (self.before, self.after)))
 
-    @functools.cached_property
+    @property
     def cases_in_common(self) -> int:
-        return cases_in_common(self._reader, self.before, self.after)
+        return self._checks.survey.in_common
 
-    @functools.cached_property
+    @property
     def failing_alike(self) -> set[str]:
-        """Most failing cases. They are still failing, and only counted, since a closer look is slow."""
-        rows = self._had | self._has
-        in_question = {case for id_ in self._had.keys() ^ self._has.keys() for case in rows[id_]["case_ids"]}
-        return self._checks.failing_alike() - in_question
+        """Most failing cases. They are only counted, since a closer look is slow."""
+        return self._checks.survey.failing_alike
 
     @property
     def counts(self) -> Counter[Change]:
@@ -94,119 +98,115 @@ class Comparison:
     @functools.cached_property
     def cases(self) -> dict[Change, list[CaseChange]]:
         """All but `failing_alike`, in the order of `Change`, and only the changes that some case has."""
-        lasting = {c for id_ in self._had.keys() & self._has.keys() for c in self._has[id_]["case_ids"]}
         cases: dict[Change, list[CaseChange]] = {change: [] for change in Change}
-        self._every_check = self._checks.of_note(self._checks.stirring() - self.failing_alike)
-        for case_id, checks in _by_case(self._every_check).items():
+        for checks in filter(None, self._checks.of(sorted(self._checks.survey.possibly_changed)).values()):
             change = min((check.change for check in checks), key=lambda change: change.value)
             showing = [check for check in checks if check.change is change]
-            # Which cases a known collision spoils depends on the order, and so on the seed.
-            if change is Change.BROKE and case_id in lasting and _all_expected(showing):
+            if change is Change.BROKE and all(map(self._is_reached_by_a_known_fault, showing)):
                 change = Change.SPREAD
             cases[change].append(CaseChange(change, showing))
         return {change: sorted(found, key=_is_one_sided) for change, found in cases.items() if found}
 
-    @property
+    def _is_reached_by_a_known_fault(self, check: Check) -> bool:
+        """Which cases a known collision spoils depends on the order, and so on the seed."""
+        return _all_expected([check]) and check.case_id in self._cases_of_lasting_findings
+
+    @functools.cached_property
+    def _cases_of_lasting_findings(self) -> set[str]:
+        return {case for id_ in self._had.keys() & self._has.keys() for case in self._has[id_]["case_ids"]}
+
+    @functools.cached_property
     def broken_cases(self) -> int:
         return sum(self._broke(case) for cases in self.cases.values() for case in cases)
 
     def _broke(self, case: CaseChange) -> bool:
-        is_red = not _all_expected(case.checks)
         match case.change:
             case Change.UNSUPPORTED | Change.UNJUDGED:
                 # Another provider is not bound to support the same ops.
                 passed = any(check.before and not check.before.fails for check in case.checks)
-                return is_red or (passed and not self.is_migration)
+                return not _all_expected(case.checks) or (passed and not self.is_migration)
             case Change.FIRST_FAILURE:
                 had_its_chance = self.before.scope == self.after.scope and not self._reader.gaps(self.before)
-                return is_red and had_its_chance
+                return had_its_chance and not _all_expected(case.checks)
         return case.change is Change.BROKE
 
     @functools.cached_property
     def findings(self) -> list[FindingChange]:
-        """It reads no verdict while both parts have the same findings."""
-        came = [row for id_, row in self._has.items() if id_ not in self._had]
-        checks = self._checks_covering(came)
-        found = [
-            *(
-                FindingChange(Change.STILL_FAILING, r, self.after)
-                for i, r in self._has.items()
-                if i in self._had
-            ),
-            *(self._arrival(row, checks) for row in came),
-            *self.departures,
-        ]
-        return sorted(found, key=_news_first)
+        """The news first. It reads no verdict while both parts have the same findings."""
+        rows = self._had | self._has
+        # One query for all their cases is much quicker than one for each finding.
+        self._checks.of({c for id_ in self._had.keys() ^ self._has.keys() for c in rows[id_]["case_ids"]})
+        return sorted(filter(None, map(self.fate_of, rows)), key=_news_first)
 
     @property
-    def departures(self) -> list[FindingChange]:
-        """Of `findings`, those that only the earlier part has."""
-        return self._departures(self._had.keys())
+    def new_faults(self) -> list[FindingChange]:
+        """The findings that no expectation lists and that are not shown to be fixed, however old they are."""
+        still_open = (found for found in self.findings if found.change is not Change.FIXED)
+        return [found for found in still_open if not is_listed(found.row, found.part)]
 
-    def is_clean_of(self, finding_id: str) -> bool:
-        """Whether the later part shows that it does not have this finding of the earlier."""
-        return any(found.change is Change.FIXED for found in self._departures([finding_id]))
+    def fate_of(self, finding_id: str) -> FindingChange | None:
+        """Of a finding of either part. None if a finding of the later one has merely taken its place."""
+        if finding_id not in self._has:
+            return self._departure(self._had[finding_id])
+        if finding_id not in self._had:
+            return self._arrival(self._has[finding_id])
+        return FindingChange(Change.STILL_FAILING, self._has[finding_id], self.after)
 
-    def _departures(self, among: Collection[str]) -> list[FindingChange]:
-        went = [row for id_, row in self._had.items() if id_ in among and id_ not in self._has]
-        checks = self._checks_covering(went)
-        return list(filter(None, (self._departure(row, checks) for row in went)))
-
-    def _checks_covering(self, findings: Iterable[Row]) -> dict[str, list[Check]]:
-        if not (cases := {case for row in findings for case in row["case_ids"]}):
-            return _by_case([])
-        return _by_case(self._every_check or self._checks.of_note(cases))
-
-    def _arrival(self, row: Row, checks: dict[str, list[Check]]) -> FindingChange:
-        changes = {
-            check.change
-            for case in row["case_ids"]
-            for check in checks[case]
-            if check.after and set(check.after.statuses) & set(row["statuses"])
-        }
+    def _arrival(self, row: Row) -> FindingChange:
+        checks = (check for of_case in self._checks.of(row["case_ids"]).values() for check in of_case)
+        changes = {check.change for check in checks if _shows(check.after, row)}
         if changes & {Change.BROKE, Change.UNSUPPORTED}:
             return FindingChange(Change.BROKE, row, self.after)
-        if Change.STILL_FAILING in changes:
+        if changes & {Change.STILL_FAILING, Change.WORSE}:
             return FindingChange(Change.STILL_FAILING, row, self.after, "its cases failed before too")
         if self.spans_rules:
             return FindingChange(Change.INCOMPARABLE, row, self.after, "only the later run has it")
         return FindingChange(Change.FIRST_FAILURE, row, self.after, "its cases were not judged before")
 
-    def _departure(self, row: Row, checks: dict[str, list[Check]]) -> FindingChange | None:
-        """None if a finding of the later part has merely taken its place."""
-        cases = [checks[case] for case in row["case_ids"]]
-        # A collision's victim may have a fault of its own, which outlives the collision.
-        can_tell = row["kind"] == "collision" and not (
-            self.after.gaps or self.is_migration or self.spans_rules
-        )
-        telling = [case for case in cases if not (can_tell and _fails_only_as_when_cold(case))]
-        showed = [
-            [c for c in case if c.before and set(c.before.statuses) & set(row["statuses"])]
-            for case in telling
-        ]
-        if self._differs_only_in_seed:
-            showed = [again for case in showed if (again := [check for check in case if check.after])]
-        fates = [{check.change for check in case} for case in showed]
-        passing = sum(bool(fate) and fate <= _NOW_PASSES for fate in fates)
-        aside = {"failing even cold": len(cases) - len(telling), "not drawn again": len(telling) - len(fates)}
-        note = f"cases that pass: {passing} of {len(cases)}"
-        note += "".join(f"; {why}: {count}" for why, count in aside.items() if count)
-        if passing == len(fates) and (passing or len(telling) < len(cases)):
-            return FindingChange(Change.FIXED, row, self.before, note)
-        changes = set().union(*fates)
-        if changes & {Change.BROKE, Change.STILL_FAILING}:
-            taken_over = any(set(row["case_ids"]) & set(other["case_ids"]) for other in self._has.values())
-            if taken_over and not passing:
+    def _departure(self, row: Row) -> FindingChange | None:
+        cases = Counter(self._recheck(row, checks) for checks in self._checks.of(row["case_ids"]).values())
+        passing, others = cases[_Recheck.PASSES], (fate for fate in cases if fate is not _Recheck.PASSES)
+        note = f"cases that pass: {passing} of {cases.total()}"
+        note += "".join(f"; {fate}: {cases[fate]}" for fate in others)
+        if cases[_Recheck.FAILS]:
+            is_taken_over = any({*row["case_ids"]} & {*other["case_ids"]} for other in self._has.values())
+            if is_taken_over and not passing:
                 return None
-            return FindingChange(Change.STILL_FAILING, row, self.before, f"{note}; others still fail")
+            return FindingChange(Change.STILL_FAILING, row, self.before, note)
+        if cases[_Recheck.UNSUPPORTED]:
+            return FindingChange(Change.UNSUPPORTED, row, self.before, note)
+        if not cases[_Recheck.NOT_RUN] and (passing or cases[_Recheck.OTHER_FAULT]):
+            return FindingChange(Change.FIXED, row, self.before, note)
         if self.spans_rules:
             return FindingChange(Change.INCOMPARABLE, row, self.before, "only the earlier run has it")
-        change = Change.UNSUPPORTED if Change.UNSUPPORTED in changes else Change.NOT_RECHECKED
-        return FindingChange(change, row, self.before, note)
+        return FindingChange(Change.NOT_RECHECKED, row, self.before, note)
 
-    @property
+    def _recheck(self, row: Row, checks: list[Check]) -> _Recheck:
+        found = {self._recheck_one(row, check) for check in checks if _shows(check.before, row)}
+        if len(found) > 1:
+            found.discard(_Recheck.NOT_DRAWN)
+        return next((fate for fate in _Recheck if fate in found), _Recheck.NOT_RUN)
+
+    def _recheck_one(self, row: Row, check: Check) -> _Recheck:
+        was, now = check.before, check.after
+        if check.change in (Change.FIXED, Change.SUPPORTED):
+            return _Recheck.PASSES
+        if check.change is Change.UNSUPPORTED:
+            return _Recheck.UNSUPPORTED
+        if not now and self._differs_only_in_seed:
+            return _Recheck.NOT_DRAWN
+        if not (was and now and now.fails):
+            return _Recheck.NOT_RUN
+        # A regression also strikes cases that have a fault of their own, and so does a collision.
+        is_back_to_listed = now.expected and not was.expected
+        outlives_it = row["kind"] == COLLISION and check.case_id in self._cases_of_lasting_findings
+        if (is_back_to_listed or outlives_it) and not (self.is_migration or self.spans_rules):
+            return _Recheck.OTHER_FAULT if self._checks.is_regression(now, was, check.op) else _Recheck.FAILS
+        return _Recheck.FAILS
+
+    @functools.cached_property
     def _differs_only_in_seed(self) -> bool:
-        """Then what the later part did not run is what its seed did not draw."""
+        """If so, what the later part did not run is what its seed did not draw."""
         before, after = self.before, self.after
         is_alike = (before.kind, before.scope) == (after.kind, after.scope)
         return is_alike and before.seed != after.seed and not self.is_partial
@@ -227,31 +227,19 @@ class Comparison:
             yield f"The environment differs: it was {self.before.environment}."
 
 
-def _news_first(found: FindingChange) -> tuple[object, ...]:
-    return (
-        found.change is Change.STILL_FAILING,
-        found.change.value,
-        found.row["expected"],
-        found.row["finding_id"],
-    )
+def _shows(seen: Seen | None, finding: Row) -> bool:
+    return bool(seen and {*seen.statuses} & {*finding["statuses"]})
 
 
-def _fails_only_as_when_cold(case: list[Check]) -> bool:
-    cold = {
-        status
-        for check in case
-        if check.mode == Mode.COLD and check.change is Change.STILL_FAILING and check.after
-        for status in check.after.statuses
-    }
-    return bool(cold) and all(check.after and set(check.after.statuses) <= cold for check in case)
+def _is_one_sided(case: CaseChange) -> bool:
+    return not any(check.before and check.after for check in case.checks)
 
 
 def _all_expected(checks: Iterable[Check]) -> bool:
     return all(check.after and check.after.expected for check in checks)
 
 
-def _by_case(checks: Iterable[Check]) -> dict[str, list[Check]]:
-    grouped = defaultdict(list)
-    for check in checks:
-        grouped[check.case_id].append(check)
-    return grouped
+def _news_first(found: FindingChange) -> tuple[object, ...]:
+    listed = is_listed(found.row, found.part)
+    is_old_news = found.change is Change.STILL_FAILING and listed
+    return is_old_news, found.change.value, listed, found.row["finding_id"]

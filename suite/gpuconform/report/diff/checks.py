@@ -1,15 +1,17 @@
-"""Lines up two parts' verdicts. A check is one case in one mode under one toggle."""
+"""Lines up two parts' verdicts, and says how each check changed: one case in one mode under one toggle."""
 
 import functools
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from enum import Enum, auto
+from typing import Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gpuconform.core.configuration import DEFAULT
-from gpuconform.core.selection import Selection
+from gpuconform.core.finding import COLLISION, Signature
+from gpuconform.core.sameness import is_regression
 from gpuconform.core.status import Mode, Status
 from gpuconform.store.files import Row
 from gpuconform.store.parts import Part
@@ -27,6 +29,7 @@ class Change(Enum):
 
     BROKE = auto()
     SPREAD = auto()
+    WORSE = auto()
     STILL_FAILING = auto()
     FIRST_FAILURE = auto()
     UNSUPPORTED = auto()
@@ -40,8 +43,7 @@ class Change(Enum):
     ADDED = auto()
 
 
-@dataclass(frozen=True)
-class Seen:
+class Seen(NamedTuple):
     """The verdicts of one check in one part."""
 
     status: str
@@ -49,7 +51,7 @@ class Seen:
     statuses: list[str]
     """Of the steps that do not pass."""
     signatures: list[str]
-    """Of the steps that fail."""
+    """Of the steps that fail, as JSON. The first release stored none, so there each is only a status."""
     passes: int
     measured: int
     """The passes that come of numbers, and not of refusing an invalid model."""
@@ -64,8 +66,7 @@ class Seen:
         return self.passes < self.judged
 
 
-@dataclass(frozen=True)
-class Check:
+class Check(NamedTuple):
     case_id: str
     op: str
     mode: str
@@ -75,203 +76,183 @@ class Check:
     change: Change
 
 
-# Whatever does not pass in such a case does so on both sides, in the same mode, toggle and way.
-_FAILING_ALIKE = """
-    SELECT case_id FROM (
-        SELECT case_id, status, bool_or(is_later) AND NOT bool_and(is_later) AS is_on_both
-        FROM (SELECT *, false AS is_later FROM a UNION ALL SELECT *, true FROM b)
-        SEMI JOIN toggles USING (toggle)
-        WHERE status <> 'pass'
-        GROUP BY case_id, mode, mixed, toggle, status, signature, expected
-    )
-    GROUP BY 1 HAVING bool_and(is_on_both) AND bool_or(status NOT IN $unjudged)
-"""
+class Survey(NamedTuple):
+    """The cases, sorted by a quick look at their verdicts. Most are in neither set, since they still pass."""
 
-# Most cases pass on both sides, far from their bounds, or are unsupported on both. They need no closer look.
-_STIRRING_CASES = """
-    SELECT case_id FROM (
-        SELECT case_id, toggle, status, 0 AS ratio, false AS is_later FROM a
-        UNION ALL SELECT case_id, toggle, status, error_ratio, true FROM b
-    ) SEMI JOIN toggles USING (toggle)
-    GROUP BY 1
-    HAVING bool_and(is_later) OR NOT bool_or(is_later) OR max(ratio) >= $level
-        OR NOT (bool_and(status = 'pass') OR bool_and(status = 'unsupported'))
-"""
+    possibly_changed: set[str]
+    failing_alike: set[str]
+    """They fail on both sides, with the same signatures in the same modes and toggles."""
+    in_common: int
+    """How many both parts ran in the same way, and at least one judged."""
+
 
 # Trials that mix ops are a batch of their own, which another shard runs, so they count as a mode.
+_BOTH = """
+    WITH verdicts AS (
+        SELECT * REPLACE (if(mixed, 'mixed', mode) AS mode),
+            status = 'pass' AS passes, status IN $failing AS fails
+        FROM (SELECT *, false AS is_later FROM a UNION ALL SELECT *, true FROM b)
+        WHERE toggle NOT IN (SELECT unnest($skipped_toggles::TEXT[]))
+    )
+"""
+
+_SURVEY = """
+    , checks AS (
+        SELECT case_id, bool_or(is_later) AS after, NOT bool_and(is_later) AS before,
+            bool_or(fails) AS fails, bool_or(fails OR passes) AS is_judged,
+            max(error_ratio) FILTER (is_later AND passes)
+                >= greatest($level, max(error_ratio) FILTER (NOT is_later) + $growth) AS drifts
+        FROM verdicts GROUP BY case_id, mode, toggle
+    ), one_sided AS (
+        SELECT case_id FROM verdicts WHERE NOT passes
+        GROUP BY case_id, mode, toggle, status, signature, expected
+        HAVING bool_and(is_later) OR NOT bool_or(is_later)
+            OR (mode = 'cold' AND 2 * count(*) FILTER (is_later) <> count(*))
+    )
+    SELECT case_id, bool_or(fails), bool_or(before AND after AND is_judged),
+        case_id IN (FROM one_sided) OR NOT (bool_or(before) AND bool_or(after)) OR bool_or(drifts) IS TRUE
+    FROM checks GROUP BY 1
+"""
+
 _CHECKS = """
-    SELECT case_id, op, if(mixed, 'mixed', mode) AS mode, toggle, {
-        status: coalesce(min(status) FILTER (rank = 0), min(status) FILTER (rank = 1), max(status)),
-        statuses: coalesce(list(status) FILTER (rank <> 1), []),
-        signatures: coalesce(list(DISTINCT coalesce(signature, status)) FILTER (rank = 0), []),
-        passes: count(*) FILTER (status = 'pass'),
-        measured: count(error_ratio) FILTER (status = 'pass'),
-        judged: count(*) FILTER (rank < 2),
-        steps: count(*),
-        expected: bool_and(expected),
-        error_ratio: coalesce(max(error_ratio), 0),
-        message: coalesce(min(message) FILTER (rank = 0), max(message) FILTER (rank = 2), '')
-    } AS seen
-    FROM (
-        SELECT *, CASE WHEN status = 'pass' THEN 1 WHEN status IN $unjudged THEN 2 ELSE 0 END AS rank
-        FROM results SEMI JOIN toggles USING (toggle)
-    )
-    GROUP BY 1, 2, 3, 4
+    SELECT is_later, case_id, op, mode, toggle,
+        coalesce(min(status) FILTER (fails), min(status) FILTER (passes), max(status)),
+        coalesce(list(status) FILTER (NOT passes), []),
+        coalesce(list(coalesce(signature, status)) FILTER (fails), []),
+        count(*) FILTER (passes), count(error_ratio) FILTER (passes), count(*) FILTER (passes OR fails),
+        count(*), bool_and(expected), coalesce(max(error_ratio), 0),
+        coalesce(min(message) FILTER (fails), max(message) FILTER (NOT passes), '')
+    FROM verdicts WHERE case_id IN (FROM cases)
+    GROUP BY 1, 2, 3, 4, 5 ORDER BY case_id, toggle <> 'default', toggle, mode
 """
 
-# The hunt pairs cases only while they collide. Where it ran and did not, their cold verdicts stand in.
-_WITH_STAND_INS = """
-    FROM checks
-    UNION ALL
-    SELECT * REPLACE ('paired' AS mode) FROM checks
-    WHERE mode = 'cold' AND case_id IN (SELECT unnest($colliding::TEXT[]))
-        AND (case_id, toggle) NOT IN (SELECT (case_id, toggle) FROM checks WHERE mode = 'paired')
-"""
-
-_LINED_UP = """
-    SELECT case_id, coalesce(a.op, b.op) AS op, mode, toggle, a.seen AS before, b.seen AS after,
-        bool_or(a.seen IS NOT NULL) OVER (PARTITION BY case_id) AS ran_before,
-        bool_or(b.seen IS NOT NULL) OVER (PARTITION BY case_id) AS ran_after
-    FROM a FULL JOIN b USING (case_id, mode, toggle)
-"""
-
-_OF_NOTE = """
-    FROM lined_up
-    WHERE before.passes < before.steps OR after.passes < after.steps OR NOT (ran_before AND ran_after)
-        OR after.error_ratio >= greatest($level, before.error_ratio + $growth)
-    ORDER BY case_id, toggle <> 'default', toggle, mode
-"""
-
-_IN_COMMON = """
-    SELECT count(DISTINCT case_id) AS cases FROM (
-        SELECT case_id FROM (SELECT *, false AS is_later FROM a UNION ALL SELECT *, true FROM b)
-        GROUP BY case_id, mode, toggle
-        HAVING bool_or(is_later) AND NOT bool_and(is_later) AND bool_or(status NOT IN $unjudged)
-    )
-"""
-
-_UNJUDGED = {"unjudged": [status.value for status in Status if not status.is_judged]}
+_Sides = list[Seen | None]
+"""Of one check: the earlier part's verdicts, and the later's."""
 
 
-def cases_in_common(reader: Reader, before: Part, after: Part) -> int:
-    """Those that both parts ran in the same way, and at least one judged."""
-    found = query(_IN_COMMON, _UNJUDGED, a=reader.verdicts(before), b=reader.verdicts(after))
-    return int(found["cases"][0].as_py())
-
-
-@dataclass(frozen=True)
 class Checks:
-    _reader: Reader
-    _before: Part
-    _after: Part
-
-    def failing_alike(self) -> set[str]:
-        """The cases that fail just as they did."""
-        found = query(_FAILING_ALIKE, _UNJUDGED, toggles=self._toggles, **self._sides)
-        return set(found["case_id"].to_pylist())
-
-    def stirring(self) -> set[str]:
-        """The cases that may have a check of note."""
-        found = query(_STIRRING_CASES, {"level": DRIFT_LEVEL}, toggles=self._toggles, **self._sides)
-        return set(found["case_id"].to_pylist())
-
-    def of_note(self, cases: Collection[str]) -> list[Check]:
-        """Those of these cases that do not pass on both sides as they did."""
-        drift = {"level": DRIFT_LEVEL, "growth": DRIFT_GROWTH}
-        rows = query(_OF_NOTE, drift, lined_up=self._lined_up(cases)).to_pylist()
-        checks = list(filter(None, map(self._check, rows)))
-        return (
-            _less_echoes_of_cold_fixes(checks) if self._planned_alike(self._after, self._before) else checks
-        )
-
-    @property
-    def _sides(self) -> dict[str, pa.Table]:
-        return {"a": self._reader.verdicts(self._before), "b": self._reader.verdicts(self._after)}
+    def __init__(self, reader: Reader, before: Part, after: Part) -> None:
+        self._reader, self._before, self._after = reader, before, after
+        self._of_case: dict[str, list[Check]] = {}
 
     @functools.cached_property
-    def _toggles(self) -> pa.Table:
-        """Different kinds of target are compared under the toggles that both have."""
-        a, b = (set(side["toggle"].unique().to_pylist()) for side in self._sides.values())
-        toggles = a | b if self._before.kind == self._after.kind else a & b
-        return pa.table({"toggle": pa.array(toggles, pa.string())})
-
-    def _lined_up(self, cases: Collection[str]) -> pa.Table:
-        before, after = self._before, self._after
-        among = pa.array(cases, pa.string())
-        return query(
-            _LINED_UP, a=self._checks_of(before, after, among), b=self._checks_of(after, before, among)
+    def survey(self) -> Survey:
+        rows = list(self._ask(_SURVEY, {"level": DRIFT_LEVEL, "growth": DRIFT_GROWTH}))
+        return Survey(
+            {case_id for case_id, _, _, differs in rows if differs},
+            {case_id for case_id, fails, _, differs in rows if fails and not differs},
+            sum(is_common for _, _, is_common, _ in rows),
         )
 
-    def _check(self, row: Row) -> Check | None:
-        was, now = (Seen(**row[side]) if row[side] else None for side in ("before", "after"))
-        same_rules = self._before.rules == self._after.rules
-        change = (self._change if same_rules else _across_rules)(was, now, row["mode"])
-        if change is None and not (row["ran_before"] and row["ran_after"]):
-            change = (Change.GONE if was else Change.ADDED) if same_rules else Change.INCOMPARABLE
-        return change and Check(row["case_id"], row["op"], row["mode"], row["toggle"], was, now, change)
+    def of(self, cases: Collection[str]) -> dict[str, list[Check]]:
+        """For each case, the checks that changed or still fail."""
+        if unread := [case_id for case_id in cases if case_id not in self._of_case]:
+            lined_up: dict[str, dict[tuple[str, ...], _Sides]] = defaultdict(dict)
+            rows = self._ask(_CHECKS, {}, cases=pa.table({"case_id": unread}))
+            for is_later, case_id, op, mode, toggle, *seen in rows:
+                lined_up[case_id].setdefault((op, mode, toggle), [None, None])[is_later] = Seen(*seen)
+            for case_id in unread:
+                self._of_case[case_id] = _drop_checks_fixed_cold([*self._checks(case_id, lined_up[case_id])])
+        return {case_id: self._of_case[case_id] for case_id in cases}
 
-    def _checks_of(self, part: Part, other: Part, cases: pa.Array) -> pa.Table:
-        verdicts = self._reader.verdicts(part)
-        results = verdicts.filter(pc.is_in(verdicts["case_id"], cases))
-        checks = query(_CHECKS, _UNJUDGED, results=results, toggles=self._toggles)
-        if not self._planned_alike(part, other):
-            return checks
-        colliding = [
-            case
+    def is_regression(self, was: Seen, now: Seen, op: str) -> bool:
+        """True if some step fails in another way than any did before, or is further off."""
+        one_adapter = self._before.environment == self._after.environment
+        earlier = [_signature(op, text) for text in set(was.signatures)]
+        return any(
+            all(is_regression(before, _signature(op, text), one_adapter=one_adapter) for before in earlier)
+            for text in set(now.signatures) - set(was.signatures)
+        )
+
+    def _ask(self, sql: str, parameters: Row, **tables: pa.Table) -> Iterator[tuple[Any, ...]]:
+        a, b = self._reader.verdicts(self._before), self._reader.verdicts(self._after)
+        # Different kinds of target are compared under the toggles that both have.
+        first, second = (set(side["toggle"].unique().to_pylist()) for side in (a, b))
+        shared = {
+            "failing": [status.value for status in Status if status.fails],
+            "skipped_toggles": [] if self._before.kind == self._after.kind else list(first ^ second),
+        }
+        found = query(_BOTH + sql, shared | parameters, a=a, b=b, **tables)
+        return zip(*(column.to_pylist() for column in found.columns), strict=True)
+
+    def _checks(self, case_id: str, lined_up: dict[tuple[str, ...], _Sides]) -> Iterator[Check]:
+        is_on_both = all(any(sides[side] for sides in lined_up.values()) for side in (0, 1))
+        same_rules = self._before.rules == self._after.rules
+        for (op, mode, toggle), (was, now) in lined_up.items():
+            if mode == Mode.PAIRED:
+                # The hunt pairs cases only while they collide. Where it did not, the cold verdict stands in.
+                cold = lined_up.get((op, Mode.COLD, toggle), [None, None])
+                was = was or (cold[0] if case_id in self._not_paired[0] else None)
+                now = now or (cold[1] if case_id in self._not_paired[1] else None)
+            change = self._change(was, now, op, mode) if same_rules else _across_rules(was, now, mode)
+            if not (change or is_on_both):
+                change = (Change.GONE if was else Change.ADDED) if same_rules else Change.INCOMPARABLE
+            if change:
+                yield Check(case_id, op, mode, toggle, was, now, change)
+
+    @functools.cached_property
+    def _not_paired(self) -> tuple[set[str], set[str]]:
+        """For each side, the victims of the other's collisions that its own hunt would have tried."""
+        return self._hunted_by(self._before, self._after), self._hunted_by(self._after, self._before)
+
+    def _hunted_by(self, part: Part, other: Part) -> set[str]:
+        plans = {(side.profile, replace(side.selection, op=())) for side in (part, other)}
+        if len(plans) > 1 or self._reader.gaps(part):
+            return set()
+        return {
+            case_id
             for row in self._reader.findings(other).values()
             # Another choice of ops may leave out a poisoner that is of another op than its victim.
-            if row["kind"] == "collision" and (part.scope == other.scope or _is_within_one_op(row))
-            for case in row["case_ids"]
-        ]
-        return query(_WITH_STAND_INS, {"colliding": colliding}, checks=checks) if colliding else checks
+            if row["kind"] == COLLISION and (part.scope == other.scope or _is_within_one_op(row))
+            for case_id in row["case_ids"]
+        }
 
-    def _planned_alike(self, part: Part, other: Part) -> bool:
-        """Whether it is whole, and treats each of its ops as the other does."""
-        return not self._reader.gaps(part) and _apart_from_ops(part) == _apart_from_ops(other)
-
-    def _ran_out(self, part: Part) -> bool:
-        """Whether a check that it has at all has every step that was planned."""
-        return part.finished and not any(f"/{part.run_id}/" in path for path in self._reader.damaged)
-
-    def _change(self, was: Seen | None, now: Seen | None, mode: str) -> Change | None:
+    def _change(self, was: Seen | None, now: Seen | None, op: str, mode: str) -> Change | None:
         # Under another profile other cases went before this one, so its pass says nothing of its failure.
         same_history = mode == Mode.COLD or self._before.profile == self._after.profile
-        if now and now.fails:
-            if was and was.fails:
-                return Change.BROKE if self._is_worse(was, now) else Change.STILL_FAILING
-            comparable = was and same_history and (was.passes or was.status == Status.UNSUPPORTED)
-            return Change.BROKE if comparable else Change.FIRST_FAILURE
-        if was and now and _stopped_passing(was, now, mode):
-            return Change.UNSUPPORTED if Status.UNSUPPORTED in now.statuses else Change.UNJUDGED
-        if was and now and was.fails and now.status == Status.UNSUPPORTED:
-            return Change.UNSUPPORTED
         if was and was.fails:
-            reran = now and (
-                now.passes >= was.judged or (now.passes == now.steps and self._ran_out(self._after))
+            if now and now.fails:
+                return self._between_failures(was, now, op, mode)
+            if now and now.status == Status.UNSUPPORTED:
+                return Change.UNSUPPORTED
+            return (
+                Change.FIXED
+                if now and same_history and self._passes_again(was, now)
+                else Change.NOT_RECHECKED
             )
-            return Change.FIXED if reran and same_history else Change.NOT_RECHECKED
-        if was and now and now.passes:
-            if was.status == Status.UNSUPPORTED:
-                return Change.SUPPORTED
-            if was.passes and now.error_ratio >= max(DRIFT_LEVEL, was.error_ratio + DRIFT_GROWTH):
-                return Change.DRIFTING
-        return None
+        if now and now.fails:
+            had_its_chance = was and same_history and (was.passes or was.status == Status.UNSUPPORTED)
+            return Change.BROKE if had_its_chance else Change.FIRST_FAILURE
+        return _without_a_failure(was, now, mode) if was and now else None
 
-    def _is_worse(self, was: Seen, now: Seen) -> bool:
-        """A known fault that now fails in a way that nobody expects, as by a crash."""
-        is_new_way = was.expected and not now.expected and not set(now.signatures) <= set(was.signatures)
-        return is_new_way and self._before.kind == self._after.kind
+    def _between_failures(self, was: Seen, now: Seen, op: str, mode: str) -> Change:
+        if self._before.kind != self._after.kind or not self.is_regression(was, now, op):
+            return Change.STILL_FAILING
+        if not now.expected:
+            return Change.BROKE
+        # Expectations allow for chance and for rounding, so only a change of build is held to more.
+        is_news = was.expected and mode == Mode.COLD and self._before.edition != self._after.edition
+        return Change.WORSE if is_news else Change.STILL_FAILING
+
+    def _passes_again(self, was: Seen, now: Seen) -> bool:
+        """Fewer steps than before will do, unless the later run may have lost some."""
+        is_damaged = any(f"/{self._after.run_id}/" in path for path in self._reader.damaged)
+        return now.passes >= was.judged or (
+            now.passes == now.steps and self._after.finished and not is_damaged
+        )
 
 
-def _stopped_passing(was: Seen, now: Seen, mode: str) -> bool:
-    """Only a cold check has the same steps in every run, so only there does the loss of one of them tell."""
-    if was.fails or not was.passes:
-        return False
-    return not now.passes or (mode == Mode.COLD and now.steps == was.steps and now.passes < was.passes)
+def _without_a_failure(was: Seen, now: Seen, mode: str) -> Change | None:
+    if not was.passes:
+        return Change.SUPPORTED if now.passes and was.status == Status.UNSUPPORTED else None
+    # Only a cold check has the same steps in every run, so only there does the loss of one of them tell.
+    if not now.passes or (mode == Mode.COLD and now.steps == was.steps and now.passes < was.passes):
+        return Change.UNSUPPORTED if Status.UNSUPPORTED in now.statuses else Change.UNJUDGED
+    return Change.DRIFTING if now.error_ratio >= max(DRIFT_LEVEL, was.error_ratio + DRIFT_GROWTH) else None
 
 
 def _across_rules(was: Seen | None, now: Seen | None, mode: str) -> Change | None:
-    """Oracles, bounds, trials and the meaning of a refusal may all differ.
+    """Between releases of gpuconform, oracles, bounds, trials and the meaning of a refusal may all differ.
 
     What holds under any rules is whether a valid model gave right numbers from a cold cache, or none at all.
     """
@@ -286,24 +267,27 @@ def _across_rules(was: Seen | None, now: Seen | None, mode: str) -> Change | Non
     return None if was.status == now.status else Change.INCOMPARABLE
 
 
-def _less_echoes_of_cold_fixes(checks: list[Check]) -> list[Check]:
-    """A case that fails cold fails in any trial that holds it, so its cold pass answers for those."""
-    fixed = {
-        check.case_id: set(check.before.statuses)
+def _drop_checks_fixed_cold(checks: list[Check]) -> list[Check]:
+    """A case that fails cold fails in any trial that holds it, so its cold pass answers for those too."""
+    fixed_cold = {
+        status
         for check in checks
         if check.before and (check.change, check.mode, check.toggle) == (Change.FIXED, Mode.COLD, DEFAULT)
+        for status in check.before.statuses
     }
     return [
         check
         for check in checks
-        if check.after
-        or not (check.before and set() < set(check.before.statuses) <= fixed.get(check.case_id, set()))
+        if not (
+            check.change is Change.NOT_RECHECKED and check.before and fixed_cold >= {*check.before.statuses}
+        )
     ]
+
+
+@functools.lru_cache(maxsize=4096)
+def _signature(op: str, stored: str) -> Signature:
+    return Signature.from_json(stored) if stored.startswith("{") else Signature(op, stored)
 
 
 def _is_within_one_op(finding: Row) -> bool:
     return all(step.startswith(f"{finding['op']}/") for step in (*finding["trigger"], *finding["case_ids"]))
-
-
-def _apart_from_ops(part: Part) -> tuple[str, Selection]:
-    return part.profile, replace(part.selection, op=())

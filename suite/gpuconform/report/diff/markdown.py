@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from gpuconform.core.errors import one_line
 from gpuconform.report.diff import wording
-from gpuconform.report.diff.changes import Comparison
+from gpuconform.report.diff.changes import Comparison, is_listed
 from gpuconform.report.diff.checks import Change
 from gpuconform.report.diff.report import Diff
 
@@ -36,7 +36,7 @@ def code(text: str, limit: int = 160) -> str:
 
 
 def _blocks(report: Diff, damaged: Mapping[str, str], rows: int) -> Iterator[str]:
-    yield f"# {'❌' if report.broken_cases else '✅'} {report.headline}"
+    yield f"# {'❌' if report.broken_cases else '✅' if report.is_all_well else '⚠️'} {report.headline}"
     unread = (f"{path} is unreadable, and left out: {reason}" for path, reason in damaged.items())
     yield from warnings(itertools.islice([*unread, *report.left_out], _ROWS_TRIED[0]))
     for comparison in report.comparisons:
@@ -74,7 +74,7 @@ def _findings(comparison: Comparison, rows: int) -> Iterator[str]:
         (
             f"**{wording.OF_FINDING[found.change]}**" + (f" ({found.note})" if found.note else ""),
             *(code(found.row[column]) for column in ("op", "finding_id", "kind", "summary")),
-            "yes" if found.row["expected"] else "no",
+            "yes" if is_listed(found.row, found.part) else "no",
         )
         for found in comparison.findings[:rows]
     ]

@@ -42,7 +42,7 @@ def previous(reader: Reader, later: Sequence[Part], among: Collection[Part] | No
     found: list[Part] = []
     for part in later:
         candidates = among or [other for other in reader.parts if other.target == part.target]
-        usable = (p for p in baselines(part, candidates) if p.judged_any and not reader.gaps(p))
+        usable = (p for p in baselines(part, candidates) if not reader.gaps(p))
         found += itertools.islice(usable, 1)
     if not found:
         raise BadInput(_no_baseline(reader, later[0]))

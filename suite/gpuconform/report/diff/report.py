@@ -25,8 +25,22 @@ class Diff:
     def headline(self) -> str:
         if self.broken_cases:
             return f"{counted(self.broken_cases, 'case')} broke"
-        partial = self.left_out or any(comparison.is_partial for comparison in self.comparisons)
-        return "Nothing broke among what could be compared" if partial else "Nothing broke"
+        words = "Nothing broke among what could be compared" if self._is_partial else "Nothing broke"
+        if new := {found.row["finding_id"] for each in self.comparisons for found in each.new_faults}:
+            return f"{words}, but {counted(len(new), 'new fault')} {'is' if len(new) == 1 else 'are'} open"
+        return words
+
+    @property
+    def is_all_well(self) -> bool:
+        return not (
+            self.broken_cases or self._is_partial or any(each.new_faults for each in self.comparisons)
+        )
+
+    @property
+    def _is_partial(self) -> bool:
+        return bool(self.left_out) or any(
+            each.is_partial or each.before.scope != each.after.scope for each in self.comparisons
+        )
 
 
 def _require_whole(reader: Reader, later: list[Part]) -> None:

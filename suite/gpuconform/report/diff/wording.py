@@ -27,6 +27,7 @@ _OF_CASES = {
     Change.NOT_RECHECKED: "Not rechecked",
     Change.INCOMPARABLE: "Not comparable",
     Change.SPREAD: "Newly reached by a known fault",
+    Change.WORSE: "Known to fail, but further off or in another way",
     Change.GONE: "Gone",
     Change.STILL_FAILING: "Still failing",
     Change.ADDED: "Added",
@@ -46,10 +47,14 @@ def headings(comparison: Comparison) -> dict[Change, str]:
 
 
 def title(comparison: Comparison) -> str:
-    before, after = comparison.before.target, comparison.after.target
+    before, after = comparison.before, comparison.after
     if comparison.is_migration:
-        return f"Migrating from {before} to {after}"
-    return after if before == after else f"{before} → {after}"
+        return f"Migrating from {before.name} to {after.name}"
+    if before.name == after.name:
+        return after.name
+    if before.target == after.target:
+        return f"{after.target}: {before.edition} → {after.edition}"
+    return f"{before.name} → {after.name}"
 
 
 def counted(count: int, noun: str) -> str:
