@@ -26,10 +26,10 @@ def grouped(faults: Iterable[Fault]) -> list[list[Fault]]:
 
 
 def show(groups: Sequence[Sequence[Fault]], search: str = "") -> None:
-    def case_ids(group: Sequence[Fault]) -> str:
-        return " ".join(case_id for fault in group for case_id in fault.row["case_ids"])
+    def unabridged(group: Sequence[Fault]) -> str:
+        return " ".join(text for fault in group for text in (fault.part.target, *fault.row["case_ids"]))
 
-    tables.show(groups, _cells, "faults", search=search, hidden_text=case_ids, size=_FAULTS_A_PAGE)
+    tables.show(groups, _cells, "faults", search=search, hidden_text=unabridged, size=_FAULTS_A_PAGE)
 
 
 def _cells(group: Sequence[Fault]) -> tables.Cells:

@@ -1,6 +1,7 @@
 """How runs, findings and changes look wherever they are listed."""
 
 import json
+import re
 from collections.abc import Sequence
 
 from markupsafe import Markup
@@ -88,7 +89,7 @@ def finding_link(finding: Row, part: Part) -> Markup:
     address = url("finding", part, id=finding["finding_id"])
     facts = [finding["finding_id"], finding["kind"], one_line(finding["trigger"][-1], 100)]
     if finding["toggle"] != DEFAULT:
-        facts.append(f"under {finding['toggle']}")
+        facts.append(f"under {toggle(finding['toggle'])}")
     return link(in_words(finding), address) + faint(" · ".join(facts))
 
 
@@ -111,9 +112,20 @@ def status_count(row: Row) -> Markup:
 
 
 def short(target: str) -> str:
-    """A local build's path may be longer than a screen is wide, and its end says most."""
-    kind, _, release = target.partition("@")
-    return target if len(release) <= _LONGEST_PATH else f"{kind}@…{release[-_LONGEST_PATH:]}"
+    """Without the middle of each long name in a local build's path, and without the start of a long path."""
+    kind, at, path = target.partition("@")
+    if re.search(r"[/\\]", path):
+        path = re.sub(r"([^/\\]{8})[^/\\]{8,}([^/\\]{8})", r"\1…\2", path)
+    return kind + at + (path if len(path) <= _LONGEST_PATH else f"…{path[-_LONGEST_PATH:]}")
+
+
+def toggle(name: str) -> str:
+    """A posed result must never pass for one from that maker's hardware."""
+    return f"{name} (posed)" if is_posed(name) else name
+
+
+def is_posed(toggle: str) -> bool:
+    return any(name.startswith("gpu-") for name in toggle.split("+"))
 
 
 def target(part: Part) -> Markup:

@@ -1,3 +1,4 @@
+import shutil
 from datetime import timedelta
 from pathlib import Path
 
@@ -61,18 +62,14 @@ def test_a_damaged_file_is_named_and_the_rest_opens(store, dataset, spoil):
     assert list(reader.damaged) == [path.relative_to(store.root).as_posix()]
 
 
-def test_a_piece_that_is_compacted_after_the_listing_is_still_read(store, monkeypatch):
-    add_run(store, "r", [verdict("Add/a")], night=0)
-    listing = store.pieces
-
-    def list_then_compact(*arguments):
-        [path] = listing(*arguments)
-        Path(path).rename(Path(path).with_name("merged.parquet"))
-        return [path]
-
-    monkeypatch.setattr(store, "pieces", list_then_compact)
+@pytest.mark.parametrize("was_cut_short", [False, True])
+def test_a_store_that_an_earlier_release_compacted_has_each_row_once(store, was_cut_short):
+    for shard in ("1/2", "2/2"):
+        add_run(store, "r", [verdict(f"Add/{shard}")], night=0, shard=shard)
+    piece = Path(store.pieces("results")[0])
+    (shutil.copy if was_cut_short else shutil.move)(piece, piece.with_name("merged.parquet"))
     reader = Reader(store)
-    assert (reader.results("r").num_rows, reader.damaged) == (1, {})
+    assert sorted(reader.verdicts(reader.parts[0])["case_id"].to_pylist()) == ["Add/1/2", "Add/2/2"]
 
 
 def test_it_reads_through_the_stores_filesystem_alone(store):

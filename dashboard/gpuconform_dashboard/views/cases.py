@@ -49,18 +49,16 @@ def _verdicts(reader: Reader, part: Part, filters: queries.Filters, total: int) 
     }
 
     def cells(row: Row) -> tuple[object, ...]:
-        where = [
-            row["mode"],
-            row["toggle"],
-            f"{row['trial_id']}, step {row['step']}" if filters.get("case") else None,
-        ]
+        where = [row["mode"], labels.toggle(row["toggle"])]
+        if row["trial_id"] != row["case_id"]:
+            where.append(f"step {row['step']} of {one_line(row['trial_id'], 120)}")
         id_ = row["finding_id"] or listing.get((row["case_id"], row["status"]))
         ratio = row["error_ratio"]
         return (
             tables.case_link(part, row["case_id"]) + faint(joined(where, " · ")),
             badge(labels.OUTCOME_TONES[row["outcome"]], row["status"])
             + faint(row["outcome"] if row["outcome"] != row["status"] else None),
-            joined([row["message"] or (f"the error is {ratio:.0%} of its bound" if ratio else None)])
+            joined([row["message"] or (f"error ÷ bound: {ratio:.2f}" if ratio else None)])
             + faint(link(id_, url("finding", part, id=id_)) if id_ in findings else id_),
         )
 

@@ -67,7 +67,7 @@ def _trigger(row: Row) -> list[tuple[str, object]]:
         ("Run before it", lines(history)),
         ("Victim" if history else "Case", victim),
         ("They differ in", row["parameter"]),
-        ("Mode, toggle", f"{row['mode']}, {row['toggle']}"),
+        ("Mode, toggle", f"{row['mode']}, {labels.toggle(row['toggle'])}"),
         ("On the reference", row["reference_status"]),
     ]
 

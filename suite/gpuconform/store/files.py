@@ -20,9 +20,9 @@ from gpuconform.store.schema import FORMAT, SCHEMAS
 Row = dict[str, Any]
 
 ORIGIN = ("run_id", "target", "environment", "shard")
-MERGED = "merged.parquet"
-"""Holds all the results of a shard, and so supersedes any other file in its folder."""
 
+_MERGED = "merged.parquet"
+"""An earlier release could compact a shard's results into it, so it supersedes the rest of its folder."""
 _MARKER = "gpuconform-store.json"
 # pandas takes a dataset's columns from the file that sorts first, which an older release may have written.
 _COLUMNS = "+columns.parquet"
@@ -38,14 +38,6 @@ def encoded(table: pa.Table) -> pa.Buffer:
     sink, marked = pa.BufferOutputStream(), table.replace_schema_metadata({"gpuconform_format": str(FORMAT)})
     pq.write_table(marked, sink, compression="zstd", write_page_checksum=True)
     return sink.getvalue()
-
-
-def _merged_beside(path: str) -> str:
-    return posixpath.join(posixpath.dirname(path), MERGED)
-
-
-def _merged(paths: Sequence[str]) -> set[str]:
-    return {path for path in paths if posixpath.basename(path) == MERGED}
 
 
 class Store:
@@ -125,11 +117,7 @@ class Store:
         )
 
     def pieces(self, dataset: str, run_id: str | None = None) -> list[str]:
-        """The files that between them hold each row once, even halfway through a compaction."""
-        folder = self.path(dataset, *filter(None, [run_id]))
-        found = self.parquet_files(folder)
-        # A listing that a compaction overtakes may miss both the old files and the new. The next one tells.
-        while dataset == "results" and _merged(again := self.parquet_files(folder)) != _merged(found):
-            found = again
-        merged = _merged(found)
-        return [path for path in found if path in merged or _merged_beside(path) not in merged]
+        """The files that between them hold each row once, even where a compaction was cut short."""
+        found = self.parquet_files(self.path(dataset, *filter(None, [run_id])))
+        merged = {posixpath.dirname(path): path for path in found if posixpath.basename(path) == _MERGED}
+        return [path for path in found if merged.get(posixpath.dirname(path), path) == path]

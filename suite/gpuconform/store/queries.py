@@ -38,7 +38,9 @@ _VERDICTS = """
             WHEN status = 'pass' THEN 'pass'
             ELSE 'not judged'
         END AS outcome, lower(concat_ws(
-            ' ', case_id, outcome, status, mode, toggle, message, finding_id, if($case IS NULL, '', trial_id)
+            ' ', case_id, outcome, status, mode, toggle, if('gpu-' IN toggle, '(posed)', NULL),
+            'step', step, 'of', trial_id, finding_id, message,
+            if(status = 'pass', printf('error ÷ bound: %.2f', error_ratio), NULL)
         )) AS shown
         FROM results
         WHERE ($op IS NULL OR op = $op) AND ($mode IS NULL OR mode = $mode)

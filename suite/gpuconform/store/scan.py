@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import fs
 
-from gpuconform.core.errors import BadInput, one_line
+from gpuconform.core.errors import one_line
 from gpuconform.store import upgrade
 from gpuconform.store.files import Row, Store
 from gpuconform.store.parts import Part
@@ -19,7 +19,6 @@ from gpuconform.store.schema import SCHEMAS
 Kept = dict[str, tuple[object, pa.Table]]
 """Small pieces, and the datasets made of them, by path, each with the sizes and times that its files had."""
 
-_LISTINGS_TRIED = 5
 # An object store answers slowly, but many at once.
 _REMOTE_THREADS, _LOCAL_THREADS = 32, 2
 
@@ -89,30 +88,22 @@ class Scanner:
         def if_sound(path: str) -> pa.Table:
             try:
                 return piece(path)
-            except FileNotFoundError:
-                raise
             except (OSError, ValueError, KeyError, pa.ArrowException) as error:
                 self.damaged[path.removeprefix(self._store.root).lstrip("/")] = one_line(error, 200)
                 return schema.empty_table()
 
-        for _ in range(_LISTINGS_TRIED):
-            with (
-                self._store.failing_to("read"),
-                ThreadPoolExecutor(_LOCAL_THREADS if self._store.is_local else _REMOTE_THREADS) as pool,
-            ):
-                try:
-                    pieces = pool.map(if_sound, self._store.pieces(dataset, run_id))
-                    return pa.concat_tables([schema.empty_table(), *pieces])
-                except FileNotFoundError:
-                    # Compaction moved its rows to a piece that the listing may have been too early for.
-                    continue
-        raise BadInput(f"files of {dataset} in {self._store.name} keep vanishing; try again")
+        threads = _LOCAL_THREADS if self._store.is_local else _REMOTE_THREADS
+        with self._store.failing_to("read"), ThreadPoolExecutor(threads) as pool:
+            pieces = pool.map(if_sound, self._store.pieces(dataset, run_id))
+            return pa.concat_tables([schema.empty_table(), *pieces])
 
     def _piece(self, path: str, schema: pa.Schema, where: Mapping[str, object]) -> pa.Table:
         with self._store.filesystem.open_input_file(path) as source:
             file = pq.ParquetFile(
                 source, pre_buffer=not self._store.is_local, page_checksum_verification=True
             )
+            if "run_id" not in file.schema_arrow.names:
+                raise ValueError("it is not a file of this store")
             # The other columns may be large, as evidence is.
             wanted = _equal(file.read(list(where), use_threads=False), where) if where else None
             if where and not pc.any(wanted).as_py():
@@ -121,8 +112,6 @@ class Scanner:
             for column, basis in upgrade.SOURCES.items():
                 if column in schema.names and column not in table.column_names:
                     table = table.append_column(column, upgrade.derived(column, file.read([basis])[basis]))
-        if "run_id" not in table.column_names:
-            raise ValueError("it is not a file of this store")
         table.validate(full=True)
         if table.schema != schema:
             # An older file lacks the columns that came later.
@@ -135,6 +124,4 @@ def _equal(table: pa.Table, values: Mapping[str, object]) -> pa.ChunkedArray:
 
 
 def _schema(dataset: str, columns: Sequence[str] | None) -> pa.Schema:
-    return pa.schema(
-        map(SCHEMAS[dataset].field, dict.fromkeys(["run_id", *(columns or SCHEMAS[dataset].names)]))
-    )
+    return pa.schema(map(SCHEMAS[dataset].field, dict.fromkeys(columns or SCHEMAS[dataset].names)))
