@@ -26,6 +26,7 @@ def test_the_providers_log_is_read_in_either_width(log, monkeypatch):
         SEEK_SET=0, lseek=lambda *_: 0, fstat=lambda _: SimpleNamespace(st_size=len(log)), read=lambda *_: log
     )
     monkeypatch.setattr(worker, "os", stream)
+    monkeypatch.setattr(worker, "_check_room", lambda log: None)
     assert worker.read_log().removeprefix("odd\n") == LOG
 
 

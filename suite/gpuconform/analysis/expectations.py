@@ -80,7 +80,7 @@ class Expectations:
 
     def lists(self, op: str, case_id: str, options: Collection[str]) -> bool:
         """True if a known fault should strike this case when it runs alone."""
-        alone = (f for f in self._in_force(op, options) if Mode.CAPTURED not in f.detail)
+        alone = (f for f in self.listed(op) if self._holds(f, options) and Mode.CAPTURED not in f.detail)
         return any(_has_parameters(case_id, listed) for failure in alone for listed in failure.cases)
 
     def is_due(self, fault: Fault, options: Collection[str]) -> bool:

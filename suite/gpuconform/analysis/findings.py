@@ -1,12 +1,13 @@
 """Groups failures by cause, and shrinks the simplest of each group."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from gpuconform.analysis import shrinking
 from gpuconform.core.finding import WORSE, Assessment, Cause, Finding
 from gpuconform.core.verdict import Result
 from gpuconform.planning.modes import differences
+from gpuconform_cases.case import Case
 
 
 def by_cause(assessments: Iterable[Assessment]) -> dict[Cause, list[Assessment]]:
@@ -17,12 +18,20 @@ def by_cause(assessments: Iterable[Assessment]) -> dict[Cause, list[Assessment]]
     return grouped
 
 
-def of(members: Sequence[Assessment], run_last: shrinking.RunLast) -> Finding:
+def of(
+    members: Sequence[Assessment], run_last: shrinking.RunLast, is_clean: Callable[[Case], bool]
+) -> Finding:
+    """A case `is_clean` if a sound build passes it. Only such a case makes a report that anyone can check."""
     first = members[0]
     assert first.cause
+    if first.cause.reason:
+        # A known fault has its witness, so no time goes on a smaller case of it.
+        smallest = shrinking.shrunk(first.result, run_last, lambda case: False)
+    else:
+        first = next((each for each in members if is_clean(each.result.case)), first)
+        smallest = shrinking.shrunk(first.result, run_last, is_clean)
+    assert first.cause
     assert first.symptom
-    # A known fault has its witness, so no time goes on a smaller case of it.
-    smallest = shrinking.shrunk(first.result, run_last, cases_too=not first.cause.reason)
     return Finding(first.cause, first.symptom.signature, smallest, tuple(members), _parameter(smallest))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from gpuconform.analysis import signatures
+from gpuconform.core.sameness import is_same
 from gpuconform.core.trial import Step
 from gpuconform.core.verdict import Result
 from gpuconform_cases.case import Case
@@ -34,20 +35,22 @@ def shrink(
         failure = smaller
 
 
-def shrunk(result: Result, run_last: RunLast, *, cases_too: bool = True) -> Result:
-    """The same failure in the fewest steps and, with `cases_too`, in the simplest cases."""
+def shrunk(result: Result, run_last: RunLast, is_clean: Callable[[Case], bool] = lambda case: True) -> Result:
+    """The same failure in the fewest steps and simplest cases. Each case that it moves to `is_clean`."""
     signature = signatures.of(result)
-    if result.alone and signatures.of(result.alone) == signature:
+    if result.alone and is_same(signature, cold := signatures.of(result.alone)) and is_same(cold, signature):
         result = result.alone
 
     def candidates(failed: Result) -> Iterable[_Candidate]:
-        return itertools.chain(_fewer_steps(failed), _simpler_cases(failed) if cases_too else ())
+        return itertools.chain(_fewer_steps(failed), (c for c in _simpler_cases(failed) if is_clean(c[1])))
 
     def still_fails(candidate: _Candidate) -> Result | None:
-        again = run_last(*candidate)
-        return (
-            again if again and again.status is result.status and signatures.of(again) == signature else None
-        )
+        if (again := run_last(*candidate)) is None or again.status is not result.status:
+            return None
+        seen = signatures.of(again)
+        # A listed case that is worse after other work must not shrink to its listed size.
+        is_alike = is_same(seen, signature) if seen.sizes and again.case == result.case else True
+        return again if is_alike and is_same(signature, seen, one_case=False) else None
 
     return shrink(result, candidates, still_fails)
 

@@ -10,6 +10,8 @@ NOT_JUDGED, INTERRUPTED = 2, 130
 
 # The system's own words name the file and the cause, such as a full disk.
 ONE_LINE_ERRORS = (*USER_ERRORS, OSError)
+TROUBLE = "gpuconform_trouble"
+"""The attribute of a pytest report that holds such an error's line."""
 
 
 def report(error: BaseException) -> int:

@@ -1,5 +1,6 @@
 """How far a run has come. Each of its processes appends a byte to one file for each unit of work done."""
 
+import contextlib
 import os
 import sys
 import tempfile
@@ -23,7 +24,9 @@ def counted(trials: Iterable[Trial], file: Path) -> Iterator[Trial]:
     with file.open("ab", buffering=0) as progress:
         for trial in trials:
             yield trial
-            progress.write(bytes(work_of(trial)))
+            # A full disk is for the workers to report, which name it.
+            with contextlib.suppress(OSError):
+                progress.write(bytes(work_of(trial)))
 
 
 class Display:

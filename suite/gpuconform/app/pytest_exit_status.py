@@ -41,5 +41,6 @@ def pytest_runtest_makereport(
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
     if call.excinfo and isinstance(call.excinfo.value, exit_status.ONE_LINE_ERRORS):
-        report.longrepr = f"gpuconform: {one_line(call.excinfo.value, 4000)}"
+        setattr(report, exit_status.TROUBLE, one_line(call.excinfo.value, 4000))
+        report.longrepr = f"gpuconform: {getattr(report, exit_status.TROUBLE)}"
     return report

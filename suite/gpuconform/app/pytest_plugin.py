@@ -1,5 +1,6 @@
 """Makes a pytest session a run. The controller keeps the totals; xdist workers only run batches."""
 
+import contextlib
 import dataclasses
 import functools
 import os
@@ -45,9 +46,13 @@ class Controller:
         self.display = Display(schedule.work_in(run.batches))
         self._breakdowns: list[str] = []
         """What went wrong in gpuconform itself."""
+        self.trouble = ""
+        """What is wrong with the machine, such as a full disk. The run stops, and says only that."""
 
     @functools.cached_property
     def summary(self) -> Summary:
+        if self.trouble:
+            return Summary([f"gpuconform: {self.trouble}"], exit_status.NOT_JUDGED)
         ended = summary_of(self.run, detailed=self._detailed)
         return dataclasses.replace(ended, lines=[*self._breakdowns, *ended.lines])
 
@@ -76,17 +81,29 @@ class Controller:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if packed := getattr(report, _SHARED, None):
-            self.run.record(pickle.loads(packed))
+            with self._noting_trouble():
+                self.run.record(pickle.loads(packed))
             # pytest keeps every report, and this one holds the findings' evidence.
             delattr(report, _SHARED)
         elif report.failed:
             self._breakdowns.append(f"{report.head_line} broke down:\n{report.longreprtext}")
+        self.trouble = self.trouble or getattr(report, exit_status.TROUBLE, "")
+        if self.trouble:
+            pytest.exit("", exit_status.NOT_JUDGED)
+
+    @contextlib.contextmanager
+    def _noting_trouble(self) -> Iterator[None]:
+        try:
+            yield
+        except exit_status.ONE_LINE_ERRORS as error:
+            self.trouble = self.trouble or one_line(error, 4000)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        try:
+        with contextlib.ExitStack() as afterwards, self._noting_trouble():
+            afterwards.callback(self.display.stop)
             self.run.finish()
-        finally:
-            self.display.stop()
+        if self.trouble:
+            session.exitstatus = exit_status.NOT_JUDGED
         # A run that -k cut short is stored as unfinished, but is not red for that.
         failed = self.summary.exit_status == 1
         if session.exitstatus == pytest.ExitCode.OK and (failed or not self.run.judged_every_target):
@@ -184,4 +201,6 @@ def pytest_runtest_makereport(
 @pytest.fixture(scope="session")
 def job(pytestconfig: pytest.Config) -> Iterator[Job]:
     yield pytestconfig.stash[_JOB]
-    pytestconfig.stash[_JOB].close()
+    # The controller closes its own job, with the run.
+    if hasattr(pytestconfig, "workerinput"):
+        pytestconfig.stash[_JOB].close()

@@ -8,6 +8,7 @@ import pytest
 
 from gpuconform.app import exit_status, pytest_plugin
 from gpuconform.app.summary import Summary
+from gpuconform.core.errors import BadInput
 from gpuconform.core.settings import Settings
 from gpuconform.pipeline.starting import begin
 
@@ -21,6 +22,8 @@ def through_pytest(settings: Settings, more: Sequence[str] = (), *, detailed: bo
     controller = pytest_plugin.Controller(begin(settings), detailed=detailed)
     arguments = [str(here / "test_conformance.py"), "--assert=plain", *isolated, *plugins, *more]
     status = pytest.main(arguments, [controller])
+    if controller.trouble:
+        raise BadInput(controller.trouble)
     print(*controller.summary.lines, sep="\n", flush=True)
     if status == exit_status.INTERRUPTED:
         raise KeyboardInterrupt

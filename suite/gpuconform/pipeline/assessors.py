@@ -13,7 +13,9 @@ from gpuconform.core.verdict import Result
 from gpuconform.execution.examiner import Examiner
 from gpuconform.execution.examiners import Examiners
 from gpuconform.planning.plan import Batch, Plan
+from gpuconform.targets import registry
 from gpuconform_cases import catalogue
+from gpuconform_cases.case import Case
 from gpuconform_cases.errors import BadCase
 
 
@@ -45,6 +47,15 @@ class Assessors:
             if fault.witness
             and (fault.witness[-1].partition("/")[0], fault.toggle) == (batch.op, batch.toggle)
         }
+
+    def is_clean(self, batch: Batch, case: Case) -> bool:
+        """True if a case, run alone, has no known fault and does not fail on the baseline."""
+        if self.known[batch.target].lists(case.op, case.id, self._in_effect(batch.target, batch.toggle)):
+            return False
+        baseline = self._plan.settings.baseline and registry.resolve(self._plan.settings.baseline).name
+        if not baseline or baseline == batch.target or batch.toggle not in self._plan.toggles[baseline]:
+            return True
+        return not self._examiner(baseline, batch.toggle).alone(Step.of(case)).status.fails
 
     def _expectations(self, target: str) -> Expectations:
         settings = self._plan.settings

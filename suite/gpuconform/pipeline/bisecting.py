@@ -7,10 +7,10 @@ from packaging.specifiers import SpecifierSet
 
 from gpuconform.analysis import known
 from gpuconform.core.errors import USER_ERRORS, BadInput, nearest, one_line
-from gpuconform.core.finding import COLLISION
+from gpuconform.core.finding import COLLISION, Assessment, Signature
+from gpuconform.core.sameness import is_same
 from gpuconform.core.settings import Settings
 from gpuconform.core.status import Status
-from gpuconform.core.verdict import Result
 from gpuconform.execution.examiners import Examiners
 from gpuconform.pipeline import stages
 from gpuconform.pipeline.starting import batches_of, start_job
@@ -18,10 +18,6 @@ from gpuconform.store.files import Store
 from gpuconform.store.reader import Reader
 from gpuconform.targets import registry
 from gpuconform.targets.target import Target
-
-# Whatever was in memory decides among these.
-_WRONG_NUMBERS = {Status.MISMATCH, Status.FLAKY, Status.STATE_DEPENDENT}
-
 
 Parse = Callable[[str], Settings]
 """Reads a finding's replay command."""
@@ -34,7 +30,7 @@ class Suspect:
     kind: type[Target]
     settings: Settings
     """With the steps to replay, and the toggle and options that they need."""
-    kinds: Collection[str]
+    failures: Collection[Signature]
     """How it has been seen to fail."""
     versions: SpecifierSet
     """Where to look first."""
@@ -52,10 +48,10 @@ def find(finding_id: str, settings: Settings, kind: str | None, parse: Parse) ->
         for fault in (fault for each in files for fault in each.fault if fault.witness):
             names.append(fault.name)
             if fault.name == finding_id and fault.is_for(target.kind):
-                failures = {f.kind for each in files for f in each.failure if f.fault == finding_id} - {
-                    Status.PASS
-                }
-                replay = replace(settings, replay=fault.witness, toggles=(fault.toggle,))
+                listed = (f for each in files for f in each.failure if f.fault == finding_id)
+                failures = [f.signature() for f in listed if f.kind != Status.PASS]
+                replay = replace(settings, replay=fault.witness, toggles=(fault.toggle,), expectations=())
+                replay = replace(replay, shipped_expectations=False)
                 return Suspect(target, replay, failures, fault.versions)
     raise BadInput(
         f"{one_line(finding_id, 100)!r} is no finding in {Store(settings.store).name}, and no known fault "
@@ -74,7 +70,9 @@ def _stored(
             row = reader.findings(part)[finding_id]
             # A store may come from someone else, so it does not get to name a file of code.
             replay = replace(parse(row["replay"]), families=settings.families, baseline=None)
-            return Suspect(by_name[part.kind], replay, {row["kind"]}, SpecifierSet(f"==={part.version}"))
+            stored = row["signature"]
+            failure = Signature.from_json(stored) if stored else Signature(row["op"], row["kind"])
+            return Suspect(by_name[part.kind], replay, [failure], SpecifierSet(f"==={part.version}"))
     return None
 
 
@@ -90,27 +88,34 @@ class Prober:
         try:
             job = start_job(replace(self._suspect.settings, targets=(target.name,)), self._examiners)
             [batch] = batches_of(job)
-            return self._verdict([each.result for each in next(stages.assessed_trials(job, batch))])
+            return self._verdict(next(stages.assessed_trials(job, batch)))
         except USER_ERRORS as error:
             return None, str(error)
         finally:
             self._examiners.workers.close()
 
-    def _verdict(self, results: list[Result]) -> tuple[bool | None, str]:
-        last = [result for result in results if result.index == len(self._suspect.settings.replay) - 1]
-        if bad := next(filter(self._is_the_fault, last), None):
-            return True, f"{bad.status}: {bad.verdict.message}"
+    def _verdict(self, assessed: list[Assessment]) -> tuple[bool | None, str]:
+        """The replay of a known fault that has grown worse heeds the list, so the listed failure is good."""
+        last = [each for each in assessed if each.result.index == len(self._suspect.settings.replay) - 1]
+        failed = [each for each in last if each.result.status.fails and not each.expected]
+        if bad := next(filter(self._is_the_fault, failed), None):
+            return True, _in_words(bad)
         # A step that did not run cannot have poisoned the last.
-        in_doubt = [r for r in last if r.status.fails] + [r for r in results if not r.status.is_judged]
+        in_doubt = failed + [each for each in assessed if not each.result.status.is_judged]
         if in_doubt or not last:
-            return None, next((f"{r.status}: {r.verdict.message}" for r in in_doubt), "its steps did not run")
+            return None, next(map(_in_words, in_doubt), "its steps did not run")
         return False, ""
 
-    def _is_the_fault(self, result: Result) -> bool:
-        kinds = set(self._suspect.kinds)
-        if COLLISION in kinds:
-            return result.status.fails and (
-                bool(result.clash) or result.status in {*kinds, Status.STATE_DEPENDENT}
-            )
-        alike = kinds | _WRONG_NUMBERS if kinds & _WRONG_NUMBERS else kinds
-        return result.status in alike if kinds else result.status.fails
+    def _is_the_fault(self, failed: Assessment) -> bool:
+        assert failed.symptom
+        seen, failures = failed.symptom.signature, self._suspect.failures
+        # Releases differ in their shaders' text, and some hide their keys.
+        if seen.kind in (COLLISION, Status.STATE_DEPENDENT) and any(k.kind == COLLISION for k in failures):
+            return True
+        # The first release stored only the kind of a failure.
+        alike = (is_same(k, seen, one_case=False) if k.detail else k.kind == seen.kind for k in failures)
+        return not failures or any(alike)
+
+
+def _in_words(assessment: Assessment) -> str:
+    return f"{assessment.result.status}: {assessment.result.verdict.message}"

@@ -1,5 +1,6 @@
 """The stages that every command's trials pass through: execute, judge, confirm, assess and store."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -7,7 +8,7 @@ from dataclasses import replace
 from gpuconform.analysis import evidence, findings
 from gpuconform.analysis.hunt import Hunt
 from gpuconform.core.configuration import Toggle
-from gpuconform.core.finding import Assessment
+from gpuconform.core.finding import WORSE, Assessment
 from gpuconform.core.tally import Tally
 from gpuconform.pipeline.job import Job
 from gpuconform.planning.plan import MIXED, Batch
@@ -54,7 +55,7 @@ def conclude(job: Job, batch: Batch, assessed: Iterable[Assessment]) -> list[Row
 
 def _finding_row(job: Job, batch: Batch, members: Sequence[Assessment]) -> Row:
     examiner = job.examiner(batch.target, batch.toggle)
-    finding = findings.of(members, examiner.last_of)
+    finding = findings.of(members, examiner.last_of, functools.partial(job.assessors.is_clean, batch))
     smallest = finding.smallest
     if batch.target != _REFERENCE:
         there = job.examiners.of(registry.resolve(_REFERENCE), Toggle()).last_of(
@@ -62,9 +63,11 @@ def _finding_row(job: Job, batch: Batch, members: Sequence[Assessment]) -> Row:
         )
         finding = replace(finding, reference_status=there.status.value if there else "")
     row = job.identity.origin(batch.target) | rows.finding_row(finding, examiner.executor.toggle)
+    # A case that has grown worse fails on a sound build too, so only its entry tells the two apart.
+    ignoring_known = smallest.status.fails and not row["differs"].startswith(WORSE)
     return row | {
         "replay": replay_command(
-            job.plan.settings, batch.target, batch.toggle, smallest.steps, smallest.status.fails
+            job.plan.settings, batch.target, batch.toggle, smallest.steps, ignoring_known
         ),
         "evidence": pack(evidence.collect(smallest, examiner, job.identity.found[batch.target])),
     }

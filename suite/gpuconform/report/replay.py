@@ -23,4 +23,7 @@ def replay_command(
     words = [str(word) for option in options if option[1] for word in option]
     if ignoring_known:
         words.append("--no-expectations")
+    else:
+        words += ["--no-expectations"] * (not settings.shipped_expectations)
+        words += (f"--expectations={path}" for path in settings.expectations)
     return shlex.join(["gpuconform", "run", *words, *(f"--replay={step}" for step in steps)])

@@ -27,6 +27,8 @@ _PR_SET_PDEATHSIG = 1
 _CATCH_UP_SECONDS = 300
 _SECONDS_BETWEEN_LOOKS = 0.2
 _LAST_WORDS_BYTES = 4000
+# It reaches into a new block of the disk. Zeros are no part of the text that is read back.
+_PROBE = bytes(4096)
 _IDLE_BYTES = 256 << 20
 # What onnxruntime logs at every step, which says nothing about a death.
 _ROUTINE_LOG = re.compile(r"\[[VI]:onnxruntime.*|End ===")
@@ -121,7 +123,10 @@ class Worker:
             reply, content = pickle.load(process.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):
             ending = f"{_describe_exit(process.wait())}{_last_words(log)}"
-            self.close()
+            try:
+                _check_room(log.fileno())
+            finally:
+                self.close()
             raise (
                 WorkerHung(f"no answer in {timeout:g} s") if watchdog.struck else WorkerDied(ending)
             ) from None
@@ -202,12 +207,25 @@ def _give_back_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
+def _check_room(log: int) -> None:
+    """Native code ignores a failed write, and a log that is cut short would pass for a finding."""
+    try:
+        os.lseek(log, 0, os.SEEK_END)
+        os.write(log, _PROBE)
+        os.write(log, b"\0")
+    except OSError as error:
+        raise OSError(
+            error.errno, f"{error.strerror} in the temporary folder", tempfile.gettempdir()
+        ) from None
+
+
 def _empty_log() -> None:
     os.ftruncate(2, os.lseek(2, 0, os.SEEK_SET))
 
 
 def read_log() -> str:
     """In a worker: what it has written to standard error since its last reply."""
+    _check_room(2)
     os.lseek(2, 0, os.SEEK_SET)
     return _as_text(os.read(2, os.fstat(2).st_size))
 
