@@ -30,7 +30,7 @@ def read(page):
 
 def blocks(page):
     for language, text in FENCED.findall(read(page)):
-        named = re.match(r"# ([\w/]+\.\w+)\n", text)
+        named = re.match(r"(?:#|//) ([\w/]+\.\w+)\n", text)
         yield Block(language, named[1], text[named.end() :]) if named else Block(language, "", text)
 
 
