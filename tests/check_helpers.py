@@ -4,9 +4,32 @@ import json
 
 import numpy as np
 import onnx
+import pytest
 from onnx import numpy_helper
 
 from gpuconform.cli import main
+from gpuconform.execution import workers
+from gpuconform.oracle import client
+from gpuconform.system.worker import Worker
+from gpuconform.targets.ort.target import Ort
+
+
+@pytest.fixture(scope="module", autouse=True)
+def shared_workers():
+    """Starting them is most of what a small check costs. No other release is fetched."""
+    started = {}
+
+    def worker(*recipe, **more):
+        return started.setdefault(repr(recipe), Worker(*recipe, **more))
+
+    with pytest.MonkeyPatch.context() as patch:
+        for module, owner in ((workers, workers.Workers), (client, client.Oracle)):
+            patch.setattr(module, "Worker", worker)
+            patch.setattr(owner, "close", lambda self: None)
+        patch.setattr(Ort, "releases", lambda *_: [])
+        yield
+    for each in started.values():
+        each.close()
 
 
 def parsed(graph, opset=18, **constants):

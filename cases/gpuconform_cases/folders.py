@@ -36,7 +36,7 @@ def load_all(root: Path) -> Found:
     skipped: list[str] = []
     for folder in _walk(root, skipped):
         models, chosen = _models_in(folder), _model_of(folder)
-        has_data = bool(_numbered(folder, _DATA_SET))
+        has_data = is_case_folder(folder)
         if chosen and (has_data or chosen.stem.lower() == "model"):
             folders.append(folder)
             skipped += [f"{path}: its folder's case is {chosen.name}" for path in models if path != chosen]
@@ -75,6 +75,10 @@ def _walk(root: Path, skipped: list[str]) -> Iterator[Path]:
                 skipped.append(f"{path}: the link leads nowhere")
             elif path.is_dir() and not re.fullmatch(_DATA_SET, path.name, re.IGNORECASE):
                 waiting.insert(len(waiting) if path.is_symlink() else 0, path)
+
+
+def is_case_folder(folder: Path) -> bool:
+    return bool(_numbered(folder, _DATA_SET))
 
 
 def _models_in(folder: Path) -> list[Path]:

@@ -9,48 +9,26 @@ import onnx
 import onnxruntime
 import pytest
 
-from check_helpers import check, decoder, inputs, normal, parsed, reported, saved
+from check_helpers import check, decoder, inputs, normal, parsed, reported, saved, shared_workers  # noqa: F401
 from gpuconform.analysis.localising import audit
 from gpuconform.cli import main
-from gpuconform.execution import workers
 from gpuconform.execution.executor import Executor
 from gpuconform.models import preparing
 from gpuconform.models.inputs import work
-from gpuconform.oracle import client
 from gpuconform.oracle.inspector import CannotInspect, Inspector
 from gpuconform.store import evidence
-from gpuconform.system.worker import Worker
-from gpuconform.targets.ort.target import Ort
 from suite_helpers import dataset
 
 ORT = ("--target", "ort@0.5.0")
 ONE_SET = ("--input-sets", 1)
 
 
-@pytest.fixture(scope="module", autouse=True)
-def shared_workers():
-    """Starting them is most of what a small check costs. No other release is fetched."""
-    started = {}
-
-    def worker(*recipe, **more):
-        return started.setdefault(repr(recipe), Worker(*recipe, **more))
-
-    with pytest.MonkeyPatch.context() as patch:
-        for module, owner in ((workers, workers.Workers), (client, client.Oracle)):
-            patch.setattr(module, "Worker", worker)
-            patch.setattr(owner, "close", lambda self: None)
-        patch.setattr(Ort, "releases", lambda *_: [])
-        yield
-    for each in started.values():
-        each.close()
-
-
 def alter_target(monkeypatch, alter):
     """`alter` is given each model's ops, and its outputs by name to change. Any option turns it off."""
     real = Executor.run
 
-    def run(executor, steps):
-        observations = real(executor, steps)
+    def run(executor, steps, *more):
+        observations = real(executor, steps, *more)
         return observations if executor.toggle.options else list(map(altered, steps, observations))
 
     def altered(step, seen):
@@ -72,10 +50,11 @@ def test_generated_inputs_stay_finite_so_a_wrong_conv_shows_and_gets_its_workaro
     printed = capsys.readouterr().out.splitlines()
     assert printed[0] == "model.onnx on ort@0.5.0 gives a WRONG output."
     assert printed[1].startswith("  Conv 'stem' fails, also on its own")
-    assert any("known fault" in line for line in printed)
-    assert (
-        "    Python:      options.add_provider_for_devices(devices, {'preferredLayout': 'NCHW'})" in printed
-    )
+    assert [line.split(":")[0] for line in printed if "known fault" in line] == [
+        "  It fails like the known fault conv-channels"
+    ]
+    assert "      options.add_provider_for_devices(devices, {'preferredLayout': 'NCHW'})" in printed
+    assert not any("--fix" in line or "To report it" in line for line in printed)
     assert printed[-1] == "model.onnx on ort@0.5.0: mismatch (cold), with 1 finding(s)"
     [finding] = dataset(tmp_path / "store", "findings").itertuples()
     assert (list(finding.bad_nodes), json.loads(finding.workaround)) == (
@@ -264,7 +243,7 @@ def test_a_large_model_is_looked_into_a_stretch_at_a_time(tmp_path, monkeypatch,
     graph = "(float[32] x) => (float[32] y) { a = Add(x, w) b = Neg(a) c = Abs(b) d = Tanh(a) y = Add(c, d) }"
     status, report = reported(capsys, saved(tmp_path, parsed(graph, w=normal(32))), *ONE_SET)
     assert (status, report["bad_nodes"], report["details"][0]["why"]) == (1, ["c"], "inside")
-    assert shown[1:3] == [["a", "b"], ["c", "d"]]
+    assert [names for names in shown if names != ["y"]][:2] == [["a", "b"], ["c", "d"]]
 
 
 @pytest.mark.parametrize(("rows", "more", "sets"), [(4, (), 2), (4, ("--input-sets", 3), 3), ("rows", (), 3)])
@@ -386,7 +365,9 @@ def test_without_a_planted_fault_there_is_no_alarm(tmp_path, capsys):
     assert (status, report["rounding"], report["safe_under_capture"]) == (0, [], True)
 
 
-@pytest.mark.parametrize(("rows", "padding"), [(1, 60)], ids=["one row of a deep model"])
+@pytest.mark.parametrize(
+    ("rows", "padding"), [(50, 0), (1, 60)], ids=["many rows", "one row of a deep model"]
+)
 def test_scores_beside_boxes_are_held_to_their_own_size(tmp_path, capsys, rows, padding):
     """The optimiser fuses the nodes into a layer norm, though they subtract the other way round."""
     copies = " ".join(f"box{n + 1} = Abs(box{n})" for n in range(padding))
@@ -410,6 +391,7 @@ def test_one_given_input_is_varied_under_capture(tmp_path, capsys):
     options = [*inputs(tmp_path, x=normal(2, 6)), "--option", "enableGraphCapture=1"]
     status, report = reported(capsys, path, *ORT, *options)
     assert (status, report["mode"], report["safe_under_capture"]) == (1, "captured", False)
+    assert [fault["node"] for fault in report["known_faults"]] == ["put"]
 
 
 def test_capture_is_not_called_safe_if_the_output_never_varies(tmp_path, capsys):
@@ -434,3 +416,10 @@ def test_nodes_in_any_order_are_examined(tmp_path, capsys):
     path = saved(tmp_path, parsed(graph, w=normal(4, 6, 3, 3, dtype=np.float16)))
     status, report = reported(capsys, path, *ORT, *ONE_SET)
     assert (status, report["bad_nodes"]) == (1, ["conv"])
+
+
+def test_a_known_fault_is_named_though_its_witness_is_of_another_op(tmp_path, capsys):
+    graph = "(float16[1, 2, 320, 320] x) => (float16[1, 2, 1, 1] y) { y = ReduceMean(x, sides) }"
+    path, x = saved(tmp_path, parsed(graph, sides=[2, 3])), np.ones((1, 2, 320, 320), np.float16)
+    status, report = reported(capsys, path, *ORT, *inputs(tmp_path, x=x))
+    assert (status, [fault["name"] for fault in report["known_faults"]]) == (1, ["reduce-f16-overflow"])

@@ -9,6 +9,8 @@ from typing import Any
 class Selection:
     cases: str = ""
     """The user's own, in place of the catalogue."""
+    models: tuple[str, ...] = ()
+    """The ids of those that `check` was given."""
     families: tuple[str, ...] = ()
     hunt: bool = False
     op: tuple[str, ...] = ()

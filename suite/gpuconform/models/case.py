@@ -35,6 +35,8 @@ class InputSet:
     """Outputs that came with the inputs."""
     flat: FlatRun | None = None
     """If one has been made already."""
+    is_text: bool = False
+    """Its tokens are a prompt, and the model has a tokenizer."""
 
 
 class ModelCase(FileCase):
@@ -45,6 +47,8 @@ class ModelCase(FileCase):
         super().__init__(file, name, None if is_small else outline)
         self.sets, self.level = sets, level
         self.draws = self.cold_draws = len(sets)
+        self.truths: dict[tuple[str, int, Precision], Truth] = {}
+        """The oracle's, which are kept here so that they go when the model does."""
         self._outline, graph = outline, outline.graph
         if not is_small:
             self.path = self.file
@@ -74,17 +78,13 @@ class ModelCase(FileCase):
 class ModelOracle(Oracle):
     """A deep model's bounds would pass almost anything, so a model fails wherever its user could see it."""
 
-    def __init__(self, timeout: float) -> None:
-        super().__init__(timeout)
-        self._truths: dict[tuple[Case, int, Precision], Truth] = {}
-
     def truth(self, case: Case, draw: int, promised: Precision) -> Truth:
         if not isinstance(case, ModelCase):
             return super().truth(case.with_weights_fed() if isinstance(case, Piece) else case, draw, promised)
-        if (key := (case, draw, promised)) not in self._truths:
+        if (key := (case.id, draw, promised)) not in case.truths:
             bounded = super().truth(case, draw, promised) if case.is_shallow else Truth()
-            self._truths[key] = _tightened(bounded if bounded.outputs else case.sets[draw].answer, case, draw)
-        return self._truths[key]
+            case.truths[key] = _tightened(bounded if bounded.outputs else case.sets[draw].answer, case, draw)
+        return case.truths[key]
 
 
 def _tightened(truth: Truth, case: ModelCase, draw: int) -> Truth:
@@ -99,7 +99,8 @@ def _tightened(truth: Truth, case: ModelCase, draw: int) -> Truth:
             )
         bounds.append(bound)
     answered = case.sets[draw].answer.outputs
-    return replace(truth, outputs=shared(truth.outputs, answered), bounds=bounds)
+    # A shape that a rounding may change is not left open, since the rounding will be traced.
+    return replace(truth, outputs=shared(truth.outputs, answered), bounds=bounds, open_shapes=frozenset())
 
 
 def shared(outputs: list[Array] | None, held: list[Array] | None) -> list[Array] | None:

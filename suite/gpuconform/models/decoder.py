@@ -7,14 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 
+from gpuconform.models import roles
 from gpuconform_cases.case import Array, Feeds
-from gpuconform_cases.folders import declared_extent, free_inputs
 
 _PAST, _PRESENT = re.compile(r"past|cache", re.I), re.compile(r"present|past|cache", re.I)
 # What tells one cached tensor from another. `past_key_values` says nothing.
 _PLACE = re.compile(r"\d+|key(?!_values)|value(?!s)|encoder|cross", re.I)
 _OF_THE_ENCODER = re.compile(r"encoder|cross", re.I)
 _TOKENS = re.compile(r"ids|tokens?$|embed", re.I)
+_LENGTH = re.compile(r"^(?!.*\[\d+\]$).*(seq|len|past)", re.I)
 _POSITIONS = re.compile(r"position", re.I)
 
 Shape = tuple[int, ...]
@@ -28,6 +29,8 @@ class Decoder:
     presents: Mapping[str, str]
     """For each input of the cache, the output that it takes in the next step."""
     length_axes: Mapping[str, int]
+    of_encoder: Mapping[str, str]
+    """Like `presents`, for the keys and values of an encoder's output. Only the first step computes them."""
 
     def fitted(
         self, shapes: Mapping[str, Shape], declared: Mapping[str, Sequence[int | str]]
@@ -42,9 +45,8 @@ class Decoder:
     def consistent(self, feeds: Feeds) -> Feeds:
         """With each input that follows from the lengths set so."""
         new, cached = self._lengths({name: x.shape for name, x in feeds.items()})
-        settled = {
-            name: _implied(name, x, new, cached) for name, x in feeds.items() if name not in self.presents
-        }
+        caches = {*self.presents, *self.of_encoder}
+        settled = {name: _implied(name, x, new, cached) for name, x in feeds.items() if name not in caches}
         return feeds | {
             name: np.broadcast_to(y, feeds[name].shape).astype(feeds[name].dtype)
             for name, y in settled.items()
@@ -53,6 +55,7 @@ class Decoder:
     def next_step(self, feeds: Feeds, outputs: Mapping[str, Array]) -> Feeds:
         """The inputs for the likeliest next token."""
         following = feeds | {past: outputs[present] for past, present in self.presents.items()}
+        following |= {past: outputs[y] for past, y in self.of_encoder.items() if outputs[y].size}
         following[self.tokens] = choice(outputs[self.logits])[:, None].astype(feeds[self.tokens].dtype)
         for name, x in feeds.items():
             if _is_mask(name):
@@ -74,27 +77,24 @@ def choice(logits: Array) -> Array:
 
 def recognise(model: onnx.ModelProto) -> Decoder | None:
     """Only one whose cache grows: each past has an axis without a fixed extent, besides its batch."""
-    dims = {
-        x.name: [declared_extent(dim) for dim in x.type.tensor_type.shape.dim] for x in free_inputs(model)
+    dims = roles.declared_shapes(model)
+    by_place = {_place(value.name): value.name for value in model.graph.output if _PRESENT.search(value.name)}
+    pasts = {
+        x: by_place[_place(x)] for x in dims if _PAST.search(x) and len(dims[x]) > 2 and _place(x) in by_place
     }
-    outputs = [value.name for value in model.graph.output]
-    by_place = {_place(name): name for name in outputs if _PRESENT.search(name)}
-    pasts = [name for name in dims if _PAST.search(name) and not _OF_THE_ENCODER.search(name)]
-    axes = {
-        name: free[-1]
-        for name in pasts
-        if len(dims[name]) > 2
-        and _place(name) in by_place
-        and (free := [n for n, dim in enumerate(dims[name]) if n and (isinstance(dim, str) or dim < 0)])
-    }
+    of_encoder = {past: present for past, present in pasts.items() if _OF_THE_ENCODER.search(past)}
+    axes = {past: axis for past in pasts if past not in of_encoder and (axis := _length_axis(dims[past]))}
     others = [name for name in dims if len(dims[name]) > 1 and name not in pasts]
     tokens = [x for x in others if _TOKENS.search(x) and not re.search("position|type|encoder", x, re.I)]
-    results = sorted(
-        set(outputs) - set(by_place.values()), key=lambda y: ("logits" not in y, outputs.index(y))
-    )
-    if not (axes and tokens and results):
+    if not (axes and tokens) or (logits := roles.main_output(model)) in pasts.values():
         return None
-    return Decoder(tokens[0], results[0], {past: by_place[_place(past)] for past in axes}, axes)
+    return Decoder(tokens[0], logits, {past: pasts[past] for past in axes}, axes, of_encoder)
+
+
+def _length_axis(dims: roles.Declared) -> int | None:
+    """The head's size may be symbolic too."""
+    free = [(bool(_LENGTH.search(dim)), n) for n, dim in enumerate(dims) if n and isinstance(dim, str)]
+    return max(free)[1] if free else None
 
 
 def _place(name: str) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """Reads the user's model, and makes the copy to check: no functions, no random draws, each node named."""
 
+import re
 import uuid
 from collections import Counter
 from pathlib import Path
@@ -21,7 +22,16 @@ _LARGEST_SINGLE_FILE = 1 << 30
 
 def read(file: Path) -> onnx.ModelProto:
     """Without its weights. A model that cannot be checked gets the reason."""
-    _refuse_ort_format(file)
+    return read_with_files(file)[0]
+
+
+def read_with_files(file: Path) -> tuple[onnx.ModelProto, list[Path]]:
+    """Also gives the model's own file, and then those that hold its weights."""
+    with file.open("rb") as opened:
+        if opened.read(8)[4:] == _ORT_FORMAT:
+            raise BadInput(
+                f"{file} is in onnxruntime's .ort format; check the .onnx file that it was made from"
+            )
     model, newest = read_model(file), onnx.defs.onnx_opset_version()
     if (opset := opset_of(model)) > newest:
         raise BadInput(
@@ -30,23 +40,9 @@ def read(file: Path) -> onnx.ModelProto:
     for value in model.graph.output:
         if value.type.WhichOneof("value") not in (None, "tensor_type"):
             raise BadInput(f"{file} cannot be judged: its output {value.name!r} is not a tensor")
-    return outline_of(model)
-
-
-def files_of(file: Path) -> list[Path]:
-    """The model's own file, and those that hold its weights."""
-    _refuse_ort_format(file)
-    model = read_model(file)
     entries = (entry for x in external_tensors(model.graph, model.functions) for entry in x.external_data)
-    return [file, *{file.parent / entry.value for entry in entries if entry.key == "location"}]
-
-
-def _refuse_ort_format(file: Path) -> None:
-    with file.open("rb") as opened:
-        if opened.read(8)[4:] == _ORT_FORMAT:
-            raise BadInput(
-                f"{file} is in onnxruntime's .ort format; check the .onnx file that it was made from"
-            )
+    files = [file, *{file.parent / entry.value for entry in entries if entry.key == "location"}]
+    return outline_of(model), files
 
 
 def opset_of(model: onnx.ModelProto) -> int:
@@ -59,6 +55,19 @@ def uses_f16(model: onnx.ModelProto) -> bool:
     types += [x.data_type for graph in graphs for x in graph.initializer]
     types += [a.i for node in nodes_in(model.graph) for a in node.attribute if a.name == "to"]
     return onnx.TensorProto.FLOAT16 in types
+
+
+def variant_of(model: onnx.ModelProto) -> str:
+    """f32, fp16, or the width of its quantized weights, as in q8, q4 and q4f16."""
+    nodes, is_f16 = list(nodes_in(model.graph)), uses_f16(model)
+    packed = (node for node in nodes if node.op_type in ("MatMulNBits", "MatMulBnb4", "QMoE"))
+    bits = [next((a.i for a in node.attribute if a.name.endswith("bits")), 4) for node in packed]
+    if any(re.search("Quantize|Integer|QLinear|QGemm", node.op_type) for node in nodes):
+        types = {x.data_type for graph in graphs_in(model.graph) for x in graph.initializer}
+        bits.append(4 if types & {onnx.TensorProto.INT4, onnx.TensorProto.UINT4} else 8)
+    if not bits:
+        return "fp16" if is_f16 else "f32"
+    return f"q{min(bits)}{'f16' if is_f16 else ''}"
 
 
 def own_names(model: onnx.ModelProto) -> frozenset[str]:

@@ -5,64 +5,64 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import onnx
+from onnx import helper
 
-from gpuconform.core.errors import BadInput
 from gpuconform.core.trial import Step
-from gpuconform.models import pinning, preparing
+from gpuconform.models import preparing, roles
 from gpuconform.models.case import InputSet, ModelCase
 from gpuconform.models.decoder import Decoder, recognise
 from gpuconform.models.inputs.sets import gather
 from gpuconform.models.request import Request
+from gpuconform.models.selection import ModelFile
 from gpuconform.numerics.gaps import VISIBLE
 from gpuconform.oracle.client import Oracle
 from gpuconform.oracle.flat_run import FlatRun
 from gpuconform.oracle.inspector import Inspector
-from gpuconform.system import outputs
-from gpuconform_cases.folders import FolderCase
+from gpuconform_cases.case import Array, Feeds
 
 
 @dataclass(frozen=True)
 class Subject:
-    file: Path
-    """The user's own. The case may be a copy."""
+    origin: ModelFile
+    """The user's own file. The case may be a copy."""
     case: ModelCase
     inspector: Inspector
     flat_run_of: Callable[[Step], FlatRun]
-    own_names: frozenset[str]
-    opset: int
-    random_nodes: int
     decoder: Decoder | None
+    scratch: Path
+    in_f32: Array | None = None
+    """The main output for the first set of inputs, as the model's f32 variant gives it on the CPU."""
+
+    @property
+    def main_output(self) -> int:
+        return self.case.outputs.index(roles.main_output(self.origin.outline))
+
+    @property
+    def own_names(self) -> frozenset[str]:
+        return preparing.own_names(self.origin.outline)
 
 
-def of_request(request: Request, oracle: Oracle, scratch: Path) -> Subject:
-    folder = FolderCase(request.path, request.path.name) if request.path.is_dir() else None
-    file = folder.file if folder else request.path
-    if request.fix:
-        beside = request.path.rglob("*.pb") if folder else ()
-        outputs.vet_file(request.fix, "--fix", [*preparing.files_of(file), *beside, *request.inputs])
-
-    def sets(model: onnx.ModelProto, inspector: Inspector) -> Sequence[InputSet]:
-        if request.generate and not recognise(model):
-            raise BadInput(
-                "--generate needs a decoder, with token ids, and `past` inputs that `present` outputs extend"
-            )
-        return gather(request, model, folder, inspector)
-
-    return of_file(file, request.path.name, sets, oracle, scratch)
-
-
-def of_file(
-    file: Path,
-    name: str,
-    sets: Callable[[onnx.ModelProto, Inspector], Sequence[InputSet]],
+def of_request(
+    request: Request,
+    model: ModelFile,
+    f32: ModelFile | None,
+    encoded: Array | None,
     oracle: Oracle,
     scratch: Path,
 ) -> Subject:
-    model = preparing.read(file)
-    checked = preparing.checked_file(file, model, scratch)
+    """`f32` is the model's f32 variant, and `encoded` the output of its encoder."""
+    ready = of_file(model, lambda inspector: gather(request, model, inspector, encoded), oracle, scratch)
+    if f32 is model:
+        return replace(ready, in_f32=(ready.case.sets[0].answer.outputs or [])[ready.main_output])
+    return replace(ready, in_f32=_main_output(f32, ready.case.feeds(0), oracle, scratch)) if f32 else ready
+
+
+def of_file(
+    model: ModelFile, sets: Callable[[Inspector], Sequence[InputSet]], oracle: Oracle, scratch: Path
+) -> Subject:
+    checked = preparing.checked_file(model.file, model.outline, scratch)
     inspector = Inspector(oracle, checked, scratch)
-    level = VISIBLE["float16" if preparing.uses_f16(model) else "float32"]
+    level = VISIBLE["float16" if preparing.uses_f16(model.outline) else "float32"]
 
     @functools.cache
     def flat_run_of(step: Step) -> FlatRun:
@@ -70,17 +70,22 @@ def of_file(
         each, label = step.case.sets[step.draw], f"{step.case.id}@{step.draw}" if step.draw else step.case.id
         return replace(each.flat, name=label) if each.flat else inspector.flat_run(label, each.feeds)
 
-    outline = model if checked == file else preparing.read(checked)
-    case = ModelCase(checked, outline, name, sets(model, inspector), level)
+    outline = model.outline if checked == model.file else preparing.read(checked)
+    case = ModelCase(checked, outline, model.name, sets(inspector), level)
     inspector.unload()
-    own_names, opset = preparing.own_names(model), preparing.opset_of(model)
-    return Subject(
-        file,
-        case,
-        inspector,
-        flat_run_of,
-        own_names,
-        opset,
-        len(pinning.random_nodes(model)),
-        recognise(model),
-    )
+    return Subject(model, case, inspector, flat_run_of, recognise(model.outline), scratch)
+
+
+def _main_output(model: ModelFile, feeds: Feeds, oracle: Oracle, scratch: Path) -> Array | None:
+    """For the inputs of another variant, which may be of narrower types."""
+    types = {value.name: value.type.tensor_type.elem_type for value in model.outline.graph.input}
+    own = {
+        name: x.astype(helper.tensor_dtype_to_np_dtype(types[name]))
+        for name, x in feeds.items()
+        if name in types
+    }
+    inspector = Inspector(oracle, preparing.checked_file(model.file, model.outline, scratch), scratch)
+    outputs = inspector.answer(own).outputs
+    inspector.unload()
+    names = [value.name for value in model.outline.graph.output]
+    return outputs[names.index(roles.main_output(model.outline))] if outputs else None

@@ -1,5 +1,6 @@
 """onnxruntime's CPU provider."""
 
+from pathlib import Path
 from typing import Any
 
 import onnxruntime
@@ -11,8 +12,13 @@ Session = Any
 _FATAL_ONLY = 4
 
 
-def session(model: ModelSource) -> Session:
+def session(model: ModelSource, data_folder: Path | None = None) -> Session:
+    """`data_folder` holds the external data of a model that is given as bytes."""
     options = onnxruntime.SessionOptions()
+    if data_folder:
+        options.add_session_config_entry(
+            "session.model_external_initializers_file_folder_path", str(data_folder)
+        )
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     # One thread keeps the order of sums fixed, and there is a worker for each core anyway.
     options.intra_op_num_threads = 1

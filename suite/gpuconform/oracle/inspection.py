@@ -69,14 +69,19 @@ class Inspection:
         )
 
     def on_cpu(self, feeds: Feeds) -> Truth:
-        nodes = nodes_in(self._without_weights.graph)
-        if any(a.name == "accuracy_level" and a.i for node in nodes for a in node.attribute):
-            return Truth(problem="the CPU provider is inexact at this model's accuracy_level")
         try:
-            self._session = self._session or cpu.session(self._file)
+            self._session = self._session or self._exact_session()
             return Truth([np.array(y) for y in self._session.run(None, feeds)], source="cpu")
         except Exception as error:
             return Truth(problem=one_line(error, 600), refused=not cpu.lacks_kernel(error))
+
+    def _exact_session(self) -> cpu.Session:
+        """At a higher accuracy level, the CPU provider would round a product's activations to int8."""
+        if not any(level.i for level in _accuracy_levels(self._without_weights)):
+            return cpu.session(self._file)
+        for level in _accuracy_levels(model := read_model(self._file)):
+            level.i = 0
+        return cpu.session(model.SerializeToString(), self._file.parent)
 
     def unload(self) -> None:
         self._session = None
@@ -121,6 +126,10 @@ class Inspection:
     def _runnable(self, node: onnx.NodeProto, flat: FlatRun) -> RunnableNode:
         header = helper.make_model(onnx.GraphProto(), opset_imports=flat.opsets, ir_version=flat.ir_version)
         return RunnableNode(node, header, self._use_cpu)
+
+
+def _accuracy_levels(model: onnx.ModelProto) -> list[onnx.AttributeProto]:
+    return [a for node in nodes_in(model.graph) for a in node.attribute if a.name == "accuracy_level"]
 
 
 def _as(x: Array, declared: np.dtype[np.generic], keeps_f16: bool) -> Array:

@@ -1,4 +1,4 @@
-"""Stores a report as an ordinary run, whose findings also hold the bad nodes and the workaround."""
+"""Stores a report in a run, whose findings also hold the bad nodes and the workaround."""
 
 import json
 import shlex
@@ -6,31 +6,56 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from gpuconform.analysis.checking.report import ModelReport
-from gpuconform.core.finding import Blame
+from gpuconform.core.configuration import DEFAULT
+from gpuconform.core.finding import Assessment, Blame, Cause, Signature
 from gpuconform.core.tally import Tally
 from gpuconform.core.verdict import Result
 from gpuconform.models.request import Request
 from gpuconform.pipeline import stages
 from gpuconform.pipeline.run import Run
 from gpuconform.planning.plan import Batch
+from gpuconform.report.check.wording import snippets_of
 from gpuconform.store.files import Row
 
 
-def record(run: Run, batch: Batch, request: Request, report: ModelReport) -> ModelReport:
-    """Returns the report with its findings."""
-    job, own = run.job, report.found.results
-    of_model, of_parts = (
-        stages.store(job, batch, map(job.assessor(batch).assess, _by_trial(results)))
-        for results in (own, report.found.diagnosis.parts)
+def record(run: Run, request: Request, report: ModelReport) -> ModelReport:
+    """Returns the report with its findings, and with whether the user's expectations accept it."""
+    job, batch = run.job, Batch(report.target, DEFAULT, report.subject.case.op)
+    assess = job.assessor(batch).assess
+    causes: dict[Signature, Cause] = {}
+
+    def of_part(each: Assessment) -> Assessment:
+        """Nodes that fail in the same way share a finding."""
+        if not (each.cause and each.symptom):
+            return each
+        return _under(causes.setdefault(each.symptom.signature, each.cause), each)
+
+    trials = (list(map(of_part, assess(results))) for results in _by_trial(report.found.diagnosis.parts))
+    parts, cause = stages.store(job, batch, trials), next(iter(causes.values()), None)
+    # The whole model's failure belongs to the finding of its first bad node.
+    trials = (
+        [_under(cause, each) for each in assess(results)] for results in _by_trial(report.found.results)
     )
-    rows = stages.conclude(job, batch, of_parts)
-    if not rows:
-        rows = stages.conclude(job, batch, of_model)
+    whole = stages.store(job, batch, trials)
     options = [f"--option={key}={value}" for key, value in job.plan.settings.options]
-    command = ["gpuconform", "check", str(request.path), "--target", batch.target, *request.options, *options]
-    rows = [row | _as_reported(row, report) | {"replay": shlex.join(command)} for row in rows]
-    run.record(Tally.of(batch.target, [*of_model, *of_parts], rows, []))
-    return replace(report, findings=[row["finding_id"] for row in rows])
+    command = ["gpuconform", "check", str(report.subject.origin.path), "--target", batch.target]
+    replay = shlex.join([*command, *request.options, *options])
+    rows = stages.conclude(job, batch, parts if cause else whole)
+    failed = [each for each in (*whole, *parts) if each.result.status.fails]
+    is_accepted = (
+        bool(failed) and all(each.expected for each in failed) and not report.found.diagnosis.obstacle
+    )
+    rows = [row | _as_reported(row, report) | {"replay": replay, "expected": is_accepted} for row in rows]
+    run.add(Tally.of(batch.target, [*whole, *parts], rows, []))
+    return replace(report, findings=[row["finding_id"] for row in rows], is_accepted=is_accepted)
+
+
+def _under(cause: Cause | None, assessment: Assessment) -> Assessment:
+    return (
+        replace(assessment, cause=cause)
+        if cause and assessment.cause and not assessment.expected
+        else assessment
+    )
 
 
 def _by_trial(results: Iterable[Result]) -> list[list[Result]]:
@@ -54,10 +79,16 @@ def _as_reported(row: Row, report: ModelReport) -> Row:
         "case_ids": list(dict.fromkeys([*row["case_ids"], *model_ids])),
         "bad_nodes": [node.name for node in nodes],
         "workaround": report.options and json.dumps(report.options),
+        "snippets": report.options and json.dumps(snippets_of(report)),
+        "passing_release": report.passing_release,
     }
     if report.blame in (Blame.MODEL, Blame.OPTIMIZER):
         added["blame"] = report.blame.value
     if known := next((match for match in report.known if match.node in nodes), None):
-        reason = known.fault.reason if known.is_certain else f"perhaps: {known.fault.reason}"
-        added |= {"reason": reason, "link": known.fault.link}
+        differs = "" if known.is_certain else f"it only fails like {known.fault.finding_id}"
+        added |= {
+            "reason": known.fault.reason,
+            "link": known.fault.link,
+            "differs": row["differs"] or differs,
+        }
     return added

@@ -87,13 +87,14 @@ class Plan:
 
     @property
     def hunts(self) -> bool:
-        return not self._replay and self._named is None
+        return not self._replay and self._named is None and not self.source.models
 
     @property
     def selection(self) -> Selection:
         settings = self.settings
         return Selection(
             cases=self.source.name,
+            models=self.source.models,
             families=tuple(path.name for path in settings.families),
             hunt=settings.hunt_only,
             op=tuple(self.ops) if settings.ops else (),

@@ -16,6 +16,7 @@ class Source(ABC):
     name: str
     """Empty for the catalogue."""
     profile: profiles.Profile
+    models: tuple[str, ...] = ()
     skipped: Sequence[str] = ()
     """What the user may have meant as a case, but is not run, each with the reason."""
 
@@ -69,6 +70,14 @@ class GivenCases(Source):
 
     def find(self, case_id: str) -> Case:
         return self._cases[one_of("case", case_id, self._cases)]
+
+
+class CheckedModels(GivenCases):
+    """`check` makes each model's trials itself, from what it finds, so there are no cases to plan."""
+
+    def __init__(self, name: str, models: Iterable[str]) -> None:
+        super().__init__(name, [])
+        self.models = tuple(models)
 
 
 def named_in(settings: Settings) -> Source:

@@ -24,7 +24,8 @@ def entries(reader: Reader, part: Part, finding_id: str | None = None) -> Iterat
     new = results(expected=False, **({"finding_id": finding_id} if finding_id else {}))
     for finding in (row for id_, row in reader.findings(part).items() if finding_id in (None, id_)):
         # A fault with a reason has its entry already, and a witness is looked up in the catalogue.
-        if not (finding["expected"] or finding["reason"] or finding["kind"] == Status.UNSUPPORTED):
+        has_entry = finding["reason"] and not finding["bad_nodes"]
+        if not (finding["expected"] or has_entry or finding["kind"] == Status.UNSUPPORTED):
             yield proposal.as_toml(proposal.new_fault(finding, scope, has_witness=not part.selection.cases))
     failed = (row for row in new if row["status"] not in (Status.PASS, Status.UNSUPPORTED))
     yield from map(proposal.as_toml, proposal.failures(failed, scope))

@@ -130,7 +130,11 @@ class Part:
     @property
     def model(self) -> str:
         """The id of the user's model, if this is a run of `check`, whose cases are named after it."""
-        return self.selection.case if self.selection.case == self.selection.cases else ""
+        return (
+            self.selection.cases
+            if self.selection.models or self.selection.case == self.selection.cases
+            else ""
+        )
 
     @property
     def failures(self) -> int:

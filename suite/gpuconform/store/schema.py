@@ -94,6 +94,8 @@ SCHEMAS = {
             "reference_status": _TEXT,
             "bad_nodes": _TEXTS,
             "workaround": _TEXT,
+            "snippets": _TEXT,
+            "passing_release": _TEXT,
             "evidence": pa.binary(),
         }
     ),

@@ -12,8 +12,8 @@ def vet_file(path: Path, option: str, inputs: Iterable[Path]) -> None:
     """Refuses the place that `option` names, before any work is done for it."""
     if path.exists() and not path.is_file():
         raise BadInput(f"{option} takes a plain file, which {path} is not")
-    for given in inputs if path.exists() else ():
-        if given.exists() and path.samefile(given):
+    for given in inputs:
+        if path.samefile(given) if path.exists() and given.exists() else path.resolve() == given.resolve():
             raise BadInput(f"{option} would overwrite the input {given}; give it another file")
 
 

@@ -10,6 +10,8 @@ from gpuconform.analysis.localising.records import CheckContext
 from gpuconform.core.errors import BadInput
 from gpuconform.core.observation import Observation
 from gpuconform.core.program import Drop, Instruction, Load, Program, Put, Read, Run
+from gpuconform.core.trial import Step
+from gpuconform.core.verdict import Truth
 from gpuconform.models.case import InputSet, ModelCase
 from gpuconform.models.decoder import Decoder, choice
 from gpuconform.numerics import gaps
@@ -35,6 +37,8 @@ class Decoding:
     worst: tuple[ModelCase, Observation]
     suspects: list[ModelCase]
     """Steps to look into, each with the oracle's cache."""
+    on_cpu: list[int]
+    """The oracle's tokens, for the first row of the batch."""
 
 
 def decode(context: CheckContext, case: ModelCase, decoder: Decoder, count: int) -> Decoding:
@@ -59,7 +63,24 @@ def decode(context: CheckContext, case: ModelCase, decoder: Decoder, count: int)
     steps = enumerate(itertools.islice(_steps(context, case, decoder), max(wanted) + 1))
     cases = {n: case.with_inputs(f"{case.id}, token {n + 1}", step) for n, step in steps if n in wanted}
     suspects = [step for number, step in cases.items() if number and visible]
-    return Decoding(count, differing, each[worst], (cases[worst], seen[worst]), suspects)
+    on_cpu = [int(choice(logits)[0]) for logits in due]
+    return Decoding(count, differing, each[worst], (cases[worst], seen[worst]), suspects, on_cpu)
+
+
+def own_tokens(context: CheckContext, case: ModelCase, decoder: Decoder, decoding: Decoding) -> list[int]:
+    """What the target writes when it is fed its own tokens. They are the oracle's if none differed."""
+    if decoding.first_to_differ is None and decoding.worst[1].outputs is not None:
+        return decoding.on_cpu
+    tokens, feeds = list[int](), case.feeds(0)
+    while len(tokens) < decoding.tokens:
+        context.progress(f"decoding on its own tokens ({len(tokens)} of {decoding.tokens})")
+        [seen] = context.examiner.executor.run([Step.of(case.with_inputs(case.id, InputSet(feeds, Truth())))])
+        if seen.outputs is None:
+            break
+        outputs = dict(zip(case.outputs, seen.outputs, strict=True))
+        tokens.append(int(choice(outputs[decoder.logits])[0]))
+        feeds = decoder.next_step(feeds, outputs)
+    return tokens
 
 
 def _steps(context: CheckContext, case: ModelCase, decoder: Decoder) -> Iterator[InputSet]:

@@ -84,13 +84,14 @@ def examine(
         colds += _cold(context, list(map(Step.of, decoding.suspects)))
     diagnosis = diagnose(context, colds, subject.flat_run_of, ops)
     found = Examination(diagnosis, decoding=decoding, needs_capture=request.needs_capture)
-    if Examination(diagnosis).status is not Status.PASS:
+    status = Examination(diagnosis).status
+    if not (status is Status.PASS or (status is Status.MISMATCH and request.may_be_accepted)):
         return found
     later = [
         *_warm(context, case, diagnosis.colds),
-        *(_decoding_fault(context, decoding, diagnosis) if decoding else []),
+        *(_decoding_fault(context, decoding, diagnosis) if decoding and not status.fails else []),
     ]
-    if failed := [result for result in later if result.status.fails]:
+    if status is Status.PASS and (failed := [result for result in later if result.status.fails]):
         return replace(found, diagnosis=_across_shapes(context, subject, diagnosis, failed), later=later)
     return replace(found, later=later, captured=_captured(context, case, diagnosis.colds))
 

@@ -18,6 +18,7 @@ from gpuconform.core.trial import Step
 from gpuconform.models import preparing
 from gpuconform.models.case import InputSet, ModelCase
 from gpuconform.models.request import Request
+from gpuconform.models.selection import ModelFile
 from gpuconform.models.subject import Subject, of_file
 from gpuconform.models.widening import Halves, f16_nodes, widen
 from gpuconform.numerics import gaps
@@ -39,12 +40,12 @@ class Fix:
     """Why none was."""
 
 
-def fix(context: CheckContext, subject: Subject, request: Request, found: Examination, scratch: Path) -> Fix:
+def fix(context: CheckContext, subject: Subject, request: Request, found: Examination) -> Fix:
     assert request.fix
     if not found.status.fails:
         return Fix(reason="the model does not fail")
     try:
-        nodes = _nodes_to_widen(context, subject, found, scratch)
+        nodes = _nodes_to_widen(context, subject, found)
     except CannotInspect as reason:
         return Fix(reason=str(reason))
     if not nodes:
@@ -52,18 +53,19 @@ def fix(context: CheckContext, subject: Subject, request: Request, found: Examin
     with outputs.staged(request.fix) as draft:
         preparing.save(_widened(subject, nodes), draft)
 
-    def same_inputs(model: onnx.ModelProto, inspector: Inspector) -> list[InputSet]:
+    def same_inputs(inspector: Inspector) -> list[InputSet]:
         return [InputSet(each.feeds, inspector.answer(each.feeds)) for each in subject.case.sets]
 
-    fixed = of_file(request.fix, f"{request.fix.name} (fixed)", same_inputs, context.oracle, scratch)
+    fixed = of_file(
+        ModelFile.at(request.fix, f"{request.fix.name} (fixed)"), same_inputs, context.oracle, subject.scratch
+    )
     return Fix(
         request.fix, list(nodes), examine(replace(context, inspector=fixed.inspector), fixed, request).status
     )
 
 
-def _nodes_to_widen(
-    context: CheckContext, subject: Subject, found: Examination, scratch: Path
-) -> dict[str, Halves]:
+def _nodes_to_widen(context: CheckContext, subject: Subject, found: Examination) -> dict[str, Halves]:
+    scratch = subject.scratch
     failed = [cold.step for cold in found.diagnosis.colds if cold.status.fails] or [Step.of(subject.case)]
     halves = {name: each for step in failed for name, each in f16_nodes(subject.flat_run_of(step)).items()}
     if not halves:
@@ -95,7 +97,7 @@ def _nodes_to_widen(
 
 
 def _widened(subject: Subject, nodes: Mapping[str, Halves]) -> onnx.ModelProto:
-    widen(model := preparing.named(subject.file), nodes)
+    widen(model := preparing.named(subject.origin.file), nodes)
     return model
 
 

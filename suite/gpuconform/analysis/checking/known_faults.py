@@ -1,61 +1,109 @@
-"""Matches a bad node with the known faults of its target, by running the case that shows each."""
+"""Names the known faults that a model's failure is, or probably is, from its target's list."""
 
-import functools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from gpuconform.analysis import known, signatures
+from gpuconform.analysis.checking.examination import Examination
 from gpuconform.analysis.expectations import Expectations
-from gpuconform.analysis.localising.records import BadNode
 from gpuconform.core.configuration import Description
-from gpuconform.core.finding import COLLISION, Cause, Signature
-from gpuconform.core.status import Status
+from gpuconform.core.finding import Cause, Signature
+from gpuconform.core.sameness import OF_A_SHADER, is_same
+from gpuconform.core.status import Mode
 from gpuconform.core.trial import Step, Trial
-from gpuconform.core.verdict import Result
 from gpuconform.execution.examiner import Examiner
+from gpuconform.models.pieces import Piece
+from gpuconform.models.subject import Subject
 from gpuconform.oracle.flat_run import NodeName
 from gpuconform_cases import catalogue
+from gpuconform_cases.case import Case
+from gpuconform_cases.errors import BadCase
+
+_CASES_READ = 8
 
 
 @dataclass(frozen=True)
-class Match:
+class KnownMatch:
     node: NodeName
     fault: Cause
     is_certain: bool
-    """The same shader lines or the same error. Wrong numbers from one kernel may have another cause."""
-    shares_the_cure: bool
-    """The options that cure the model also cure the fault's own case."""
+    """True for the same shader lines or the same message. Wrong numbers may have another cause."""
 
 
-def matches(
-    examiner: Examiner, found: Description, bad: Sequence[BadNode], cured: Examiner | None
-) -> Iterator[Match]:
-    """`cured` runs the target under the options in which the model passes."""
-    target, shown = examiner.executor.target, functools.cache(_shown)
-    faults = Expectations(list(map(known.read, target.expectations())), [], target.name, found).open_faults
-    for node in bad:
-        if node.result is None:
-            continue
-        own = signatures.of(node.result)
-        of_its_op = (f for f in faults if f.witness and f.witness[-1].partition("/")[0] == own.op)
-        alike = [f for f in of_its_op if any(_agree(own, signatures.of(r)) for r in shown(examiner, f))]
-        is_certain = len(alike) == 1 and own.kind in (COLLISION, Status.ERROR) and bool(own.detail)
-        for fault in alike:
-            if is_certain or not (cured and shown(cured, fault)):
-                yield Match(node.node, fault.cause, is_certain, cured is not None)
+class KnownFaults:
+    def __init__(self, examiner: Examiner, found: Description) -> None:
+        target, toggle = examiner.executor.target, examiner.executor.toggle
+        self._known = Expectations(list(map(known.read, target.expectations())), [], target.name, found)
+        self._here = target.name, found
+        self._options = {*toggle.name.split("+"), *map("=".join, toggle.options.items())}
+
+    def matches(self, subject: Subject, found: Examination, cured: Examiner | None) -> list[KnownMatch]:
+        """`cured` runs the target under the options in which the model passes."""
+        matches = []
+        for node, case, seen in _failures(subject, found):
+            names, is_certain = self._alike(case, seen), seen.has_message or seen.kind in OF_A_SHADER
+            faults = [self._known.faults[name] for name in names]
+            if cured and len(faults) > 1:
+                faults = [fault for fault in faults if not _shows(cured, fault)]
+            matches += [KnownMatch(node, fault.cause, is_certain and len(faults) == 1) for fault in faults]
+        return matches
+
+    def _alike(self, case: Case, seen: Signature) -> list[str]:
+        """The faults that fail in this way, and that need nothing which the case lacks."""
+        by_fault = defaultdict(list)
+        for failure in self._known.listed(None if seen.has_message else seen.op):
+            holds = failure.covers(*self._here) and failure.holds_under(self._options)
+            if holds and is_same(replace(failure.signature(), op=seen.op), seen, one_case=False):
+                by_fault[failure.fault].append(failure)
+        if seen.has_message or seen.kind in OF_A_SHADER:
+            return list(by_fault)
+        own = _traits(case) | set(seen.kernels)
+        return [name for name, failures in by_fault.items() if _needs(failures) <= own]
 
 
-def _shown(examiner: Examiner, fault: known.Fault) -> list[Result]:
-    """The failures in the last step of its witness."""
+def _failures(subject: Subject, found: Examination) -> Iterator[tuple[NodeName, Case, Signature]]:
+    """Of each bad node. A failure under capture is not traced to a node, so each op is then a suspect."""
+    verdict, mode = found.verdict
+    if mode is Mode.CAPTURED:
+        failed = next(result for result in found.captured if result.verdict is verdict)
+        flat = subject.flat_run_of(Step.of(subject.case))
+        for op, place in {node.op_type: place for place, node in enumerate(flat.nodes)}.items():
+            yield flat.node_name(place), Piece(flat, [place]), replace(signatures.of(failed), op=op)
+    yield from ((b.node, b.result.case, signatures.of(b.result)) for b in found.diagnosis.bad if b.result)
+
+
+def _needs(failures: Sequence[known.Failure]) -> set[str]:
+    """The kernels that all of a fault's cases run, and the traits that all have but their families lack."""
+    ids = sorted({case_id for failure in failures for case_id in failure.cases}, key=len)[:_CASES_READ]
+    return _common(map(_added_traits, ids)) | _common(failure.kernels for failure in failures)
+
+
+def _added_traits(case_id: str) -> set[str]:
+    try:
+        return _traits(catalogue.find(case_id)) - _traits(catalogue.find(case_id.partition(":")[0]))
+    except BadCase:
+        # ONNX's own tests have no base case.
+        return set()
+
+
+def _common(sets: Iterable[Collection[str]]) -> set[str]:
+    each = list(map(set, sets))
+    return set.intersection(*each) if each else set()
+
+
+def _traits(case: Case) -> set[str]:
+    """Its types, the inputs and outputs that it has, and the attributes that it sets to something."""
+    traits = set(case.dtypes)
+    for node in case.model().graph.node:
+        traits.update(f"input {place}" for place, name in enumerate(node.input) if name)
+        traits.update(f"output {place}" for place, name in enumerate(node.output) if name)
+        traits.update(a.name for a in node.attribute if any([a.i, a.f, a.s, *a.ints, *a.floats]))
+    return traits
+
+
+def _shows(examiner: Examiner, fault: known.Fault) -> bool:
+    if not fault.witness:
+        return False
     witness = Trial.of(*(Step.parse(text, catalogue.find) for text in fault.witness))
-    return [r for r in examiner.results(witness) if r.index == len(witness.steps) - 1 and r.status.fails]
-
-
-def _agree(own: Signature, witness: Signature) -> bool:
-    """Either may have run a kernel more, such as a transpose."""
-    fewer, more = sorted(map(set, (own.kernels, witness.kernels)), key=len)
-    return (
-        (own.kind, own.detail) == (witness.kind, witness.detail)
-        and fewer <= more
-        and bool(fewer) == bool(more)
-    )
+    return any(r.index == len(witness.steps) - 1 and r.status.fails for r in examiner.results(witness))

@@ -1,33 +1,48 @@
-"""All that `check` found out about a model on one target, and the same as JSON."""
+"""All that `check` found out about one model on one target."""
 
-import dataclasses
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
 
 from gpuconform.analysis.checking.examination import Examination
 from gpuconform.analysis.checking.fixing import Fix
-from gpuconform.analysis.checking.known_faults import Match
-from gpuconform.analysis.checking.workaround import Workaround
-from gpuconform.analysis.localising.records import BadNode, Rounding, Why
+from gpuconform.analysis.checking.known_faults import KnownMatch
+from gpuconform.analysis.checking.workaround import Search, Workaround
+from gpuconform.analysis.localising.records import BadNode, Why
+from gpuconform.core.configuration import Description, Options
 from gpuconform.core.finding import Blame
 from gpuconform.core.status import Status
+from gpuconform.core.verdict import Flaw, Result
+from gpuconform.models.case import ModelCase
 from gpuconform.models.subject import Subject
+from gpuconform.numerics import gaps
 from gpuconform.oracle.flat_run import ADDED, NodeName
 from gpuconform.targets.ort.options import OPTIMIZATION
+from gpuconform_cases.case import Array
+
+
+@dataclass(frozen=True)
+class Texts:
+    """What the oracle and the target each write after the prompt."""
+
+    on_cpu: str
+    on_target: str
 
 
 @dataclass(frozen=True)
 class ModelReport:
     subject: Subject
     target: str
+    description: Description
+    given_options: Options
     found: Examination
     webgpu_nodes: int | None
-    workaround: Workaround | None = None
-    known: Sequence[Match] = ()
+    search: Search = field(default_factory=lambda: Search(None, []))
+    known: Sequence[KnownMatch] = ()
     fix: Fix | None = None
+    texts: Texts | None = None
     findings: Sequence[str] = ()
+    is_accepted: bool = False
+    """It fails, but only as the user's expectations list."""
 
     @property
     def status(self) -> Status:
@@ -38,9 +53,17 @@ class ModelReport:
         return self.found.diagnosis.bad
 
     @property
+    def workaround(self) -> Workaround | None:
+        return self.search.found
+
+    @property
     def options(self) -> dict[str, str] | None:
         """Those under which the model passes on this target."""
         return dict(self.workaround.options) if self.workaround and self.workaround.options else None
+
+    @property
+    def passing_release(self) -> str | None:
+        return self.workaround.target if self.workaround and not self.workaround.options else None
 
     @property
     def cpu_nodes(self) -> list[NodeName]:
@@ -63,47 +86,39 @@ class ModelReport:
         status = self.found.capture.status
         return status is Status.PASS if status.is_judged else None
 
+    @property
+    def f32_may_help(self) -> bool:
+        """True if the model has f16, and what goes wrong is a matter of its range or its digits."""
+        overflows = any(flaw is Flaw.FINITENESS for bad in self.bad for _, flaw in bad.verdict.flaws)
+        return self.subject.case.level == gaps.VISIBLE["float16"] and (overflows or self.blame is Blame.MODEL)
 
-def as_json(report: ModelReport) -> dict[str, Any]:
-    found, workaround, decoding = report.found, report.workaround, report.found.decoding
-    verdict, mode = found.verdict
-    return {
-        "status": verdict.status,
-        "bad_nodes": [bad.node.name for bad in report.bad],
-        "cpu_nodes": [node.name for node in report.cpu_nodes],
-        "workaround": report.options,
-        "model": report.subject.case.id,
-        "target": report.target,
-        "mode": mode,
-        "message": verdict.message,
-        "blame": report.blame,
-        "details": list(map(_bad_node, report.bad)),
-        "webgpu_nodes": report.webgpu_nodes,
-        "passing_release": workaround.target if workaround and not workaround.options else None,
-        "known_faults": [
-            {"node": m.node.name, "name": m.fault.finding_id, "link": m.fault.link, "certain": m.is_certain}
-            for m in report.known
-        ],
-        "rounding": list(map(_rounding, found.diagnosis.rounding)),
-        "safe_under_capture": report.is_safe_under_capture,
-        "first_token_to_differ": decoding and decoding.first_to_differ and decoding.first_to_differ.number,
-        "fix": report.fix
-        and dataclasses.asdict(report.fix) | {"path": report.fix.path and str(report.fix.path)},
-        "findings": list(report.findings),
-    }
+    def main_gap(self) -> gaps.Gap | None:
+        """Of the main output, on the set of inputs where it is furthest off. None if it never ran."""
+        place = self.subject.main_output
+        each = (
+            gaps.gap_of(outputs[place], expected[place], place)
+            for result in self.found.results
+            if (outputs := result.observation.outputs) and (expected := _answer_for(result))
+            if len(outputs) == len(expected)
+        )
+        return max(each, key=lambda gap: gap.share, default=None)
 
+    @property
+    def from_f32(self) -> gaps.Gap | None:
+        """Of the main output on the target, from that of the f32 model on the CPU."""
+        outputs, place = self.found.diagnosis.colds[0].observation.outputs, self.subject.main_output
+        if not outputs or self.subject.in_f32 is None:
+            return None
+        return gaps.gap_of(outputs[place].astype(self.subject.in_f32.dtype), self.subject.in_f32, place)
 
-def _bad_node(bad: BadNode) -> dict[str, Any]:
-    cause = {"why": bad.why, "poisoned_by": bad.poisoner and bad.poisoner.name}
-    return bad.node._asdict() | cause | {"status": bad.verdict.status, "message": bad.verdict.message}
+    @property
+    def disputed_outputs(self) -> list[tuple[int, gaps.Gap]]:
+        """The sets of a case folder whose stored outputs are not what the oracle gives, and by how much."""
+        case = self.subject.case
+        each = ((n, gaps.widest(s.stored or [], s.answer.outputs or [])) for n, s in enumerate(case.sets))
+        return [(number, gap) for number, gap in each if gap.share > gaps.ALIKE * case.level]
 
 
-def _rounding(rounding: Rounding) -> dict[str, Any]:
-    gap = rounding.gap
-    return {
-        "inputs": str(rounding.step),
-        "largest": gap.largest if math.isfinite(gap.largest) else None,
-        "cosine": gap.cosine,
-        "argmax_changes": gap.argmax_changes,
-        "flip": rounding.flip and rounding.flip.node.name,
-    }
+def _answer_for(result: Result) -> list[Array] | None:
+    assert isinstance(result.case, ModelCase)
+    return result.case.sets[result.step.draw].answer.outputs

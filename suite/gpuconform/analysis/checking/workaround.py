@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from gpuconform.analysis.checking.examination import Examination, examine
 from gpuconform.analysis.localising.records import CheckContext
 from gpuconform.core.configuration import Options
-from gpuconform.core.errors import BadInput
+from gpuconform.core.errors import BadInput, one_line
 from gpuconform.core.finding import Blame
 from gpuconform.core.status import Status
 from gpuconform.models.request import Request
@@ -27,6 +27,16 @@ class Workaround:
     """Empty if it takes another release instead."""
     target: str
 
+    def __str__(self) -> str:
+        shown = {k: f"<{len(v.splitlines())} names>" if "\n" in v else v for k, v in self.options.items()}
+        return one_line(", ".join(map("=".join, shown.items())) or self.target, 300)
+
+
+@dataclass(frozen=True)
+class Search:
+    found: Workaround | None
+    tried: list[Workaround]
+
 
 def search(
     context: CheckContext,
@@ -35,19 +45,18 @@ def search(
     request: Request,
     failed: Examination,
     version: str,
-) -> Workaround | None:
-    """The first that passes, of those that cost the least speed."""
-    bad = failed.diagnosis.bad
+) -> Search:
+    """Stops at the first that passes, of those that cost the least speed."""
+    context.progress("looking for a workaround")
+    ops, tried = {bad.node.op for bad in failed.diagnosis.bad}, []
     for candidate in _candidates(context.examiner.executor.target, version, subject, failed):
-        try:
+        with contextlib.suppress(BadInput):
             other = context_for(candidate.target, candidate.options)
-            if _may_help(other, failed):
-                again = examine(other, subject, request, {node.node.op for node in bad})
-                if again.status is Status.PASS:
-                    return candidate
-        except BadInput:
-            continue
-    return None
+            passes = _may_help(other, failed) and examine(other, subject, request, ops).status is Status.PASS
+            tried.append(candidate)
+            if passes:
+                return Search(candidate, tried)
+    return Search(None, tried)
 
 
 def _candidates(target: Target, version: str, subject: Subject, failed: Examination) -> Iterator[Workaround]:
@@ -66,7 +75,11 @@ def _candidates(target: Target, version: str, subject: Subject, failed: Examinat
 
 
 def _may_help(context: CheckContext, failed: Examination) -> bool:
-    """One run rules most candidates out."""
+    """One run rules most candidates out: of a bad node's own small case, or else of the model."""
+    context.progress("one run")
+    if small := next((bad.result for bad in failed.diagnosis.bad if bad.result), None):
+        again = context.examiner.last_of(small.steps, small.case)
+        return not (again and again.status.fails)
     before = next((cold for cold in failed.diagnosis.colds if cold.status.fails), None)
     if before is None:
         return True

@@ -11,6 +11,7 @@ from gpuconform.core.verdict import Result
 from gpuconform.execution.examiner import Examiner
 from gpuconform.models import subject
 from gpuconform.models.case import InputSet
+from gpuconform.models.selection import ModelFile
 from gpuconform.oracle.client import Oracle
 from gpuconform.planning.programs import feeds_of
 
@@ -19,6 +20,6 @@ def localise(examiner: Examiner, oracle: Oracle, failed: Result, scratch: Path) 
     """Of a cold result. The pieces in the diagnosis keep their tensors in `scratch`, an empty folder."""
     sets = [InputSet(feeds_of(failed.step), examiner.truth(failed.step))]
     onnx.save(failed.case.model(), file := scratch / "model.onnx")
-    model = subject.of_file(file, failed.case.id, lambda *_: sets, oracle, scratch)
+    model = subject.of_file(ModelFile.at(file, failed.case.id), lambda _: sets, oracle, scratch)
     context = CheckContext(examiner, oracle, model.inspector, model.case.level, lambda text: None)
     return diagnose(context, [failed], lambda _: model.flat_run_of(Step.of(model.case)))

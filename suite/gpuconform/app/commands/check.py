@@ -1,64 +1,62 @@
 """Check that a model gives the right output on WebGPU; if not, name the bad nodes and find a workaround."""
 
 import argparse
+import dataclasses
 import json
-import shlex
-from pathlib import Path
 
-from gpuconform.app.options import add_attach, add_options, settings_from
-
-
-def _absolute(text: str) -> Path:
-    # Links stay as they are, since external data lies beside the link.
-    return Path(text).expanduser().absolute()
+from gpuconform.app.options import absolute, add_attach, add_options, settings_from
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("path", metavar="PATH", type=_absolute, help="an .onnx file, or a folder in ONNX's test layout")
-    add_options(add, "--target", "--option", "--store", "--step-timeout")
-    inputs = "a set of inputs: .npz, or .npy or .pb for a single input; may be repeated (default: generated)"
-    add("--inputs", metavar="FILE", type=_absolute, action="append", default=[], help=inputs)
+    paths = "an .onnx file, a folder of models, or a folder in ONNX's test layout"
+    add("paths", metavar="PATH", type=absolute, nargs="+", help=paths)
+    add_options(add, "--target", "--option", "--store", "--step-timeout", "--expectations")
+    inputs = (
+        "a set of inputs: .npz, an image, or .npy or .pb for one input; may be repeated (default: generated)"
+    )
+    add("--inputs", metavar="FILE", type=absolute, action="append", default=[], help=inputs)
+    add("--prompt", metavar="TEXT", help="also run this text, through the tokenizer.json beside the model")
     add("--dim", metavar="NAME=N", action="append", default=[], help="the extent of a symbolic dimension")
     add("--input-sets", metavar="N", type=int, help="how many sets of inputs to generate (default: 3 or 4)")
     add("--seed", metavar="N", type=int, help="of the generated inputs (default: 0)")
     add("--generate", metavar="N", type=int, help="decode N tokens on the target's own key-value cache")
-    add("--fix", metavar="OUT.onnx", type=_absolute, help="cure an f16 model by keeping a few nodes in f32")
+    add("--fix", metavar="OUT.onnx", type=absolute, help="cure an f16 model by keeping a few nodes in f32")
     add("--json", action="store_true", help="print one JSON object")
+    add("--junitxml", metavar="FILE", type=absolute, help="also write a JUnit XML report")
     add_attach(add)
     # A reproduction adds this to whichever command it replays.
     add("--no-expectations", action="store_true", help=argparse.SUPPRESS)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from tqdm import tqdm
-
-    from gpuconform.analysis.checking.examination import severity
-    from gpuconform.analysis.checking.report import as_json
     from gpuconform.app.attaching import attached
-    from gpuconform.core.errors import one_line
-    from gpuconform.core.status import Status
+    from gpuconform.app.status_line import status_line
     from gpuconform.models.request import Request
+    from gpuconform.models.selection import select
     from gpuconform.pipeline.checking import check
-    from gpuconform.report.check import wording
+    from gpuconform.report.check import summary
+    from gpuconform.system import outputs
 
-    given = (getattr(arguments, name) for name in ("inputs", "dim", "input_sets", "seed", "generate", "fix"))
-    request = Request(arguments.path, *given)
-    request.vet()
-    with (
-        attached(settings_from(arguments), arguments.attach) as settings,
-        tqdm(bar_format="[{elapsed}] {desc}", leave=False, disable=None) as line,
-    ):
-        checked = check(request, settings, lambda text: line.set_description_str(one_line(text, 100)))
-    reports = checked.reports
+    given = vars(arguments).keys() & {field.name for field in dataclasses.fields(Request)}
+    request, settings = (
+        Request(**{name: getattr(arguments, name) for name in given}),
+        settings_from(arguments),
+    )
+    selection = select(arguments.paths)
+    selection.vet(request)
+    inputs = [*selection.input_files(request), *settings.input_files()]
+    for option, path in (("--fix", request.fix), ("--junitxml", arguments.junitxml)):
+        if path:
+            outputs.vet_file(path, option, inputs)
+            inputs.append(path)
+    with attached(settings, arguments.attach) as settings, status_line() as progress:
+        checked = check(selection, request, settings, progress)
     if arguments.json:
-        worst = min(reports, key=lambda report: (report.status is Status.PASS, severity(report.status)))
-        each = {"targets": list(map(as_json, reports))} if len(reports) > 1 else {}
-        print(json.dumps(as_json(worst) | {"run_id": checked.run_id} | each))
-        return checked.exit_status
-    for report in reports:
-        print(*wording.lines(report), sep="\n")
-        for finding in report.findings:
-            print(f"  To report it: {shlex.join(['gpuconform', 'repro', finding, '--store', checked.store])}")
-    print(f"run {checked.run_id} in {checked.store}", *map(wording.ending, reports), sep="\n")
-    return checked.exit_status
+        print(json.dumps(summary.one_object(checked.entries, checked.run_id)))
+    else:
+        print(*(line for entry in checked.entries for line in entry.lines), sep="\n")
+        print(f"run {checked.run_id} in {checked.store}", *summary.last_lines(checked.entries), sep="\n")
+    if arguments.junitxml:
+        outputs.write(arguments.junitxml, summary.junit(checked.entries))
+    return summary.worst(checked.entries).exit_status

@@ -3,20 +3,21 @@
 import math
 import re
 import shlex
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 import onnx
 from onnx import helper
 
 from gpuconform.core.errors import BadInput
+from gpuconform.models import roles
+from gpuconform.models.configs import Config
 from gpuconform.models.decoder import recognise
-from gpuconform.oracle.flat_run import graphs_in, nodes_in
+from gpuconform.models.inputs.extents import Structure, configured
 from gpuconform_cases import values
 from gpuconform_cases.case import Array, Feeds, stable_seed
-from gpuconform_cases.folders import declared_extent, free_inputs
+from gpuconform_cases.folders import free_inputs
 
 MAX_INPUT_ELEMENTS = 1 << 26
 
@@ -35,7 +36,6 @@ _SHAPES, _SMALL_SHAPES = (0, 1, 0, 2), (1, 3, 1, 3)
 _DECODER_LENGTHS = ((70, 0), (1, 70), (33, 37), (130, 0), (1, 257))
 _RESHAPES = {"Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Expand", "Tile"}
 _KEEP_VALUES = _RESHAPES | {"Slice", "Split", "Transpose", "Concat", "Gather"}
-_KEEP_SHAPE = {"Identity", "Cast", "DequantizeLinear"}
 # For each op, the input that holds the table which each input of indices reads.
 _TABLES = {
     **{op: {1: 0} for op in ("Gather", "GatherElements", "GatherBlockQuantized")},
@@ -45,6 +45,7 @@ _SETTINGS = 4
 _NEED_POSITIVE = {"Log", "Sqrt", "Reciprocal"}
 _FACTOR = re.compile(r"speed|scale|temperature|sigma", re.IGNORECASE)
 _LENGTH = re.compile(r"(^|_)(len|lens|length|lengths)$", re.IGNORECASE)
+_ENCODER_LENGTH = re.compile(r"encoder.*len", re.IGNORECASE)
 _SAMPLE_RATE = re.compile(r"^sr$|sampl\w*_rate", re.IGNORECASE)
 
 Shapes = Mapping[str, values.Shape]
@@ -60,30 +61,31 @@ class Recipe:
     extent: int | None = None
     """Of every free axis but the batch, which is then 1."""
     floats: tuple[float, float] = (-1, 1)
+    given: Mapping[str, Array] = field(default_factory=dict)
+    """Real values of some inputs, such as an image. The others are made to fit them."""
 
 
 class Generator:
-    def __init__(self, model: onnx.ModelProto, dims: Mapping[str, int], seed: int) -> None:
+    def __init__(
+        self, model: onnx.ModelProto, dims: Mapping[str, int], seed: int, config: Config | None = None
+    ) -> None:
         self._inputs, self._dims, self._seed = free_inputs(model), dims, seed
-        self._graph, self._decoder = model.graph, recognise(model)
-        self._nodes = list(nodes_in(model.graph))
-        self._readers = defaultdict(list)
-        for node in self._nodes:
-            for place, name in enumerate(node.input):
-                self._readers[name].append((node, place))
+        self._declared, self._symbols = roles.declared_shapes(model), roles.symbols(model)
+        self._structure, self._decoder = Structure(model.graph), recognise(model)
         for value in self._inputs:
             if not value.type.tensor_type.HasField("shape") or not _is_numeric(value):
                 raise BadInput(f"input {value.name!r} is not a numeric tensor of known rank; use --inputs")
-        sums = {dim for value in self._inputs for dim in _declared(value) if isinstance(dim, str)}
-        self._symbols = sorted({term for text in sums for term in _terms(text) if not term.isdecimal()})
-        if unknown := sorted(dims.keys() - self._symbols):
-            raise BadInput(
-                f"the model has no dimension {unknown[0]!r}; its symbolic ones are {self._symbols}"
-            )
+        self._configured = configured(self._symbols, config or {})
+        self._needed = {
+            str(shape[axis]): extent
+            for name, shape in self._declared.items()
+            for axis, extent in self._structure.needed(name).items()
+            if -len(shape) <= axis < len(shape) and shape[axis] in self._symbols
+        }
 
     @property
     def usual_count(self) -> int:
-        attends = any(node.op_type.endswith("Attention") for node in self._nodes)
+        attends = any(node.op_type.endswith("Attention") for node in self._structure.nodes)
         return 4 if attends and self._symbols and not self._decoder else 3
 
     def feeds(self, number: int, recipe: Recipe) -> Feeds:
@@ -98,25 +100,30 @@ class Generator:
         return self._decoder.consistent(feeds) if self._decoder else feeds
 
     def how_to_shrink(self, shapes: Shapes) -> str:
-        free = [
-            (extent, value.name, dim)
-            for value in self._inputs
-            for dim, extent in zip(_declared(value), shapes[value.name], strict=True)
-            if dim in self._symbols
-        ]
-        if not free:
+        if not (free := self._free(shapes)):
             return "its inputs have fixed shapes, so export it with smaller ones"
         extent, name, dim = max(free)
         return f"shrink input {name!r} with --dim {shlex.quote(f'{dim}={extent // 2}')}"
 
+    def guesses(self, shapes: Shapes) -> list[str]:
+        """`NAME=N` for each extent that neither the user, nor a node, nor a configuration file gave."""
+        known = self._dims.keys() | self._needed.keys() | self._configured.keys()
+        return list(dict.fromkeys(f"{dim}={n}" for n, _, dim in self._free(shapes) if dim not in known))
+
+    def _free(self, shapes: Shapes) -> list[tuple[int, str, str]]:
+        return [
+            (extent, name, str(dim))
+            for name, dims in self._declared.items()
+            for dim, extent in zip(dims, shapes[name], strict=True)
+            if dim in self._symbols
+        ]
+
     def _shapes(self, number: int, recipe: Recipe) -> Shapes:
-        declared = {value.name: _declared(value) for value in self._inputs}
+        declared = self._declared
         extents = {name: _usual_extent(name, number, recipe) for name in self._symbols}
-        for name, dims in declared.items():
-            if channels := self._channels(name):
-                extents |= dict.fromkeys(extents.keys() & dims[1:2], channels)
+        extents |= ({} if recipe.extent else self._configured) | self._needed
         elements = sum(math.prod(_extent(dim, extents) for dim in dims) for dims in declared.values())
-        if self._decoder or elements > _LARGE_ELEMENTS:
+        if self._decoder or recipe.given or elements > _LARGE_ELEMENTS:
             extents |= {dim: 1 for dim in extents if _BATCH.search(dim)}
         if decoder := self._decoder:
             new, cached = _DECODER_LENGTHS[number % len(_DECODER_LENGTHS)]
@@ -125,31 +132,30 @@ class Generator:
             lengths += [(declared[past][axis], cached) for past, axis in decoder.length_axes.items()]
             extents |= {dim: extent for dim, extent in reversed(lengths) if isinstance(dim, str)}
         extents |= self._dims
+        if (states := recipe.given.get(roles.ENCODER_STATES)) is not None:
+            extents |= {dim: states.shape[1] for dim in extents if _ENCODER_LENGTH.search(dim)}
+        for name, x in recipe.given.items():
+            extents |= {str(dim): extent for dim, extent in zip(declared[name], x.shape, strict=False)}
         shapes = {name: tuple(_extent(dim, extents) for dim in dims) for name, dims in declared.items()}
+        shapes |= {name: x.shape for name, x in recipe.given.items()}
         return decoder.fitted(shapes, declared) if decoder else shapes
-
-    def _channels(self, name: str) -> int | None:
-        """What a convolution that reads this input takes."""
-        for node, place in self._readers[name]:
-            if (
-                node.op_type == "Conv"
-                and place == 0
-                and len(filters := self._shape_of(node.input[1], {})) > 1
-            ):
-                return filters[1] * next((a.i for a in node.attribute if a.name == "group"), 1)
-        return None
 
     def _draw(
         self, value: onnx.ValueInfoProto, shapes: Shapes, recipe: Recipe, rng: np.random.Generator
     ) -> Array:
         dtype = helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+        if value.name in recipe.given:
+            return recipe.given[value.name].astype(dtype, order="C")
+        if recipe.given and "type" in value.name:
+            # One text is all of the first segment.
+            return np.zeros(shapes[value.name], dtype)
         sampler = self._sampler(value.name, dtype, shapes, recipe)
         return np.asarray(sampler(rng, shapes[value.name], dtype)).astype(dtype, order="C")
 
     def _sampler(
         self, name: str, dtype: np.dtype[np.generic], shapes: Shapes, recipe: Recipe
     ) -> values.Sampler:
-        uses = list(self._uses(name))
+        uses = list(self._structure.uses(name, _KEEP_VALUES))
         if tables := [rows for node, place in uses if (rows := self._rows(node, place, shapes))]:
             return values.uniform(0, min(tables) - 1) if dtype.kind in "iu" else values.fixed(0)
         if "mask" in name.lower():
@@ -167,34 +173,15 @@ class Generator:
         # Other wide integers are mostly counts or positions, for which 1 is safe.
         return values.fixed(min(lengths)) if lengths and _LENGTH.search(name) else values.uniform(1, 2)
 
-    def _uses(self, name: str) -> Iterator[tuple[onnx.NodeProto, int]]:
-        """The nodes that read an input's values, however rearranged, and in which place."""
-        waiting, seen = [name], {name, ""}
-        while waiting:
-            for node, place in self._readers[waiting.pop()]:
-                yield node, place
-                if node.op_type in _KEEP_VALUES and (place == 0 or node.op_type == "Concat"):
-                    waiting += [output for output in node.output if output not in seen]
-                    seen.update(node.output)
-
     def _rows(self, node: onnx.NodeProto, place: int, shapes: Shapes) -> int | None:
         """How many entries the table has, if this input of the node indexes one."""
         table = _TABLES.get(node.op_type, {}).get(place)
         if table is None or table >= len(node.input):
             return None
         axis = next((a.i for a in node.attribute if a.name in ("axis", "gather_axis")), 0)
-        shape = self._shape_of(node.input[table], shapes)
+        shape = self._structure.shape_of(node.input[table], shapes)
         # Only the first entry is sure to be there in a table of unknown size.
         return shape[axis] if -len(shape) <= axis < len(shape) else 1
-
-    def _shape_of(self, name: str, shapes: Shapes) -> Sequence[int]:
-        for node in reversed(self._nodes):
-            if name in node.output and node.op_type == "Constant" and node.attribute:
-                return list(node.attribute[0].t.dims)
-            if name in node.output and node.op_type in _KEEP_SHAPE and node.input:
-                name = node.input[0]
-        weights = (x for graph in graphs_in(self._graph) for x in graph.initializer)
-        return next((x.dims for x in weights if x.name == name), shapes.get(name, ()))
 
 
 def varied(feeds: Feeds) -> Iterator[Feeds]:
@@ -213,12 +200,6 @@ def _is_numeric(value: onnx.ValueInfoProto) -> bool:
     return kind in helper.get_all_tensor_dtypes() and helper.tensor_dtype_to_np_dtype(kind).kind in "biuf"
 
 
-def _declared(value: onnx.ValueInfoProto) -> list[int | str]:
-    """A dimension without a name or a value is named after its place: `x[0]`."""
-    extents = map(declared_extent, value.type.tensor_type.shape.dim)
-    return [f"{value.name}[{axis}]" if extent == -1 else extent for axis, extent in enumerate(extents)]
-
-
 def _usual_extent(name: str, number: int, recipe: Recipe) -> int:
     if recipe.extent and "channel" not in name.lower():
         return 1 if _BATCH.search(name) else recipe.extent
@@ -230,12 +211,7 @@ def _usual_extent(name: str, number: int, recipe: Recipe) -> int:
 def _extent(dim: int | str, extents: Mapping[str, int]) -> int:
     if isinstance(dim, int):
         return dim
-    return sum(int(term) if term.isdecimal() else extents[term] for term in _terms(dim))
-
-
-def _terms(dim: str) -> list[str]:
-    """Exporters write such names as `past_length + 1`."""
-    return [term.strip() for term in dim.split("+")]
+    return sum(int(term) if term.isdecimal() else extents[term] for term in roles.terms(dim))
 
 
 def _mask(rng: np.random.Generator, shape: values.Shape, dtype: np.dtype[np.generic]) -> Array:

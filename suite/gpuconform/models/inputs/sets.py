@@ -1,22 +1,24 @@
 """Gathers the sets of inputs, each with the oracle's answer, before anything runs on a target."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
-import onnx
 
 from gpuconform.core.errors import BadInput
 from gpuconform.core.verdict import Truth
+from gpuconform.models import configs, media, roles
 from gpuconform.models.case import InputSet
 from gpuconform.models.inputs.files import read_feeds
 from gpuconform.models.inputs.generator import Generator, Recipe
 from gpuconform.models.inputs.work import is_heavy
 from gpuconform.models.request import Request
+from gpuconform.models.selection import ModelFile
 from gpuconform.oracle.flat_run import MAX_TENSOR_BYTES
 from gpuconform.oracle.inspector import CannotInspect, Inspector
 from gpuconform_cases.case import Array, Feeds
-from gpuconform_cases.folders import FolderCase
+from gpuconform_cases.folders import check_feeds
 
 # Some models take only one extent, though they name none: an image's side, or a speech model's frames.
 _COMMON_EXTENTS = (16, 224, 3000, 512, 384, 256, 128, 77)
@@ -26,19 +28,10 @@ _BLOWN_UP = 1e8
 _LIMIT = f"the limit of {MAX_TENSOR_BYTES >> 30} GiB"
 
 
-def gather(
-    request: Request, model: onnx.ModelProto, folder: FolderCase | None, inspector: Inspector
-) -> list[InputSet]:
+def gather(request: Request, model: ModelFile, inspector: Inspector, encoded: Array | None) -> list[InputSet]:
+    """`encoded` is the output of the model's encoder."""
     sets: list[InputSet] = []
-    source: Iterator[InputSet]
-    if folder:
-        source = (
-            _given(request, inspector, folder.feeds(n), folder.expected(n)) for n in range(folder.draws)
-        )
-    elif request.inputs:
-        source = (_given(request, inspector, read_feeds(file, model), None) for file in request.inputs)
-    else:
-        source = _generated(request, Generator(model, request.extents, request.seed or 0), inspector)
+    source = _sets(request, model, inspector, encoded)
     for each in source:
         sets.append(each)
         if (
@@ -49,26 +42,68 @@ def gather(
     return sets
 
 
-def _given(request: Request, inspector: Inspector, feeds: Feeds, stored: list[Array] | None) -> InputSet:
+def _sets(
+    request: Request, model: ModelFile, inspector: Inspector, encoded: Array | None
+) -> Iterator[InputSet]:
+    if folder := model.folder:
+        yield from (
+            _given(model, inspector, folder.feeds(n), folder.expected(n)) for n in range(folder.draws)
+        )
+        return
+    outline, config = model.outline, functools.cache(lambda: configs.read(model.file))
+    generator = functools.cache(lambda: Generator(outline, request.extents, request.seed or 0, config()))
+    always = {} if encoded is None else {roles.ENCODER_STATES: encoded[:1]}
+    text = _first_tokens(request, model, config, has_encoder=encoded is not None)
+    if text and not any(map(media.is_image, request.inputs)):
+        prompt = _given(model, inspector, generator().feeds(0, Recipe(given=always | text)))
+        yield replace(prompt, is_text=bool(configs.beside(model.file, configs.TOKENIZER)))
+    for file in request.inputs:
+        if media.is_image(file) and (name := roles.image_input(outline)):
+            image = {name: media.pixels(file, config(), roles.declared_shapes(outline)[name])}
+            yield _given(model, inspector, generator().feeds(0, Recipe(given=text | image)))
+        else:
+            yield _given(model, inspector, read_feeds(file, outline))
+    if not request.inputs:
+        yield from _generated(model, request.input_sets, generator(), inspector, Recipe(given=always))
+
+
+def _first_tokens(
+    request: Request, model: ModelFile, config: Callable[[], configs.Config], *, has_encoder: bool
+) -> Feeds:
+    """The prompt, or the token with which decoding starts after an encoder."""
+    if (name := roles.token_input(model.outline)) is None:
+        return {}
+    if request.prompt is not None:
+        return {name: media.Tokenizer(model.file).encode(request.prompt)}
+    start = config().get("decoder_start_token_id") if has_encoder and request.generate else None
+    return {name: np.array([[start]])} if isinstance(start, int) else {}
+
+
+def _given(
+    model: ModelFile, inspector: Inspector, feeds: Feeds, stored: list[Array] | None = None
+) -> InputSet:
+    check_feeds(model.outline, feeds, model.path)
     if inspector.inferred_bytes(feeds) > MAX_TENSOR_BYTES:
         largest = max(feeds, key=lambda name: max(feeds[name].shape, default=0), default="")
-        raise _too_large(request, f"shrink input {largest!r}")
+        raise _too_large(model, f"shrink input {largest!r}")
     answer = inspector.answer(feeds)
     if stored is not None and answer.source != "cpu" and not answer.refused:
         answer = Truth(stored, source="folder")
     if answer.outputs is None:
-        raise BadInput(_no_answer(request, answer))
+        raise BadInput(_no_answer(model, answer))
     return InputSet(feeds, answer, stored)
 
 
-def _generated(request: Request, generator: Generator, inspector: Inspector) -> Iterator[InputSet]:
-    recipe, first = _first_that_runs(request, generator, inspector)
+def _generated(
+    model: ModelFile, count: int | None, generator: Generator, inspector: Inspector, usual: Recipe
+) -> Iterator[InputSet]:
+    recipe, first = _first_that_runs(model, generator, inspector, usual)
     recipe, first = _finite(generator, inspector, 0, recipe, first)
     recipe, first = _affordable(generator, inspector, recipe, first)
     yield first
     shapes = [_shapes(first.feeds)]
-    is_sparing = not request.input_sets and first.flat is not None and is_heavy(first.flat)
-    for number in range(1, request.input_sets or generator.usual_count):
+    is_sparing = not count and first.flat is not None and is_heavy(first.flat)
+    for number in range(1, count or generator.usual_count):
         feeds = generator.feeds(number, recipe)
         # A second set of the same shapes shows what a replay leaves stale. A third adds little.
         if is_sparing and shapes.count(_shapes(feeds)) > 1:
@@ -82,12 +117,14 @@ def _generated(request: Request, generator: Generator, inspector: Inspector) -> 
             yield _finite(generator, inspector, number, own, each)[1]
 
 
-def _first_that_runs(request: Request, generator: Generator, inspector: Inspector) -> tuple[Recipe, InputSet]:
-    usual = _answered(inspector, generator.feeds(0, Recipe()))
+def _first_that_runs(
+    model: ModelFile, generator: Generator, inspector: Inspector, plain: Recipe
+) -> tuple[Recipe, InputSet]:
+    usual = _answered(inspector, generator.feeds(0, plain))
     if usual.answer.outputs is not None:
-        return Recipe(), usual
+        return plain, usual
     tried = [_shapes(usual.feeds)]
-    for recipe in (Recipe(keeps_shape=True, extent=extent) for extent in _COMMON_EXTENTS):
+    for recipe in (replace(plain, keeps_shape=True, extent=extent) for extent in _COMMON_EXTENTS):
         try:
             feeds = generator.feeds(0, recipe)
         except BadInput:
@@ -97,8 +134,13 @@ def _first_that_runs(request: Request, generator: Generator, inspector: Inspecto
             if (each := _answered(inspector, feeds)).answer.outputs is not None:
                 return recipe, each
     if not usual.answer.problem:
-        raise _too_large(request, generator.how_to_shrink(tried[0]))
-    raise BadInput(f"{_no_answer(request, usual.answer)} (the inputs were generated: see --dim and --inputs)")
+        raise _too_large(model, generator.how_to_shrink(tried[0]))
+    if guesses := generator.guesses(tried[0]):
+        raise BadInput(
+            f"{model.path} does not run with the extents {', '.join(guesses)}, which were guessed; "
+            f"give the right ones with --dim NAME=N, or use --inputs. The oracle says: {usual.answer.problem}"
+        )
+    raise BadInput(f"{_no_answer(model, usual.answer)} (the inputs were generated: see --inputs)")
 
 
 def _finite(
@@ -155,10 +197,10 @@ def _shapes(feeds: Feeds) -> dict[str, tuple[int, ...]]:
     return {name: x.shape for name, x in feeds.items()}
 
 
-def _too_large(request: Request, advice: str) -> BadInput:
-    return BadInput(f"{request.path} would compute more than {_LIMIT} of tensors from these inputs: {advice}")
+def _too_large(model: ModelFile, advice: str) -> BadInput:
+    return BadInput(f"{model.path} would compute more than {_LIMIT} of tensors from these inputs: {advice}")
 
 
-def _no_answer(request: Request, answer: Truth) -> str:
+def _no_answer(model: ModelFile, answer: Truth) -> str:
     reason = "is invalid, or its inputs are" if answer.refused else "cannot be run by the oracle"
-    return f"{request.path} {reason}: {answer.problem}"
+    return f"{model.path} {reason}: {answer.problem}"

@@ -1,24 +1,26 @@
 """A report in plain words: the answer, the reasons, what to do, and then the facts."""
 
-import json
+import math
 import re
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from gpuconform.analysis.checking.decoding import Decoding
 from gpuconform.analysis.checking.fixing import Fix
-from gpuconform.analysis.checking.known_faults import Match
+from gpuconform.analysis.checking.known_faults import KnownMatch
 from gpuconform.analysis.checking.report import ModelReport
 from gpuconform.analysis.localising.explanations import RUINED
 from gpuconform.analysis.localising.records import BadNode, Flip, Rounding, Why
-from gpuconform.core.configuration import Options
 from gpuconform.core.errors import one_line
 from gpuconform.core.finding import Blame
 from gpuconform.core.status import Mode, Status
-from gpuconform.numerics.gaps import VISIBLE
-from gpuconform.targets.ort.options import FORCE_CPU, OPTIMIZATION, OPTIMIZATION_LEVELS
+from gpuconform.models import pinning, preparing
+from gpuconform.numerics.gaps import Gap
+from gpuconform.report import snippets
+from gpuconform.targets.ort.options import FORCE_CPU
 
-_NAMES_SHOWN = 12
+_NAMES_SHOWN = 4
 _ANSWERS = {
     Status.PASS: "gives the right output",
     Status.MISMATCH: "gives a WRONG output",
@@ -40,12 +42,19 @@ _WHY = {
 _TOO_NEW = re.compile(r"opset|IR version", re.IGNORECASE)
 
 
-def lines(report: ModelReport) -> Iterator[str]:
+def lines(report: ModelReport, run_id: str, store: str) -> Iterator[str]:
     """Names and messages come from the model, so no line can hold a control character."""
-    yield one_line(f"{report.subject.case.id} on {report.target} {_answer(report)}.")
-    for line in (*_reasons(report), *_advice(report), *_facts(report)):
-        indent = " " * (2 + len(line) - len(line.lstrip(" ")))
-        yield indent + "".join(char if char.isprintable() else "?" for char in line.lstrip(" "))
+    yield one_line(f"{report.subject.case.id} on {report.target} {_answer(report)}{_main_output(report)}.")
+    for line in (*_reasons(report), *_advice(report), *_facts(report), *_next_steps(report, run_id, store)):
+        yield "  " + "".join(char if char.isprintable() else "?" for char in line)
+
+
+def snippets_of(report: ModelReport) -> dict[str, str]:
+    """They also hold the options that the user gave, since the workaround was tried on top of those."""
+    if not report.options:
+        return {}
+    options = {**report.given_options, **report.options}
+    return snippets.for_target(report.target, report.description.version, options)
 
 
 def ending(report: ModelReport) -> str:
@@ -53,6 +62,7 @@ def ending(report: ModelReport) -> str:
     words = f"{verdict.status}: {verdict.message}"
     if verdict.status.fails:
         words = f"{verdict.status} ({mode}), with {len(report.findings)} finding(s)"
+        words += ", accepted" if report.is_accepted else ""
     elif verdict.status is Status.PASS:
         results = report.found.results
         unjudged = sum(not result.status.is_judged for result in results)
@@ -82,11 +92,36 @@ def _answer(report: ModelReport) -> str:
     return "gives the right output, but for rounding"
 
 
+def _main_output(report: ModelReport) -> str:
+    """A model's other outputs, such as its cache, mean little to its user."""
+    outputs, gap = report.subject.case.outputs, report.main_gap()
+    if gap is None or len(outputs) == 1 or not (report.status.fails or report.found.diagnosis.rounding):
+        return ""
+    return f": {outputs[gap.output]!r} {_gap(gap)}"
+
+
+def _gap(gap: Gap, *, may_be_zero: bool = False) -> str:
+    if gap.shapes:
+        return f"has shape {list(gap.shapes[0])}, and on the CPU {list(gap.shapes[1])}"
+    if not gap.largest or math.isinf(gap.largest):
+        return "is infinite or NaN where the CPU's is not" if gap.largest else "equals the CPU's"
+    facts = [f"differs from the CPU's by up to {gap.largest:.3g}"]
+    if gap.cosine is not None and gap.share > 1 and may_be_zero:
+        facts += ["the CPU's is next to zero"]
+    elif gap.cosine is not None:
+        percent = f"{100 * gap.share:.2g}%" if gap.share < 0.1 else f"{gap.share:.0%}"
+        facts += [f"{percent} of its size", f"cosine similarity {gap.cosine:.6f}"]
+    if gap.rows:
+        facts += [f"the arg-max changes in {gap.argmax_changes or 'none'} of {gap.rows} row(s)"]
+    return "; ".join(facts)
+
+
 def _obstacle(report: ModelReport) -> str:
     verdict, mode = report.found.verdict
     message = one_line(verdict.message, 400)
     if verdict.status is Status.UNSUPPORTED and _TOO_NEW.search(message):
-        return f"its opset, {report.subject.opset}, or its IR version is too new for the target: {message}"
+        opset = preparing.opset_of(report.subject.origin.outline)
+        return f"its opset, {opset}, or its IR version is too new for the target: {message}"
     return f"under graph capture, {message}" if mode is Mode.CAPTURED else message
 
 
@@ -110,6 +145,8 @@ def _reasons(report: ModelReport) -> Iterator[str]:
         yield from _rounding(report, max(rounding, key=lambda each: each.gap.share))
     if report.found.decoding:
         yield _decoding(report.found.decoding)
+    if report.texts:
+        yield from (f"  On the CPU: {report.texts.on_cpu!r}", f"  On WebGPU:  {report.texts.on_target!r}")
 
 
 def _why(bad: BadNode) -> str:
@@ -119,30 +156,18 @@ def _why(bad: BadNode) -> str:
     return f"is right on its own, but poisoned by {other}, whose cached shader it is handed"
 
 
-def _known(match: Match) -> str:
-    fault = match.fault
-    what = f"the known fault {fault.finding_id}: {fault.reason}" + (f" ({fault.link})" if fault.link else "")
-    if match.is_certain:
-        return f"This is {what}"
-    if match.shares_the_cure:
-        return f"The same kernel fails in the same way, and the same option cures it, in {what}"
-    return f"The same kernel fails in the same way in {what}. The cause may be another."
+def _known(match: KnownMatch) -> str:
+    fault, words = match.fault, "This is" if match.is_certain else "It fails like"
+    return f"{words} the known fault {fault.finding_id}: {fault.reason}" + (
+        f" ({fault.link})" * bool(fault.link)
+    )
 
 
 def _rounding(report: ModelReport, rounding: Rounding) -> Iterator[str]:
-    gap, output = rounding.gap, f"Output {report.subject.case.outputs[rounding.gap.output]!r}"
-    if gap.shapes:
-        yield f"{output} has shape {list(gap.shapes[0])}, and on the CPU {list(gap.shapes[1])}."
-    else:
-        facts = [f"{output} differs from the CPU's by up to {gap.largest:.3g}"]
-        if gap.cosine is not None and gap.share > 1 and not rounding.flip:
-            facts += ["the CPU's is next to zero"]
-        elif gap.cosine is not None:
-            facts += [f"{gap.share:.2%} of its size", f"cosine similarity {gap.cosine:.6f}"]
-        if gap.rows:
-            facts += [f"the arg-max changes in {gap.argmax_changes or 'none'} of {gap.rows} row(s)"]
-        yield f"{'; '.join(facts)}."
-    yield "  That is rounding, not a fault: every node is within its bound, given the values that reach it."
+    outputs, gap = report.subject.case.outputs, rounding.gap
+    if len(outputs) == 1 or gap.output != report.subject.main_output:
+        yield f"Output {outputs[gap.output]!r} {_gap(gap, may_be_zero=not rounding.flip)}."
+    yield "That is rounding, not a fault: every node is within its bound, given the values that reach it."
     if rounding.flip:
         yield f"  {_flip(rounding.flip)}"
 
@@ -169,41 +194,30 @@ def _decoding(decoding: Decoding) -> str:
 
 
 def _advice(report: ModelReport) -> Iterator[str]:
-    if options := report.options:
-        yield f"Workaround: it passes with {', '.join(f'{k}={one_line(v, 200)}' for k, v in options.items())}"
-        yield from (f"  Python:      {line}" for line in _python(options))
-        yield f"  JavaScript:  {_javascript(options)}"
-    elif report.workaround:
-        yield f"Workaround: it passes on {report.workaround.target}"
-    elif report.status.fails:
-        yield "No option or other release that was tried cures it."
+    if report.workaround:
+        yield f"Workaround: it passes {'with' if report.options else 'on'} {report.workaround}"
+        for language, code in snippets_of(report).items():
+            yield from (f"  {snippets.LABELS[language]}:", *(f"    {line}" for line in code.split("\n")))
+    elif report.search.tried:
+        yield f"None of these cures it: {'; '.join(map(str, report.search.tried))}."
         if not report.subject.own_names.issuperset(bad.node.name for bad in report.bad):
             yield f"  {FORCE_CPU} was not tried, since the file gives these nodes no names of their own."
     if report.fix:
         yield _fix(report.fix)
-    elif report.status.fails and report.subject.case.level == VISIBLE["float16"]:
+    elif report.f32_may_help:
         yield "--fix OUT.onnx looks for the fewest nodes that cure it when they are kept in f32."
 
 
-def _python(options: Options) -> Iterator[str]:
-    if level := options.get(OPTIMIZATION):
-        constant = OPTIMIZATION_LEVELS[level]
-        yield f"options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.{constant}"
-    if provider := {key: value for key, value in options.items() if key != OPTIMIZATION}:
-        yield f"options.add_provider_for_devices(devices, {provider!r})"
-
-
-def _javascript(options: Options) -> str:
-    provider: dict[str, object] = {"name": "webgpu"}
-    session: dict[str, object] = {"executionProviders": [provider]}
-    for key, value in options.items():
-        if key == OPTIMIZATION:
-            session["graphOptimizationLevel"] = "disabled" if value == "none" else value
-        elif key.startswith("enable"):
-            session["extra"] = {f"ep.webgpuexecutionprovider.{key}": value}
-        else:
-            provider[key] = value.split("\n") if key == FORCE_CPU else value
-    return f"ort.InferenceSession.create(model, {json.dumps(session)})"
+def _next_steps(report: ModelReport, run_id: str, store: str) -> Iterator[str]:
+    if report.is_accepted:
+        yield "Your --expectations accept this failure."
+    elif report.status.fails:
+        is_known = bool(report.known) and {m.node for m in report.known} >= {bad.node for bad in report.bad}
+        for finding in () if is_known or report.blame is Blame.MODEL else report.findings:
+            command = ["gpuconform", "repro", finding, "--store", store, "--out", finding]
+            yield f"To report it: {shlex.join(command)}"
+        command = ["gpuconform", "expect", run_id, "--store", store]
+        yield f"To accept it: {shlex.join(command)} >> known.toml, and add --expectations known.toml"
 
 
 def _fix(fix: Fix) -> str:
@@ -228,7 +242,10 @@ def _facts(report: ModelReport) -> Iterator[str]:
             yield f"Input set {cold.step.draw} could not be judged: {one_line(cold.verdict.message, 400)}"
     for note in found.diagnosis.notes[:1]:
         yield f"On the CPU too, these inputs leave the finite numbers: {note}."
-    if count := report.subject.random_nodes:
+    for number, gap in report.disputed_outputs[:1]:
+        output = report.subject.case.outputs[gap.output]
+        yield f"The folder's expected {output!r} of set {number} was not used: it {_gap(gap)}."
+    if count := len(pinning.random_nodes(report.subject.origin.outline)):
         yield f"{count} node(s) that draw random numbers were given fixed draws."
     if found.diagnosis.obstacle and report.status.fails:
         yield f"Its nodes could not be examined one by one: {found.diagnosis.obstacle}"
