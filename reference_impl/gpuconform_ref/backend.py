@@ -44,6 +44,7 @@ def prepare(
     *,
     enableFeatures: Names = None,  # noqa: N803
     disableFeatures: Names = None,  # noqa: N803
+    carry: Mapping[str, str] | None = None,
     context: Context | None = None,
     rtol: float | None = None,
     atol: float | None = None,
@@ -51,13 +52,16 @@ def prepare(
     """Load a model. `device` may be the caller's own wgpu device.
 
     Models on one device share a context, whose features the first of them sets, unless `context` gives
-    another. ONNX's runner passes `rtol` and `atol`, which mean nothing here.
+    another. `carry` names outputs that stay on the device, each with the input that it is in the next run.
+    ONNX's runner passes `rtol` and `atol`, which mean nothing here.
     """
     if isinstance(device, str) and not supports_device(device):
         raise ValueError(f"unknown device {device!r}; choose from CPU, WEBGPU")
     wishes = {"enable_features": enableFeatures, "disable_features": disableFeatures}
     context = context or _shared_context(None if isinstance(device, str) else device, **wishes)
-    return PreparedModel(Model(model, context, **wishes))
+    loaded = Model(model, context, **wishes)
+    loaded.carry(carry or {})
+    return PreparedModel(loaded)
 
 
 def run_model(

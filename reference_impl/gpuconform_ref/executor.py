@@ -51,6 +51,12 @@ class Graph:
                 values.pop(name, None)
         return [_look_up(scope, name) for name in self.outputs]
 
+    def only_updates(self, source: str, result: str) -> bool:
+        """Whether nothing reads the input `source` but the op that makes the output `result`, and it once."""
+        readers = [step for step in self._steps if source in step.reads]
+        is_alone = len(readers) == 1 and source not in self.outputs
+        return is_alone and result in readers[0].node.outputs and readers[0].keeps_to_itself(source)
+
     def call(self, outer: Scope, arguments: Sequence[Tensor]) -> list[Tensor]:
         if len(arguments) != len(self.inputs):
             raise InvalidModel(f"a subgraph with {len(self.inputs)} inputs is given {len(arguments)}")
@@ -89,7 +95,9 @@ class _Step:
             key, build = (domain, proto.op_type), functools.partial(Graph, shared=shared)
             self._function: Callable[..., Any]
             self._attributes: dict[str, Any] = {}
-            if registered := active().parts.ops.get(key) or all_ops().get(key):
+            registered = active().parts.ops.get(key) or all_ops().get(key)
+            self._is_op = bool(registered)
+            if registered:
                 self._function = registered
                 self._attributes = {a.name: _decode(a, opsets, shared) for a in proto.attribute}
             elif body := shared.functions.get(functions.callee(proto)):
@@ -104,6 +112,10 @@ class _Step:
             *self._inputs,
             *(name for graph in self._subgraphs.values() for name in graph.reads),
         }
+
+    def keeps_to_itself(self, name: str) -> bool:
+        """A subgraph or a function's body could hand the input to several nodes."""
+        return self._is_op and not self._subgraphs and self._inputs.count(name) == 1
 
     def _check_signature(self, function: Callable[..., Any]) -> None:
         signature = signature_of(function)

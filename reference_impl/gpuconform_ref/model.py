@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 
 from gpuconform_ref import dtypes, features
+from gpuconform_ref.carried import Carried
 from gpuconform_ref.dtypes import Array
 from gpuconform_ref.errors import InvalidModel, Unsupported, require
 from gpuconform_ref.executor import Graph, Shared
@@ -22,7 +23,8 @@ from gpuconform_ref.weights import load_tensor
 ModelSource = onnx.ModelProto | bytes | str | os.PathLike[str]
 
 _Known = Plan | Literal["seen", "unplannable"]
-_SHAPES_REMEMBERED = 4
+_PLANS_REMEMBERED = 4
+_MOST_STEERING_ELEMENTS = 64
 
 
 class Model:
@@ -49,34 +51,62 @@ class Model:
         self.inputs = [name for name in self._graph.inputs if name not in self._graph.constants]
         self.outputs = self._graph.outputs
         self._history: dict[Hashable, _Known] = {}
+        self._steering: set[str] = set()
+        self._carried = Carried(self._graph, {})
+
+    def carry(self, inputs_by_output: Mapping[str, str]) -> None:
+        """Keep these outputs on the device as the next run's inputs, and leave them out of `outputs`."""
+        if inputs_by_output != self._carried.inputs_by_output:
+            self._carried = Carried(self._graph, inputs_by_output)
+            self.outputs = [name for name in self._graph.outputs if name not in inputs_by_output]
+            self._history.clear()
+
+    def carried(self) -> dict[str, Array]:
+        """The values of the carried outputs, by name."""
+        with self.context.activate(self.features):
+            return self._carried.download()
 
     def run(self, feeds: Mapping[str, Array]) -> list[Array]:
-        if missing := [name for name in self.inputs if name not in feeds]:
+        carried = self._carried
+        if missing := [name for name in self.inputs if name not in feeds and name not in carried.tensors]:
             raise InvalidModel(f"input {missing[0]!r} is missing")
         with self.context.activate(self.features):
             tensors = {name: self._checked(name, np.asarray(values)) for name, values in feeds.items()}
-            shapes = _shapes(feeds)
-            # Only shapes that come a second time are recorded, so a single run pays nothing.
-            known = self._history.pop(shapes, None)
-            if isinstance(known, Plan) and (replayed := known.run(feeds)) is not None:
-                self._remember(shapes, known)
+            if carried.start_from(tensors):
+                self._history.clear()
+            tensors |= carried.tensors
+            fed = {name: values for name, values in feeds.items() if name not in carried.tensors}
+            # Only inputs that come a second time are recorded, so a single run pays nothing.
+            known = self._history.pop(self._key(fed), None)
+            if isinstance(known, Plan) and (replayed := known.run(fed)) is not None:
+                self._remember(self._key(fed), known)
                 return replayed
             if known == "seen":
-                outputs, plan = record(self._graph.run, tensors)
-                self._remember(shapes, plan or "unplannable")
+                small = {name for name in fed if tensors[name].size <= _MOST_STEERING_ELEMENTS}
+                outputs, plan = record(carried.run, tensors, small)
+                self._steering.update(plan.steering if plan else ())
+                self._remember(self._key(fed), plan or "unplannable")
             else:
-                outputs = self._graph.run(tensors)
-                self._remember(shapes, "unplannable" if known == "unplannable" else "seen")
+                outputs = carried.run(tensors)
+                self._remember(self._key(fed), "unplannable" if known == "unplannable" else "seen")
             return download(outputs)
 
     def plan_for(self, feeds: Mapping[str, Array]) -> Plan | None:
-        """The plan that the next run on inputs of these shapes would replay."""
-        known = self._history.get(_shapes(feeds))
+        """The plan that the next run on these inputs would replay."""
+        known = self._history.get(self._key(feeds))
         return known if isinstance(known, Plan) else None
 
-    def _remember(self, shapes: Hashable, known: _Known) -> None:
-        self._history[shapes] = known
-        if len(self._history) > _SHAPES_REMEMBERED:
+    def _key(self, feeds: Mapping[str, Array]) -> Hashable:
+        """The inputs' shapes, and the values of those that have steered a run."""
+        return frozenset(
+            (name, np.shape(values), name in self._steering and np.asarray(values).tobytes())
+            for name, values in feeds.items()
+            if name not in self._carried.tensors
+        )
+
+    def _remember(self, key: Hashable, known: _Known) -> None:
+        self._history[key] = known
+        if len(self._history) > _PLANS_REMEMBERED:
             del self._history[next(iter(self._history))]
 
     def _checked(self, name: str, values: Array) -> Tensor:
@@ -89,10 +119,6 @@ class Model:
             )
             require(fits, f"input {name!r} has shape {list(values.shape)}, not {shape}")
         return Tensor.of(values)
-
-
-def _shapes(feeds: Mapping[str, Array]) -> Hashable:
-    return frozenset((name, np.shape(values)) for name, values in feeds.items())
 
 
 def _read(source: ModelSource) -> tuple[onnx.ModelProto, Path | None]:

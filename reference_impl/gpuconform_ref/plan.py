@@ -1,6 +1,6 @@
 """A graph's run for one set of input shapes, recorded once and then replayed without its host code."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from typing import Any
 
 from gpuconform_ref.dtypes import Array
@@ -18,12 +18,16 @@ _FEWEST_IN_A_SUBMISSION = 16
 
 
 class Plan:
-    """It owns every buffer that its commands write, so other runs on the context do not disturb it."""
+    """It or its model owns every buffer that its commands write, so other models do not disturb it."""
 
     def __init__(self, recording: Recording, feeds: Feeds, outputs: list[Tensor]) -> None:
         self._context = active()
         self._feeds, self._outputs, self._uploads = feeds, outputs, recording.uploads
-        device, results = self._context.device, [*(x.storage for x in outputs), *recording.flags]
+        self.steering = recording.steering
+        """It holds only for the values that these inputs had."""
+        device = self._context.device
+        # An input counts as a result, since one that its model carries is written too.
+        results = [*(x.storage for x in (*outputs, *feeds.values())), *recording.flags]
         commands = recording.commands_for(results)
         self._trace = [Dispatch(command.pipeline, command.grid) for command in commands]
         self._batch = Batch(device, uniform_arena(device, sum(command.arena_bytes for command in commands)))
@@ -74,16 +78,18 @@ class Plan:
         return self._batch.encode(runs)
 
 
-def record(run: Callable[[Feeds], list[Tensor]], feeds: Feeds) -> tuple[list[Tensor], Plan | None]:
-    """The outputs of a run, and its plan unless the host's decisions depended on the inputs' values."""
+def record(
+    run: Callable[[Feeds], list[Tensor]], feeds: Feeds, may_steer: Set[str]
+) -> tuple[list[Tensor], Plan | None]:
+    """The outputs of a run, and its plan unless the host read what other inputs than `may_steer` decide."""
     context = active()
-    context.recording = recording = Recording(context.parts.make_pool(context.device))
+    context.recording = recording = Recording(context.parts.make_pool(context.device), may_steer)
     try:
-        for tensor in feeds.values():
+        for name, tensor in feeds.items():
             tensor.storage.buffer()
             # Host code now has to read it back, which the recording sees.
             tensor.storage.host = None
-            recording.varying.add(tensor.storage.serial)
+            recording.sources[tensor.storage.serial] = frozenset([name])
         outputs = [output.dense() for output in run(feeds)]
         for output in outputs:
             output.storage.buffer()

@@ -138,6 +138,15 @@ class Tensor(View):
             return known.reshape(-1)[: self.size].reshape(self.shape)
         return self.download()
 
+    def peek(self) -> Array:
+        """Like `host`, for a choice that a kernel checks again, so that a plan holds for other values too."""
+        context = active()
+        source, recorder, context.recording = self.dense(), context.recording, None
+        try:
+            return source.host()
+        finally:
+            context.recording = recorder
+
 
 def download(tensors: Sequence[Tensor]) -> list[Array]:
     """Their values, after one wait for the device. Large ones come alone, so that any buffer limit holds."""

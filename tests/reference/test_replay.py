@@ -71,12 +71,20 @@ def test_a_replay_refuses_a_bad_index_and_the_model_recovers():
 
 
 @pytest.mark.parametrize("steering", ["Identity", "Abs"])
-def test_a_run_that_its_inputs_steer_is_not_replayed(steering):
+def test_a_run_that_a_small_input_steers_is_replayed_only_for_its_values(steering):
     graph = f"g (float[6] x, int64[2] s) => (y) {{ shape = {steering}(s) y = Reshape(x, shape) }}"
     feeds = {"x": np.zeros(6, np.float32), "s": np.array([2, 3])}
     model = planned(graph, feeds, Context())
+    assert model.plan_for(feeds | {"x": np.ones(6, np.float32)}) is not None
+    for shape in [(3, 2), (2, 3), (3, 2), (6, 1), (3, 2), (2, 3)]:
+        assert model.run(feeds | {"s": np.array(shape)})[0].shape == shape
+
+
+def test_a_run_that_a_large_input_steers_is_not_replayed():
+    feeds = {"x": np.zeros(100, np.float32)}
+    model = planned("g (float[100] x) => (y) { y = NonZero(x) }", feeds, Context())
     assert model.plan_for(feeds) is None
-    assert model.run(feeds | {"s": np.array([3, 2])})[0].shape == (3, 2)
+    assert model.run({"x": np.ones(100, np.float32)})[0].shape == (1, 100)
 
 
 def test_only_the_latest_shapes_keep_their_plans():

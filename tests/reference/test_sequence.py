@@ -75,7 +75,7 @@ def test_ragged_bidirectional_layers_match_the_cpu(context, layer, lengths):
 @pytest.mark.parametrize(
     ("attributes", "total", "error", "message"),
     [
-        ("causal=1", 9, InvalidModel, "cannot hold 8"),
+        ("causal=1", 9, InvalidModel, "cannot hold the past"),
         ("causal=1", 0, InvalidModel, "seqlens_k"),
         ("causal=0, local_window_size=2", 3, InvalidModel, "causal"),
         ("do_rotary=1", 3, InvalidModel, "cos_cache"),

@@ -1,5 +1,6 @@
 """Scaled dot-product attention, which every attention op is composed on. It computes in f32."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -48,7 +49,7 @@ def attend(
     q: Tensor,
     k: Tensor,
     v: Tensor,
-    visibility: Visibility,
+    visibility: Visibility | Tensor,
     *,
     scale: float | None = None,
     softcap: float = 0.0,
@@ -58,7 +59,7 @@ def attend(
     """Tensors are [batch, heads, positions, width], and neighbouring query heads share a key head.
 
     `sink` is one more logit for each head, which takes weight but has no value. A query that sees no
-    key gives zeros.
+    key gives zeros. A tensor for `visibility` has spans, like those of the result.
     """
     shapes = f"queries {list(q.shape)}, keys {list(k.shape)} and values {list(v.shape)} do not fit"
     require(q.rank == k.rank == v.rank == 4 and k.shape[:3] == v.shape[:3], shapes)
@@ -71,7 +72,10 @@ def attend(
     products = matmul(q.reshape(*grouped, width), k.move_axis(2, 3)[:, :, None], F32, alpha=gain)
     scaled = products.reshape(batch, heads, queries, keys)
     capped = elementwise("cap * safe_tanh(x / cap)", x=scaled, cap=softcap) if softcap > 0 else scaled
-    biased, spans = capped, _spans(visibility, queries, keys)
+    biased, spans = (
+        capped,
+        visibility if isinstance(visibility, Tensor) else _spans(visibility, queries, keys),
+    )
     for bias in filter(None, biases):
         biased = elementwise("x + bias", x=biased, bias=bias.expand(*biased.shape))
     weights = softmax(biased, 3, spans=spans, sink=sink and sink[:, None])
@@ -83,6 +87,12 @@ def split_heads(x: Tensor, heads: int) -> Tensor:
     """From [batch, positions, heads × width] to [batch, heads, positions, width]."""
     require(x.rank == 3 and heads > 0 and not x.shape[2] % heads, f"{list(x.shape)} is not {heads} heads")
     return x.reshape(*x.shape[:2], heads, x.shape[2] // heads).move_axis(2, 1)
+
+
+def token_heads(x: Tensor, heads: int) -> Tensor:
+    """From [..., heads × width] to [tokens, heads, width]."""
+    require(x.rank and heads > 0 and not x.shape[-1] % heads, f"{list(x.shape)} is not {heads} heads")
+    return x.reshape(math.prod(x.shape[:-1]), heads, x.shape[-1] // heads)
 
 
 def merge_heads(x: Tensor) -> Tensor:

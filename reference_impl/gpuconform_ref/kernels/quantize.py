@@ -42,7 +42,7 @@ def quantize(
     """saturate(round(x / scale) + zero), in the type of `zero`."""
     quotient = "div_f32(f32(x), f32(scale))"
     if precision is F16:
-        quotient = f"rounded_to_half({quotient})"
+        quotient = f"rounded_to_f16({quotient})"
     limits = ml_dtypes.iinfo(zero.dtype.numpy)
     expression = f"out_t(quantize({quotient}, i32(zero), {limits.min}.0, {limits.max}.0))"
     return _map(expression, Tensor.empty(x.shape, zero.dtype), x, scale, zero, blocks)

@@ -18,7 +18,8 @@ from gpuconform_ref.tensor import Tensor, ints
 
 _NO_LIMIT = 3e38
 _UNGATED = {"relu": "max_f32(h, 0.0)", "gelu": "gelu_tanh(h)", "silu": "h * sigmoid(h)", "identity": "h"}
-_SWIGLU = "min(gate, limit) * sigmoid(alpha * min(gate, limit)) * (clamp(up, -limit, limit) + beta)"
+_LIMITED_GATE = "min(gate, limit) * sigmoid(alpha * min(gate, limit))"
+_LIMITED_ACTIVATION = "min(gate * sigmoid(alpha * gate), limit)"
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class _Experts:
     alpha: float
     beta: float
     limit: float
+    limits_late: int
 
     def __post_init__(self) -> None:
         if self.activation not in (*_UNGATED, "swiglu"):
@@ -90,7 +92,9 @@ class _Experts:
             gate, up = h[:, : h.shape[1] // 2], h[:, h.shape[1] // 2 :]
         else:
             gate, up = h, self.layers[2](rows, expert)
-        return elementwise(_SWIGLU, gate=gate, up=up, alpha=self.alpha, beta=self.beta, limit=self.limit)
+        swish = _LIMITED_ACTIVATION if self.limits_late else _LIMITED_GATE
+        swiglu = f"{swish} * (clamp(up, -limit, limit) + beta)"
+        return elementwise(swiglu, gate=gate, up=up, alpha=self.alpha, beta=self.beta, limit=self.limit)
 
 
 @op_in(MICROSOFT)
@@ -114,11 +118,10 @@ def MoE(
     swiglu_limit_after_activation: int = 0,
     use_sparse_mixer: int = 0,
 ) -> Tensor:
-    _refuse(swiglu_limit_after_activation=swiglu_limit_after_activation, use_sparse_mixer=use_sparse_mixer)
+    _refuse(use_sparse_mixer=use_sparse_mixer)
     layers = [_Projection(w, bias) for w, bias in ((w1, b1), (w2, b2), (w3, b3)) if w is not None]
-    experts = _Experts(
-        layers, activation_type, swiglu_fusion, activation_alpha, activation_beta, swiglu_limit
-    )
+    swiglu = activation_alpha, activation_beta, swiglu_limit, swiglu_limit_after_activation
+    experts = _Experts(layers, activation_type, swiglu_fusion, *swiglu)
     return experts.mix(x, logits, k, normalize_routing_weights)
 
 
@@ -159,7 +162,6 @@ def QMoE(
     accuracy_level: Unused[int] = 0,  # A lower bound, which f32 always meets.
 ) -> Tensor:
     _refuse(
-        swiglu_limit_after_activation=swiglu_limit_after_activation,
         use_sparse_mixer=use_sparse_mixer,
         quant_type=quant_type != "int",
         weights_prepacked=weights_prepacked == 1,
@@ -173,9 +175,8 @@ def QMoE(
         )
         if w is not None
     ]
-    experts = _Experts(
-        layers, activation_type, swiglu_fusion, activation_alpha, activation_beta, swiglu_limit
-    )
+    swiglu = activation_alpha, activation_beta, swiglu_limit, swiglu_limit_after_activation
+    experts = _Experts(layers, activation_type, swiglu_fusion, *swiglu)
     return experts.mix(x, logits, k, normalize_routing_weights, router_weights)
 
 

@@ -1,23 +1,27 @@
-"""The stateful layers of linear-attention models. Each has a standard and a com.microsoft form."""
+"""Attention through a recurrent state, over a dense or a ragged batch."""
 
 import math
 
 from gpuconform_ref.dtypes import F32, DType
-from gpuconform_ref.errors import Unsupported, require
-from gpuconform_ref.kernels.attention import merge_heads, split_heads
+from gpuconform_ref.errors import InvalidModel, Unsupported, require
+from gpuconform_ref.kernels.attention import token_heads
 from gpuconform_ref.kernels.elementwise import cast, concatenate, copy, elementwise, full
+from gpuconform_ref.kernels.normalize import normalize
+from gpuconform_ref.kernels.ragged import Requests, check_capture, while_active
 from gpuconform_ref.kernels.recurrence import recur
 from gpuconform_ref.registry import MICROSOFT, Node, Results, Unused, op, op_in
-from gpuconform_ref.tensor import Tensor
+from gpuconform_ref.tensor import Shape, Tensor
 
-# onnxruntime's optimiser writes these out, with their defaults.
-_CUDA_ONLY_DEFAULTS = {
-    "input_channel_offset": 0,
-    "input_channels": 0,
-    "state_channels_last": -1,
-    "state_length": 0,
-    "state_update_capacity": 0,
+_SOFTPLUS_DECAY = "-exp(a_log) * softplus(g + bias)"
+_BOUNDED_DECAY = "lowest * sigmoid(exp(a_log) * (g + bias))"
+_DECAYS = {
+    "softplus": _SOFTPLUS_DECAY,
+    "qwen": _SOFTPLUS_DECAY,
+    "sigmoid": _BOUNDED_DECAY,
+    "kda": _BOUNDED_DECAY,
 }
+# The schema does not give what is added to a vector's squared length. This is the CPU provider's.
+_UNIT_EPSILON = 1e-12
 
 
 @op
@@ -39,92 +43,128 @@ def LinearAttention(
     update_rule: str = "gated_delta",
     v_num_heads: int = 0,
 ) -> Results:
-    """`chunk_size` is only a hint."""
-    if update_rule not in ("linear", "gated", "delta", "gated_delta"):
-        raise Unsupported(f"update_rule {update_rule!r} is not implemented")
-    fits = ("gated" in update_rule, "delta" in update_rule) == (bool(decay), bool(beta))
-    require(fits, f"decay and beta do not fit the {update_rule} rule")
-    heads = v_num_heads or kv_num_heads
-    v = split_heads(value, heads)
-    q = _repeated(split_heads(query, q_num_heads), max(q_num_heads, heads))
-    k = _repeated(split_heads(key, kv_num_heads), heads)
-    batch, _, steps, width = k.shape
-    require(q.shape[1] % heads == 0 and q.shape[2] == v.shape[2] == steps, "the inputs differ in shape")
-    decay = decay and split_heads(decay, heads)
-    beta = beta and split_heads(beta, beta.shape[-1])
-
-    shape = (batch, heads, width, v.shape[3])
-    require(q.shape[::3] == (batch, width), "the queries and keys differ in shape")
-    state = copy(_newest(past_state, state_window, shape), Tensor.empty(shape, F32))
+    _check_rule(update_rule, decay, beta)
+    require(query.rank == 3, f"the query has rank {query.rank}, not 3")
+    (batch, steps, _), heads = query.shape, v_num_heads or kv_num_heads
+    qkv = token_heads(query, q_num_heads), token_heads(key, kv_num_heads), token_heads(value, heads)
+    shape = (batch, heads, qkv[1].shape[2], qkv[2].shape[2])
     state_type = (past_state or query).dtype
-    states = _stacked([], steps if node.wants(2) else state_window, shape, state_type)
-    kept = decay and elementwise("exp(g)", F32, g=decay)
-    out = recur(q, k, v, kept, beta, state, states, scale or width**-0.5)
-    return merge_heads(out), states if state_window else cast(state, state_type), states.move_axis(0, 1)
+    state = copy(newest_state(past_state, state_window, shape, F32), Tensor.empty(shape, F32))
+    states = zero_states(steps if node.wants(2) else state_window, shape, state_type)
+    kept = decay and elementwise("exp(g)", F32, g=token_heads(decay, heads))
+    rate = beta and token_heads(beta, 1)[:, 0]
+    requests, gain = Requests.even(batch, steps), scale or shape[2] ** -0.5
+    out = recur(qkv, requests, kept, rate, state, gain, query.dtype, history=states)
+    out = out.reshape(batch, steps, math.prod(out.shape[1:]))
+    return out, states if state_window else cast(state, state_type), states.move_axis(0, 1)
 
 
-@op
 @op_in(MICROSOFT)
-def CausalConvWithState(
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    past_state: Tensor | None = None,
+def GatedDeltaNet(
+    query: Tensor,
+    key: Tensor | None = None,
+    value: Tensor | None = None,
+    cu_seqlens: Tensor | None = None,
+    decay: Tensor | None = None,
+    beta: Tensor | None = None,
+    initial_state: Tensor | None = None,
+    a_log: Tensor | None = None,
+    dt_bias: Tensor | None = None,
+    capture_count: Tensor | None = None,
+    state_update_active: Tensor | None = None,
     *,
-    activation: str = "none",
-    channels_last: int = 0,
-    dilation: int = 1,
-    ndim: int = 1,
-    state_window: int = 0,
-    **others: int,
+    beta_activation: str = "none",
+    chunk_size: Unused[int] = 64,
+    gate_activation: str = "none",
+    gate_lower_bound: float = -5.0,
+    qk_l2_norm: int = 0,
+    scale: float = 0.0,
+    state_update_capacity: int = 0,
+    update_rule: str = "gated_delta",
 ) -> Results:
-    if changed := [name for name, value in others.items() if value != _CUDA_ONLY_DEFAULTS.get(name)]:
-        raise Unsupported(f"attribute {changed[0]} is not implemented")
-    if activation not in ("none", "silu", "swish") or ndim != 1:
-        raise Unsupported(f"activation {activation!r} over {ndim} axes is not implemented")
-    require(x.rank == 3 or (channels_last and x.rank > 3), f"the input has rank {x.rank}")
-    signal = x.reshape(*x.shape[:2], math.prod(x.shape[2:])).move_axis(2, 1) if channels_last else x
-    batch, channels, length = signal.shape
-    require(weight.rank == 3 and weight.shape[:2] == (channels, 1), f"the weight is {list(weight.shape)}")
-    require(min(weight.shape[2], dilation) >= 1, "the kernel's size and the dilation must be at least 1")
-    reach = (weight.shape[2] - 1) * dilation
-    shape = (batch, reach, *x.shape[2:]) if channels_last else (batch, channels, reach)
-    past = cast(_newest(past_state, state_window, shape), x.dtype)
-    axis = 1 if channels_last else 2
-    padded = concatenate([past, x], axis)
-    samples = padded.reshape(batch, reach + length, channels).move_axis(2, 1) if channels_last else padded
+    _check_rule(update_rule, decay, beta)
+    check_capture(state_update_capacity, capture_count)
+    if beta_activation not in ("none", "sigmoid") or gate_activation not in ("none", *_DECAYS):
+        raise Unsupported(f"activations {gate_activation!r} and {beta_activation!r} are not implemented")
+    parts = (query, key, value) if key and value else _unpacked(query, initial_state)
+    require(all(x.rank in (3, 4) for x in parts), "the queries, keys and values need rank 3 or 4")
+    leading = parts[0].shape[:-2]
+    q, k, v = (x.reshape(math.prod(leading), *x.shape[-2:]) for x in parts)
+    (tokens, heads, columns), rows = v.shape, k.shape[2]
+    if cu_seqlens:
+        requests = Requests.between(cu_seqlens, tokens)
+    else:
+        require(
+            initial_state or len(leading) == 2, "without cu_seqlens, initial_state must give the batch size"
+        )
+        requests = Requests(initial_state.shape[0] if initial_state else leading[0], tokens)
+        require(
+            not tokens % max(requests.count, 1), f"{tokens} tokens are not {requests.count} even requests"
+        )
 
-    y = bias[:, None] if bias else full([], 0, F32)
-    for tap in range(weight.shape[2]):
-        shifted = samples[:, :, tap * dilation : tap * dilation + length]
-        y = elementwise("y + w * x", F32, y=y, w=weight[:, :, tap], x=shifted)
-    y = cast(y, x.dtype) if activation == "none" else elementwise("y * sigmoid(y)", x.dtype, y=y)
-    y = y.move_axis(1, 2).reshape(*x.shape) if channels_last else y
-    if not state_window:
-        return y, padded.slice(axis, length, None)
-    ends = range(max(length - state_window, 0) + 1, length + 1)
-    return y, _stacked([padded.slice(axis, end, end + reach) for end in ends], state_window, shape, x.dtype)
-
-
-def _repeated(x: Tensor, heads: int) -> Tensor:
-    batch, given, steps, width = x.shape
-    require(heads % given == 0, f"{given} heads cannot be shared among {heads}")
-    return (
-        x[:, :, None].expand(batch, given, heads // given, steps, width).reshape(batch, heads, steps, width)
+    if qk_l2_norm:
+        q, k = _unit(q), _unit(k)
+    if decay:
+        decay = decay.reshape(tokens, heads, math.prod(decay.shape[len(leading) + 1 :]))
+    kept = decay and _kept(decay, gate_activation, a_log, dt_bias, gate_lower_bound)
+    if beta and beta_activation == "sigmoid":
+        beta = elementwise("sigmoid(x)", F32, x=beta)
+    past = newest_state(initial_state, 0, (requests.count, heads, columns, rows), F32).move_axis(2, 3)
+    state = copy(past, Tensor.empty(past.shape, F32))
+    updates = copy(v, Tensor.empty(v.shape, F32)) if capture_count else v
+    rate, gain = beta and beta.reshape(tokens, heads), scale or rows**-0.5
+    out = recur(
+        (q, k, updates), requests, kept, rate, state, gain, query.dtype, keeps_updates=updates is not v
     )
 
+    limit = while_active(capture_count, state_update_active)
+    factors = (kept or full((tokens, heads), 1, F32), k, updates) if limit else ()
+    runs = (requests.run(cast(x, F32), 0, state_update_capacity, limit=limit) for x in factors)
+    capsule = [Tensor.empty((requests.count, 0), F32), *(x.reshape(x.shape[0], -1) for x in runs)]
+    return out.reshape(*leading, *out.shape[1:]), state.move_axis(2, 3), concatenate(capsule, 1)
 
-def _newest(past: Tensor | None, window: int, shape: tuple[int, ...]) -> Tensor:
+
+def newest_state(past: Tensor | None, window: int, shape: Shape, dtype: DType) -> Tensor:
+    """The last of a window of states, or zeros of `dtype` if there is no past."""
     if not past:
-        return full(shape, 0, F32)
+        return full(shape, 0, dtype)
     wanted = (window, *shape) if window else shape
     require(past.shape == wanted, f"the past state has shape {list(past.shape)}, not {list(wanted)}")
     return past[-1] if window else past
 
 
-def _stacked(states: list[Tensor], slots: int, shape: tuple[int, ...], dtype: DType) -> Tensor:
-    """The states fill the last slots, and the rest are zero."""
-    out = copy(full((slots, *shape), 0, dtype))
-    for slot, state in enumerate(states, slots - len(states)):
-        copy(state, out[slot])
-    return out
+def zero_states(count: int, shape: Shape, dtype: DType) -> Tensor:
+    return copy(full((count, *shape), 0, dtype))
+
+
+def _check_rule(rule: str, decay: Tensor | None, beta: Tensor | None) -> None:
+    if rule not in ("linear", "gated", "delta", "gated_delta"):
+        raise Unsupported(f"update_rule {rule!r} is not implemented")
+    fits = ("gated" in rule, "delta" in rule) == (bool(decay), bool(beta))
+    require(fits, f"decay and beta do not fit the {rule} rule")
+
+
+def _unpacked(qkv: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+    if not state or state.rank != 4 or not qkv.rank:
+        raise InvalidModel("packed queries, keys and values need an initial state to give their sizes")
+    (*leading, total), (_, heads, columns, rows) = qkv.shape, state.shape
+    split = total - heads * columns
+    both = qkv[..., :split].reshape(*leading, 2, split // max(2 * rows, 1), rows)
+    return both[..., 0, :, :], both[..., 1, :, :], qkv[..., split:].reshape(*leading, heads, columns)
+
+
+def _unit(x: Tensor) -> Tensor:
+    """Each vector scaled to a length of 1, which is a mean square of 1 / width."""
+    width = max(x.shape[2], 1)
+    shrink = full([], width**-0.5, F32)
+    return normalize(x, 2, shrink, epsilon=_UNIT_EPSILON / width, centred=False, dtype=F32).y
+
+
+def _kept(decay: Tensor, activation: str, a_log: Tensor | None, bias: Tensor | None, lowest: float) -> Tensor:
+    """The share of the state that each step keeps."""
+    if activation == "none":
+        return elementwise("exp(g)", F32, g=decay)
+    if not a_log or not bias:
+        raise InvalidModel(f"gate_activation {activation!r} needs a_log and dt_bias")
+    a_log, bias = (x.reshape(decay.shape[1], -1) for x in (a_log, bias))
+    return elementwise(f"exp({_DECAYS[activation]})", F32, g=decay, a_log=a_log, bias=bias, lowest=lowest)

@@ -1,47 +1,15 @@
 """Rotary position embeddings."""
 
-from gpuconform_ref.dtypes import DType
+from collections.abc import Sequence
+
+from gpuconform_ref.dtypes import F32, U32
 from gpuconform_ref.errors import Unsupported, require
-from gpuconform_ref.kernels.attention import merge_heads, split_heads
-from gpuconform_ref.kernels.elementwise import copy, elementwise
-from gpuconform_ref.kernels.gather import gather
+from gpuconform_ref.kernels.attention import split_heads
+from gpuconform_ref.kernels.elementwise import elementwise
+from gpuconform_ref.kernels.gather import gather_elements, take
+from gpuconform_ref.kernels.rotation import Rotation
 from gpuconform_ref.registry import MICROSOFT, Unused, op, op_in
-from gpuconform_ref.tensor import Tensor, ints
-
-
-def rotate(x: Tensor, cos: Tensor, sin: Tensor, interleaved: int, dtype: DType) -> Tensor:
-    """`x` is [batch, heads, positions, width], and the angles are [batch, positions, pairs]."""
-    require(cos.rank == 3 and cos.shape == sin.shape, "the shapes of the cosines and sines do not fit")
-    pairs = cos.shape[2]
-    require(2 * pairs <= x.shape[3], f"{pairs} pairs do not fit a head of width {x.shape[3]}")
-    # An axis of two holds each pair. Reversed, it gives every value its partner.
-    axis, split = (4, (pairs, 2)) if interleaved else (3, (2, pairs))
-    out = Tensor.empty(x.shape, dtype)
-    paired, into = (whole[..., : 2 * pairs].reshape(*x.shape[:3], *split) for whole in (x, out))
-    c, s = (angles[:, None, :, :, None].move_axis(4, axis) for angles in (cos, sin))
-    rotated = "a * c + b * select(s, -s, i / apart % 2u == 0u)"
-    elementwise(
-        rotated,
-        into,
-        a=paired,
-        b=paired.slice(axis, None, None, -1),
-        c=c,
-        s=s,
-        apart=1 if interleaved else pairs,
-    )
-    copy(x[..., 2 * pairs :], out[..., 2 * pairs :])
-    return out
-
-
-def angles_at(cache: Tensor, position_ids: Tensor, count: int) -> Tensor:
-    """Rows of a cache. A single id is the first of `count` consecutive positions."""
-    require(cache.rank == 2, f"a cache has rank {cache.rank}, not 2")
-    positions = ints(position_ids)
-    require(min(positions, default=0) >= 0, "a position is negative")
-    if len(positions) != 1:
-        return gather(cache, position_ids)
-    require(positions[0] + count <= cache.shape[0], f"the cache has only {cache.shape[0]} positions")
-    return cache[None, positions[0] : positions[0] + count]
+from gpuconform_ref.tensor import Tensor
 
 
 @op
@@ -55,19 +23,29 @@ def RotaryEmbedding(
     num_heads: int = 0,
     rotary_embedding_dim: int = 0,
 ) -> Tensor:
-    heads = x if x.rank == 4 else split_heads(x, num_heads)
+    # The heads stay where the input has them, so that the result needs no further copy.
+    heads, axis = (x, 1) if x.rank == 4 else (split_heads(x, num_heads).move_axis(1, 2), 2)
     width = rotary_embedding_dim or heads.shape[3]
     require(2 * cos.shape[-1] == width, f"the caches have {cos.shape[-1]} columns to rotate {width} values")
-    if position_ids:
-        cos, sin = (angles_at(cache, position_ids, heads.shape[2]) for cache in (cos, sin))
-    out = rotate(heads, cos, sin, interleaved, x.dtype)
-    return out if x.rank == 4 else merge_heads(out)
+    require(cos.rank == (2 if position_ids else 3), f"the caches have rank {cos.rank}")
+    batch, steps = heads.shape[0], heads.shape[3 - axis]
+    if not position_ids:
+        cos, sin = (table.expand(batch, steps, width // 2) for table in (cos, sin))
+        origin = [steps, 1]
+    elif position_ids.size == 1:
+        # A single id is the first of consecutive positions.
+        position_ids, origin = position_ids.reshape(1, 1), [0, 1]
+    else:
+        position_ids, origin = position_ids.expand(batch, steps), [0, 0]
+    origin.insert(axis, 0)
+    positions = position_ids and position_ids[..., None].move_axis(2, axis)
+    return Rotation(cos, sin, interleaved)(heads, positions, x.dtype, tuple(origin)).reshape(*x.shape)
 
 
 @op_in(MICROSOFT, "RotaryEmbedding")
 def ContribRotaryEmbedding(
     x: Tensor,
-    position_ids: Tensor,
+    position_ids: Tensor | None,
     cos: Tensor,
     sin: Tensor,
     *,
@@ -88,5 +66,44 @@ def ContribRotaryEmbedding(
         position_ids,
         interleaved=interleaved,
         num_heads=heads,
+        rotary_embedding_dim=rotary_embedding_dim,
+    )
+
+
+@op_in(MICROSOFT)
+def MRotaryEmbedding(
+    x: Tensor,
+    position_ids: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    *,
+    mrope_section: Sequence[int],
+    interleaved: int = 0,
+    is_packed_batching: Unused[int] = 0,
+    mrope_layout: int = 0,
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+    scale: float = 1.0,
+) -> Tensor:
+    """A token has three positions, and each pair of channels follows one of them."""
+    require(position_ids.rank == 3 and position_ids.shape[0] == 3, "position_ids is not three matrices")
+    pairs = cos.shape[-1]
+    fits = len(mrope_section) == 3 and min(mrope_section) >= 0 and sum(mrope_section) == pairs
+    require(fits and mrope_layout in (0, 1), f"sections {list(mrope_section)} do not divide {pairs} pairs")
+    if mrope_layout:
+        followed = [pair % 3 if pair // 3 < mrope_section[pair % 3] else 0 for pair in range(pairs)]
+    else:
+        followed = [axis for axis, count in enumerate(mrope_section) for _ in range(count)]
+    positions = take(position_ids.move_axis(0, 2), Tensor.of(followed, U32), 2)
+    cos, sin = (gather_elements(table[None], positions.reshape(1, -1, pairs), 1) for table in (cos, sin))
+    if scale != 1:
+        cos, sin = (elementwise("x * gain", F32, x=table, gain=scale) for table in (cos, sin))
+    return ContribRotaryEmbedding(
+        x,
+        None,
+        cos.reshape(*positions.shape),
+        sin.reshape(*positions.shape),
+        interleaved=interleaved,
+        num_heads=num_heads,
         rotary_embedding_dim=rotary_embedding_dim,
     )

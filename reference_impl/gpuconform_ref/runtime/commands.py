@@ -95,7 +95,10 @@ class Commands:
     def dispatch(self, command: Command) -> None:
         self._batch.add(command)
         if len(self._batch.uniforms) > _UNIFORM_ARENA_BYTES // 2:
-            self._device.queue.submit([self._take().finish()])
+            self.flush()
+
+    def flush(self) -> None:
+        self._device.queue.submit([self._take().finish()])
 
     def _take(self) -> Any:
         """An encoder with the commands so far, which the caller submits at once."""

@@ -1,10 +1,11 @@
 """A device with its pipeline cache and buffer pool. A new context is a cold one."""
 
 import contextlib
+import functools
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import NamedTuple, ParamSpec, TypeVar, cast
 
 from gpuconform_ref import features
 from gpuconform_ref.runtime.commands import Commands
@@ -15,6 +16,8 @@ from gpuconform_ref.runtime.pipelines import Pipeline, PipelineCache
 from gpuconform_ref.runtime.recording import Recording
 
 _active: ContextVar["Context"] = ContextVar("context")
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
 class Dispatch(NamedTuple):
@@ -77,3 +80,17 @@ def recording() -> Recording | None:
 
 def enabled(feature: str) -> bool:
     return feature in active().features
+
+
+def once(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """A recording keeps one call for each set of arguments, so that a decoder's layers share its launches."""
+
+    @functools.wraps(function)
+    def shared(*arguments: _Arguments.args, **named: _Arguments.kwargs) -> _Result:
+        recorder, key = recording(), (function, arguments, *named.items())
+        results = recorder.shared if recorder else {}
+        if key not in results:
+            results[key] = function(*arguments, **named)
+        return cast(_Result, results[key])
+
+    return shared

@@ -20,6 +20,8 @@ class Storage:
         self.dtype = dtype
         self.host = host
         self.is_uploaded = host is not None
+        self.is_donated = False
+        """Whether the one node that reads it may also write it, and hand it on as an output."""
         self.size = round_up(max(dtype.bytes_for(count), 1), 16)
         self._held: tuple[BufferPool, Buffer] | None = None
 

@@ -30,6 +30,13 @@ fn f16_bits(x: f32) -> u32 {
 
 fn bf16_bits(x: f32) -> u32 { return select(shift_rounding(bitcast<u32>(x), 16u), 0x7fc0u, is_nan(x)); }
 
+// For a schema that rounds an intermediate value to the type of its tensors.
+fn rounded_to_f32(x: f32) -> f32 { return opaque(x); }
+
+fn rounded_to_f16(x: f32) -> f32 { return unpack2x16float(f16_bits(x)).x; }
+
+fn rounded_to_bf16(x: f32) -> f32 { return bitcast<f32>(bf16_bits(x) << 16u); }
+
 // a - q × b, where the two nearly cancel. The halves are split by their bits, so that their products are
 // exact with or without a fused multiply-add.
 fn residual_of(a: f32, q: f32, b: f32) -> f32 {

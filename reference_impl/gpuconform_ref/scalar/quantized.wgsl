@@ -5,8 +5,6 @@ fn quantize(quotient: f32, zero: i32, low: f32, high: f32) -> i32 {
   return i32(clamp(round_even(quotient) + f32(zero), low, high));
 }
 
-fn rounded_to_half(x: f32) -> f32 { return unpack2x16float(f16_bits(x)).x; }
-
 // The 4-bit floats of bitsandbytes: a sign, and a magnitude in twelfths.
 fn fp4_level(code: u32) -> f32 {
   let magnitudes = array<f32, 8>(0.0, 0.0625 / 12.0, 8.0 / 12.0, 1.0, 4.0 / 12.0, 0.5, 2.0 / 12.0, 0.25);

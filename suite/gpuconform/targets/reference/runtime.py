@@ -114,15 +114,23 @@ class ReferenceRuntime(Runtime):
             outputs = self._models[run.model].run({x: self.read(b) for x, b in run.inputs.items()})
             self.buffers |= zip(run.outputs.values(), outputs, strict=True)
             return
-        plan = self._plans[run.model] = self._plans[run.model] or self._recorded(run)
-        plan.write({x: self.buffers[b] for x, b in run.inputs.items() if b in self._changed})
+        model, plan = self._models[run.model], self._plans[run.model]
+        changed = {x: self.buffers[b] for x, b in run.inputs.items() if b in self._changed}
+        if not plan or (changed and model.plan_for(self._feeds(run)) is not plan):
+            changed = {x: self.read(b) for x, b in run.inputs.items()}
+            plan = self._plans[run.model] = self._recorded(run)
+        plan.write(changed)
         self._changed.difference_update(run.inputs.values())
         plan.submit()
         self._unread[plan] = run
 
+    def _feeds(self, run: Run) -> dict[str, Array]:
+        return {x: self.buffers[b] for x, b in run.inputs.items()}
+
     def _recorded(self, run: Run) -> Plan:
-        model, feeds = self._models[run.model], {x: self.buffers[b] for x, b in run.inputs.items()}
-        # Only shapes that come a second time are recorded.
+        model, feeds = self._models[run.model], self._feeds(run)
+        model.carry({y: x for y, b in run.outputs.items() for x in run.inputs if run.inputs[x] == b})
+        # Only inputs that come a second time are recorded.
         for _ in range(2):
             model.run(feeds)
         if plan := model.plan_for(feeds):
@@ -135,7 +143,9 @@ class ReferenceRuntime(Runtime):
             plan, run = self._unread.popitem()
             if (outputs := plan.read()) is None:
                 raise InvalidModel("a kernel found the inputs invalid")
-            self.buffers |= zip(run.outputs.values(), outputs, strict=True)
+            model = self._models[run.model]
+            named = dict(zip(model.outputs, outputs, strict=True)) | model.carried()
+            self.buffers |= {b: named[y] for y, b in run.outputs.items()}
         return super().read(buffer)
 
     def wait(self) -> None:
@@ -144,7 +154,8 @@ class ReferenceRuntime(Runtime):
 
     def drop(self, model: str) -> None:
         del self._models[model]
-        self._plans.pop(model, None)
+        if plan := self._plans.pop(model, None):
+            self._unread.pop(plan, None)
 
     def take_shaders(self) -> list[Shader]:
         pipelines = dict.fromkeys(dispatch.pipeline for dispatch in self.trace)
