@@ -27,13 +27,9 @@ def visit(store, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def run_of_and():
-    """The plugin has a cache-key collision in And, which is new to a run without expectations."""
-    return ["run", "--target", "ort", "--op", "And", "--toggle", "default", "--no-expectations", "-j", "1"]
-
-
-@pytest.fixture(scope="session")
-def real_store(tmp_path_factory, run_of_and):
+def real_store(tmp_path_factory):
+    """The plugin has a cache-key collision in And, which turns a run without expectations red."""
     location = tmp_path_factory.mktemp("real") / "store"
-    assert cli.main([*run_of_and, "--store", str(location)]) == 1
+    chosen = ["--op", "And", "--toggle", "default", "--no-expectations", "-j", "1"]
+    assert cli.main(["run", "--target", "ort", *chosen, "--store", str(location)]) == 1
     return location

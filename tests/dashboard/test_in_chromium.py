@@ -13,7 +13,11 @@ import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from gpuconform import cli
 from gpuconform.store.files import Store
+from gpuconform.targets import registry
+from gpuconform.targets.ort.planting import edited_copy
+from s3_helpers import serving_s3, url
 from store_helpers import add_run, finding, verdict
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -100,7 +104,7 @@ def test_from_the_overview_to_a_reproduction_even_after_a_restart(location, page
     with serving(location) as address:
         page.goto(address)
         assert_fits_every_width(page)
-        page.get_by_role("row").filter(has_text="· collision ·").get_by_role("link").first.click()
+        page.get_by_role("link", name="And leaves out of its key").first.click()
         expect(page.locator("del mark, ins mark").first).to_be_visible()
         expect(page.locator("[data-testid=stGraphVizChart] svg")).to_contain_text("And")
         expect(page.locator("[data-testid=stVegaLiteChart] .mark-text.role-mark text").first).to_have_text(
@@ -118,7 +122,7 @@ def test_from_the_overview_to_a_reproduction_even_after_a_restart(location, page
         with page.expect_download() as download:
             page.get_by_role("button", name="Download the reproduction").click()
         assert any(name.endswith("/repro.py") for name in zipfile.ZipFile(download.value.path()).namelist())
-    assert [url for url in requested if not url.startswith((address, "blob:", "data:"))] == []
+    assert [each for each in requested if not each.startswith((address, "blob:", "data:"))] == []
 
 
 def test_one_action_is_one_step_of_history(address, page):
@@ -153,3 +157,49 @@ def test_a_download_heeds_text_that_is_typed_but_not_entered(address, page):
     with page.expect_download() as download:
         page.get_by_role("button", name="Download all 18 as CSV").click()
     assert pd.read_csv(download.value.path())["op"].tolist() == ["GroupQueryAttention7"] * 18
+
+
+@pytest.mark.nightly
+def test_a_build_that_breaks_and_is_repaired_on_an_object_store(page, tmp_path, capsys):
+    sound = registry.resolve("ort@0.5.0").build.library
+    build = tmp_path / sound.name
+
+    def run_on(library):
+        shutil.copyfile(library, build)
+        chosen = ["--op", "LayerNormalization", "--toggle", "default", "-j", "1", "--step-timeout", "900"]
+        return cli.main(["run", "--target", f"ort@{build}", *chosen, "--store", store])
+
+    def look_at(query):
+        page.goto(f"{address}/?{query}")
+        settled(page)
+        page.get_by_role("button", name="Reload the store").click()
+
+    with serving_s3(tmp_path) as endpoint:
+        store = url(endpoint)
+        with edited_copy(sound, "stride = norm_size_vectorized - stride * ix;", "") as broken:
+            assert (run_on(sound), run_on(broken)) == (0, 1)
+        with serving(store) as address:
+            look_at("")
+            [row] = page.get_by_role("table").first.locator("tbody tr").all()
+            expect(row).to_contain_text(re.compile(r"✖ \d+ new"))
+            row.get_by_role("link", name="Wrong result in LayerNormalization").click()
+            expect(page.get_by_text(re.compile(r"✖ build \w{8}"))).to_be_visible()
+            good = page.get_by_text(re.compile(r"✔ build \w{8}")).inner_text()
+            of_finding = urlsplit(page.url).query
+            page.get_by_role("link", name="what broke").click()
+            expect(page.get_by_role("heading", name=re.compile(r"\d+ cases broke"))).to_be_visible()
+            assert_fits_every_width(page)
+
+            assert run_on(sound) == 0
+            look_at(of_finding)
+            expect(page.get_by_text("✔ fixed")).to_be_visible()
+            expect(page.get_by_text(good)).to_have_count(2)
+            look_at("")
+            expect(page.get_by_role("link", name="0 ○ new faults")).to_be_visible()
+            look_at("page=mutants")
+            expect(page.locator("code")).to_have_text("gpuconform mutants --store s3://bucket/history")
+        capsys.readouterr()
+        assert cli.main(["diff", "previous", "latest", "--store", store]) == 0
+    report = capsys.readouterr().out
+    assert report.startswith("# ✅ Nothing broke\n")
+    assert set(re.findall(r"\*\*(.*)\*\*.*\| no \|", report)) == {"fixed"}

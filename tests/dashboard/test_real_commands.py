@@ -10,6 +10,8 @@ import pytest
 
 from check_helpers import saved
 from gpuconform import cli
+from gpuconform.targets import registry
+from gpuconform.targets.ort.planting import edited_copy
 from gpuconform_dashboard.frame import PAGES
 from manual_helpers import conv_of_six_channels
 from page_helpers import links, rows, text
@@ -18,22 +20,29 @@ FIRST_RELEASE = Path(__file__).parents[1] / "fixtures" / "store-format-1"
 DIV_MUL = "Graph/21:c=const(f32,[1,1],[1.0]);d=input(f32,[2],0.5,2);r=Div(c,d);y=Mul(r,d);out(y)"
 
 
-@pytest.fixture
-def finding_page(visit, real_store):
+def test_the_replay_command_of_a_page_shows_the_fault_again(visit, real_store, store):
     [address] = set(links(visit("", real_store), "finding").values())
-    return visit(address, real_store)
-
-
-def test_the_replay_command_of_a_page_shows_the_fault_again(finding_page, store):
-    [command] = [code.value for code in finding_page.code if code.language == "bash"]
+    [command] = [code.value for code in visit(address, real_store).code if code.language == "bash"]
     assert cli.main([*shlex.split(command)[1:], "--store", store.name, "-j", "1"]) == 1
     assert pd.read_parquet(store.path("findings"))["kind"].tolist() == ["collision"]
 
 
-def test_the_entry_of_a_page_accepts_the_fault(finding_page, run_of_and, store, visit, tmp_path):
-    [entry] = [code.value for code in finding_page.code if code.language == "toml"]
-    (tmp_path / "known.toml").write_text(entry, encoding="utf-8")
-    assert cli.main([*run_of_and, "--expectations", str(tmp_path / "known.toml"), "--store", store.name]) == 0
+def test_the_entry_of_a_page_accepts_the_fault(store, visit, tmp_path):
+    sound = registry.resolve("ort@0.5.0").build.library
+    with edited_copy(sound, "(x - input_mean) * inverseSqrt", "(x + input_mean) * inverseSqrt") as broken:
+        run = [
+            "run",
+            "--target",
+            f"ort@{broken}",
+            "--replay=BatchNormalization/inference",
+            "--store",
+            store.name,
+        ]
+        assert cli.main(run) == 1
+        [address] = set(links(visit(""), "finding").values())
+        [entry] = [code.value for code in visit(address).code if code.language == "toml"]
+        (tmp_path / "known.toml").write_text(entry, encoding="utf-8")
+        assert cli.main([*run, "--expectations", str(tmp_path / "known.toml")]) == 0
     assert text(visit("")).startswith("0 ○ new faults 1 ▲ known faults")
 
 
