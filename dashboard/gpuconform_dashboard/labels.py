@@ -1,6 +1,5 @@
 """How runs, findings and changes look wherever they are listed."""
 
-import json
 import re
 from collections.abc import Sequence
 
@@ -16,7 +15,7 @@ from gpuconform.store.files import Row
 from gpuconform.store.parts import Part
 from gpuconform.store.queries import Outcome
 from gpuconform_dashboard.address import url
-from gpuconform_dashboard.markup import badge, faint, lines, link, tag, when
+from gpuconform_dashboard.markup import badge, faint, link, tag, when
 
 _LONGEST_PATH = 44
 
@@ -91,18 +90,6 @@ def finding_link(finding: Row, part: Part) -> Markup:
     if finding["toggle"] != DEFAULT:
         facts.append(f"under {toggle(finding['toggle'])}")
     return link(in_words(finding), address) + faint(" · ".join(facts))
-
-
-def model_facts(finding: Row) -> list[tuple[str, object]]:
-    """What `check` adds to a finding."""
-    options = json.loads(finding["workaround"] or "{}")
-    settings = lines(
-        tag("code", f"{key}={json.dumps(value, ensure_ascii=False)}") for key, value in options.items()
-    )
-    return [
-        ("Bad nodes", lines(finding["bad_nodes"] or ())),
-        ("Workaround", settings and settings + faint("With these provider options, the model passes.")),
-    ]
 
 
 def status_count(row: Row) -> Markup:

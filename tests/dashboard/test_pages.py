@@ -1,5 +1,7 @@
+import ast
 import csv
 import io
+import json
 import re
 import shutil
 import socket
@@ -224,7 +226,7 @@ def test_a_score_is_green_only_without_a_survivor_and_a_harmless_mutant_is_none(
     assert tiles in text(visit("page=mutants"))
 
 
-def test_a_check_is_a_report_on_the_model(store, visit):
+def test_a_check_of_an_earlier_release_is_a_report_on_the_model(store, visit):
     selection = Selection(cases="net.onnx", case="net.onnx")
     verdicts = [verdict("net.onnx", "mismatch", cpu_nodes=["Shape /a b"]), verdict("net.onnx", mode="warm")]
     found = finding("Conv-1", "net.onnx", bad_nodes=["/conv"], workaround='{"preferredLayout": "NCHW"}')
@@ -232,12 +234,26 @@ def test_a_check_is_a_report_on_the_model(store, visit):
     add_run(store, "suite", [verdict("Add/a")], night=1)
     report = visit(tab(visit(""), "Models"))
     assert text(report).startswith(
-        "net.onnx on ort@0.5.0: ✖ mismatch The whole model ✖ 1 mismatch cold ✔ 1 pass"
+        "net.onnx on ort@0.5.0 : ✖ mismatch The whole model ✖ 1 mismatch cold ✔ 1 pass"
     )
-    assert 'Bad nodes /conv Workaround preferredLayout="NCHW"' in text(report)
+    assert "Bad nodes /conv" in text(report)
+    assert "add_provider_for_devices(devices, {'preferredLayout': 'NCHW'})" in report.code[0].value
     assert rows(report) == [{"Op": "Shape", "Node": "/a b"}]
     [address] = links(report, "finding").values()
     assert "Model net.onnx Bad nodes /conv" in text(visit(address))
+
+
+def test_a_workaround_is_given_as_it_can_be_pasted_and_a_passing_release_is_named(store, visit):
+    options = {"optimizationLevel": "basic", "forceCpuNodeNames": "a\nb"}
+    ways = {"options": {"workaround": json.dumps(options)}, "release": {"passing_release": "ort@0.6.0"}}
+    for night, (run_id, way) in enumerate(ways.items()):
+        failing = [verdict("net", "mismatch")], [finding("Conv-1", "net", **way)]
+        add_run(store, run_id, *failing, night=night, selection=Selection(cases="net", models=("net",)))
+    snippet = visit("page=models&run=options").code[0].value
+    constants = [node.value for node in ast.walk(ast.parse(snippet)) if isinstance(node, ast.Constant)]
+    assert ("a\nb" in constants, "optimizationLevel" in constants) == (True, False)
+    assert "options.graph_optimization_level = " in snippet
+    assert "The model passes on ort@0.6.0." in text(visit("page=models&run=release"))
 
 
 def test_a_step_that_two_cases_share_is_timed_once(store, visit):

@@ -3,12 +3,14 @@
 import re
 import shlex
 import shutil
+import textwrap
 from pathlib import Path
 
+import onnx
 import pandas as pd
 import pytest
 
-from check_helpers import saved
+from check_helpers import parsed
 from gpuconform import cli
 from gpuconform.targets import registry
 from gpuconform.targets.ort.planting import edited_copy
@@ -78,12 +80,25 @@ def test_a_finding_has_its_graph_drawn(store, visit, steps, words, ops):
     assert all(op in drawing(page) for op in ops)
 
 
-def test_a_checked_model_has_its_bad_node_and_workaround(store, visit, tmp_path):
-    path = saved(tmp_path, conv_of_six_channels())
-    assert cli.main(["check", str(path), "--target", "ort@0.5.0", "--store", store.name]) == 1
+def test_a_folders_models_stand_side_by_side_each_with_the_terminals_snippet(store, visit, tmp_path, capsys):
+    (folder := tmp_path / "shipped").mkdir()
+    onnx.save(parsed("(float[4] x) => (float[4] y) { y = Neg(x) }"), folder / "a.onnx")
+    onnx.save(conv_of_six_channels(), folder / "b.onnx")
+    (folder / "c.onnx").write_text("no model")
+    chosen = ["--target", "ort@0.5.0", "--input-sets", "1", "--store", store.name]
+    assert cli.main(["check", str(folder), *chosen]) == 1
     page = visit("page=models")
-    assert 'Bad nodes /stem/Conv Workaround preferredLayout="NCHW"' in text(page)
+    assert [(row["Model"], row["Verdict"]) for row in rows(page)] == [
+        ("a.onnx", "✔ pass"),
+        ("b.onnx", "✖ mismatch"),
+        ("c.onnx", "○ not checked"),
+    ]
+    assert "Bad nodes /stem/Conv" in text(page)
     assert "✖ Conv" in drawing(page)
+    [snippet] = [code.value for code in page.code if code.language == "python"]
+    assert "NCHW" in snippet
+    assert textwrap.indent(snippet, " " * 6) in capsys.readouterr().out
+    assert "a.onnx on ort@0.5.0 : ✔ pass" in text(visit(links(page, "models")["a.onnx"]))
 
 
 @pytest.mark.parametrize("is_mixed", [False, True])

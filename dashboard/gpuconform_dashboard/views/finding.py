@@ -14,7 +14,7 @@ from gpuconform.report.diff.wording import counted
 from gpuconform.store.files import Row
 from gpuconform.store.parts import Part
 from gpuconform.store.reader import Reader
-from gpuconform_dashboard import controls, graph_drawing, labels, markup, tables, wrong_elements
+from gpuconform_dashboard import controls, graph_drawing, labels, markup, tables, workaround, wrong_elements
 from gpuconform_dashboard.address import comparison_url, url
 from gpuconform_dashboard.markup import badge, faint, lines, link, tag, when
 from gpuconform_dashboard.shader_diff import side_by_side
@@ -40,13 +40,17 @@ def show(reader: Reader) -> None:
         # The id of a generated graph spells out the graph, which its drawing shows better.
         if is_a_graph:
             graph_drawing.show(row, stored)
-        of_model = [("Model", link(part.model, url("models", part))), *labels.model_facts(row)]
+        of_model = [
+            ("Model", link(part.model, url("models", part))),
+            ("Bad nodes", lines(row["bad_nodes"] or ())),
+        ]
         markup.facts([*(of_model if part.model else []), *_trigger(row)])
     with right:
         markup.heading("History")
         markup.facts([*_standing(reader, row, part), *_history(reader, finding_id, part), *_sightings(seen)])
     markup.heading("Result")
     st.code(row["message"] or row["summary"], None, wrap_lines=True)
+    workaround.show(row, part)
     _reproduction(row)
     if stored:
         wrong_elements.show(stored)

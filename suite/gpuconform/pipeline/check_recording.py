@@ -14,8 +14,9 @@ from gpuconform.models.request import Request
 from gpuconform.pipeline import stages
 from gpuconform.pipeline.run import Run
 from gpuconform.planning.plan import Batch
+from gpuconform.report.check.summary import HEADINGS, Entry, cells
 from gpuconform.report.check.wording import snippets_of
-from gpuconform.store.files import Row
+from gpuconform.store.files import Row, origin_name
 
 
 def record(run: Run, request: Request, report: ModelReport) -> ModelReport:
@@ -48,6 +49,18 @@ def record(run: Run, request: Request, report: ModelReport) -> ModelReport:
     rows = [row | _as_reported(row, report) | {"replay": replay, "expected": is_accepted} for row in rows]
     run.add(Tally.of(batch.target, [*whole, *parts], rows, []))
     return replace(report, findings=[row["finding_id"] for row in rows], is_accepted=is_accepted)
+
+
+def record_models(run: Run, entries: Iterable[Entry]) -> None:
+    """One row for each model and target, since models that share a fault also share its finding."""
+    rows = [
+        run.identity.origin(facts["target"])
+        | {name: facts.get(name) for name in ("model", "status", "bad_nodes", "passing_release")}
+        | {name: json.dumps(facts[name]) for name in ("workaround", "snippets") if facts.get(name)}
+        | {"summary": json.dumps(dict(zip(HEADINGS, cells(facts), strict=True))), "report": "\n".join(lines)}
+        for facts, lines in ((entry.facts, entry.lines) for entry in entries)
+    ]
+    run.store.write("models", run.identity.run_id, origin_name(rows[0]), rows)
 
 
 def _under(cause: Cause | None, assessment: Assessment) -> Assessment:

@@ -53,9 +53,10 @@ def check(selection: Selection, request: Request, settings: Settings, progress: 
             entries += _on_each_target(run, model, selection.share_of(request, model.origin), tell)
         if run is None:
             raise BadInput("; ".join(refused.values()))
+        entries += [Entry.of_refusal(name, t, reason) for name, reason in refused.items() for t in run.totals]
+        check_recording.record_models(run, entries)
         for batch in run.batches:
             run.record(Tally(batch.target))
-    entries += [Entry.of_refusal(name, t, reason) for name, reason in refused.items() for t in run.totals]
     entries += [
         Entry.of_refusal(m.name, t, why) for t, why in run.unstarted.items() for m in selection.models
     ]

@@ -93,6 +93,8 @@ def _may_hold(run: Part, bad: Part, op: str, case_ids: Sequence[str]) -> bool:
         return all(any(case_id in step for step in selection.replay) for case_id in case_ids)
     if selection.case:
         return selection.case in case_ids
+    if selection.models:
+        return any(model in case_ids for model in selection.models)
     return selection.cases == bad.selection.cases and op in (selection.op or [op])
 
 

@@ -129,12 +129,10 @@ class Part:
 
     @property
     def model(self) -> str:
-        """The id of the user's model, if this is a run of `check`, whose cases are named after it."""
-        return (
-            self.selection.cases
-            if self.selection.models or self.selection.case == self.selection.cases
-            else ""
-        )
+        """The name of the user's model or folder, if this is a run of `check`."""
+        selection = self.selection
+        # Earlier releases checked one model, and named it as the run's only case.
+        return selection.cases if selection.models or selection.case == selection.cases else ""
 
     @property
     def failures(self) -> int:

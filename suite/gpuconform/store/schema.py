@@ -99,6 +99,19 @@ SCHEMAS = {
             "evidence": pa.binary(),
         }
     ),
+    "models": pa.schema(
+        {
+            **_ORIGIN,
+            "model": _TEXT,
+            "status": _TEXT,
+            "summary": _TEXT,
+            "report": _TEXT,
+            "bad_nodes": _TEXTS,
+            "snippets": _TEXT,
+            "workaround": _TEXT,
+            "passing_release": _TEXT,
+        }
+    ),
     "coverage": pa.schema(
         {
             **_ORIGIN,
