@@ -17,7 +17,8 @@ from typing import NamedTuple
 
 from real_models import MODELS, measured
 
-from gpuconform.targets import registry
+from gpuconform.targets.ort.planting import edited_copy
+from gpuconform.targets.ort.target import Ort
 
 PROVIDER, REFERENCE, NONE = "ort@0.5.0", "reference", "none"
 # onnxruntime fuses these into one kernel, so any of them is the right answer.
@@ -33,6 +34,18 @@ class Planting(NamedTuple):
     """Those of the model that run the faulty kernel."""
 
 
+# The text of release 0.5.0, and what replaces it.
+EDITS = {
+    "constant-Erf.coefficient": ("const r3 = 1.421413741;", "const r3 = 1.423413741;"),
+    "constant-Softmax.floor": ("value = max(value, x_value_t(0.0));", "value = max(value,x_value_t(1e-3));"),
+    "bound-LayerNorm.tail": ("stride = norm_size_vectorized - stride * ix;", ""),
+    "bound-MatMul.last-of-tile": (
+        "for (var k = 0; k < tileInner; k = k + 1) {",
+        "for (var k = 0; k < tileInner-1; k = k+1) {",
+    ),
+    "bound-Pool.last-tap": ("i < uniforms.kernel_size; i++) {", "i+1<uniforms.kernel_size; i++) {"),
+    "bound-Conv2dMM.padding": (" && xCol >= 0 && xCol < ", " && xCol >= 1 && xCol < "),
+}
 PLANTINGS = [
     Planting(PROVIDER, "constant-Erf.coefficient", "minilm", "Erf"),
     Planting(PROVIDER, "constant-Softmax.floor", "minilm", "Softmax"),
@@ -66,9 +79,8 @@ def planted(planting: Planting) -> Iterator[list[str]]:
     if planting.target == REFERENCE:
         yield [] if planting.fault == NONE else [f"--option=fault={planting.fault}"]
         return
-    [mutant] = (each for each in registry.resolve(planting.target).mutants() if each.name == planting.fault)
-    with mutant.planted() as copy:
-        yield [f"--target={copy.target}"]
+    with edited_copy(Ort(planting.target).build.library, *EDITS[planting.fault]) as copy:
+        yield [f"--target=ort@{copy}"]
 
 
 def is_right(planting: Planting, folder: Path) -> bool:

@@ -1,18 +1,17 @@
-import re
 from collections import Counter
 from fnmatch import filter as matching
 
+import numpy as np
 import pytest
 
 from gpuconform.cli import main
 from gpuconform.pipeline.mutants import score
-from gpuconform.pipeline.mutants.fate import Fate, Outcome
+from gpuconform.pipeline.mutants.fate import Catch, Fate, Outcome
 from gpuconform.targets import registry
 from gpuconform.targets.mutant import CannotRun
 from gpuconform.targets.ort import mutants as ort_mutants
 from gpuconform.targets.ort.planting import edited_copy
 from gpuconform.targets.reference.mutants import EQUIVALENT
-from gpuconform_cases import catalogue
 from gpuconform_ref.faults import all_faults
 from gpuconform_ref.faults.base import Kind
 from suite_helpers import dataset
@@ -36,13 +35,15 @@ def test_no_reason_outlives_its_mutant():
     assert [pattern for pattern in patterns if not matching(all_faults(), pattern)] == []
 
 
-def test_each_edit_fits_the_provider():
-    edits = registry.resolve("ort@0.5.0").mutants()
-    library = edits[0].library.read_bytes()
-    assert [e.name for e in edits if e.old.encode() not in library or len(e.new) > len(e.old)] == []
-    assert [e.name for e in edits if catalogue.find(e.witness).is_drawn] == []
-    assert len(edits) >= 40
-    assert len({re.split(r"[-.]", edit.name)[1] for edit in edits}) >= 25
+def test_the_lot_depends_only_on_the_seed_and_each_edit_changes_one_operator():
+    first, again, other = (registry.resolve("ort@0.5.0").mutants(seed)[:20] for seed in (1, 1, 2))
+    assert first == again != other
+    sound = np.fromfile(first[0].library, np.uint8)
+    for edit in first[:5]:
+        with edit.planted() as planted:
+            changed = np.flatnonzero(np.fromfile(planted.target.removeprefix("ort@"), np.uint8) != sound)
+        assert 1 <= len(changed) <= 2
+        assert 0 <= changed[0] - edit.text.offset < len(edit.text.text.encode())
 
 
 def test_a_copy_keeps_its_length_and_is_removed(tmp_path):
@@ -57,10 +58,10 @@ def test_a_copy_keeps_its_length_and_is_removed(tmp_path):
 
 
 def test_only_mutants_that_ran_and_may_matter_are_scored():
-    mutant = registry.resolve("reference").mutants()[0]
-    caught, survived, *others = (Fate(mutant, outcome) for outcome in Outcome)
-    assert score.weak_classes([*[caught] * 19, survived, *others], 95) == []
-    assert score.weak_classes([*[caught] * 18, survived, *others], 95) == [mutant.fault_class]
+    mutant = registry.resolve("reference").mutants(0)[0]
+    caught, survived, *others = (Fate(mutant, "full", outcome) for outcome in Outcome)
+    assert score.weak_classes([*[caught] * 19, survived, *others]) == ""
+    assert score.weak_classes([*[caught] * 18, survived, *others]).endswith(mutant.fault_class)
 
 
 def test_the_reference_has_a_catch_and_an_equivalent_that_ran(tmp_path, capsys):
@@ -78,22 +79,32 @@ def test_the_reference_has_a_catch_and_an_equivalent_that_ran(tmp_path, capsys):
 
 
 def test_a_regression_in_the_provider_is_caught_and_a_harmless_edit_is_not(tmp_path, monkeypatch):
-    library, old = registry.resolve("ort").build.library, "index += i32(dim_value);"
+    target, old = registry.resolve("ort"), "index += i32(dim_value);"
+    text = next(each for each in target.shader_text() if old in each.text)
+    unused = text._replace(text="in no shader")
     edits = {
-        "wrong": (old, "index = -index;"),
-        "same": (old, "index+=i32(dim_value);"),
-        "stale": ("long gone", ""),
+        "wrong": (text, "index = -index;".ljust(len(old))),
+        "same": (text, "index+=  "),
+        "idle": (unused, ""),
     }
     planted = [
-        ort_mutants.EditedLibrary(name, "index", library, "ScatterND/scatter_slices", *edits[name])
-        for name in edits
+        ort_mutants.EditedLibrary(name, "index", target.build.library, where, text.text.index(old), new)
+        for name, (where, new) in edits.items()
     ]
-    monkeypatch.setattr(ort_mutants, "of", lambda _: planted)
-    status, rows = scored(tmp_path, "--target", "ort")
-    assert status == 1
-    assert rows.outcome.to_dict() == {"wrong": "caught", "same": "survived", "stale": "not run"}
+    monkeypatch.setattr(ort_mutants, "drawn", lambda library, seed: planted)
+    _, rows = scored(tmp_path, "--target", "ort")
+    assert rows.outcome.to_dict() == {"wrong": "caught", "same": "survived", "idle": "not reached"}
     assert rows.status["wrong"] == "mismatch"
     assert rows.explanation["same"].startswith("it changes 0 of")
+
+
+def test_quick_has_to_catch_nearly_all_that_full_does():
+    mutants, catch = registry.resolve("ort").mutants(0)[:20], Catch("cold", "Add/broadcast", "mismatch")
+    quick, full = (
+        [Fate(m, name, Outcome.CAUGHT, catch=catch) for m in mutants] for name in ("quick", "full")
+    )
+    assert score.quick_against_full([*quick[:19], *full]) == ""
+    assert "18 of the 20" in score.quick_against_full([*quick[:18], *full])
 
 
 @pytest.mark.parametrize(

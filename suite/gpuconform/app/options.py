@@ -45,9 +45,12 @@ def settings_from(arguments: argparse.Namespace) -> Settings:
 def _against_baseline(given: dict[str, Any]) -> dict[str, Any]:
     if "targets" not in given or given["shard"] != (1, 1):
         raise BadInput("--baseline needs a --target to compare with it, and the whole run, without --shard")
-    # A sample may miss what a change to these ops broke.
-    profile = given.get("profile", "full" if "ops" in given else "quick")
-    return {"targets": (given["baseline"], *given["targets"]), "profile": profile}
+    targets = (given["baseline"], *given["targets"])
+    is_one_kind = len({name.partition("@")[0].strip().casefold() for name in targets}) == 1
+    is_whole = is_one_kind and not given.keys() & {"ops", "profile", "case", "replay", "cases_folder"}
+    # A sample may miss what a change broke.
+    profile = given.get("profile", "full" if is_whole or "ops" in given else "quick")
+    return {"targets": targets, "profile": profile, "only_affected": is_whole}
 
 
 def _key_and_value(text: str) -> tuple[str, str]:

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from gpuconform.core.errors import one_line
 from gpuconform.core.settings import DEFAULT_STORE
+from gpuconform.pipeline import affected
 from gpuconform.pipeline.run import Run
 from gpuconform.planning.plan import MIXED, Plan
 from gpuconform.planning.sources import Catalogue
-from gpuconform.report import terminal
+from gpuconform.report import kernels, terminal
 from gpuconform.targets import registry
 
 _OPS_NAMED = 4
@@ -78,12 +79,22 @@ def _against_baseline(run: Run, baseline: str) -> Summary:
         results = f"{run.totals[name].counts.total():,} results"
         outcome = "something broke" if found.broke else "nothing broke" if found.lines else "nothing differs"
         lines += [f"{name} against {baseline}, in {results}: {outcome}", *(f"  {x}" for x in found.lines)]
+        if affected.traces_decide(run.job) and name != baseline:
+            lines += (f"  {line}" for line in _traces(run, name))
         if found.uncompared:
             lines.append(f"  {found.uncompared:,} case(s) could not be compared: a side did not judge them")
     lines += (
         f"{name}: nothing could be judged: {one_line(total.refusal, 400)}"
         for name, total in run.totals.items()
-        if not total.judged_any
+        if not (total.judged_any or run.judged_every_target)
     )
     lines += (*terminal.describe_unstarted(run.unstarted), where)
     return Summary(lines, 1 if broke else 0 if run.judged_every_target else 2)
+
+
+def _traces(run: Run, target: str) -> Iterator[str]:
+    changes = run.record_changes(target)
+    yield f"{changes.changed:,} of {changes.traced:,} cases have another trace, and ran; the rest were only traced"
+    if affected.has_other_machine_code(run.job):
+        yield "the builds differ in more than shader text, so the quick profile ran too"
+    yield from kernels.changed(changes.kernels, changes.unreached)

@@ -8,7 +8,7 @@ from filelock import FileLock
 
 from gpuconform.app import progress
 from gpuconform.app.pytest_plugin import PROGRESS, TALLY
-from gpuconform.pipeline import stages
+from gpuconform.pipeline import affected, stages
 from gpuconform.pipeline.job import Job
 from gpuconform.planning.plan import Batch
 from gpuconform.report import terminal
@@ -18,7 +18,8 @@ def test_batch(batch: Batch, job: Job, request: pytest.FixtureRequest) -> None:
     file = request.config.stash[PROGRESS]
     # However many jobs there are, only one holds tensors of real size.
     with FileLock(file.with_suffix(".lock")) if batch.real_size else contextlib.nullcontext():
-        tally = stages.run_batch(job, replace(batch, trials=progress.counted(batch.trials, file)))
+        trials = affected.narrowed(job, batch)(progress.counted(batch.trials, file))
+        tally = stages.run_batch(job, replace(batch, trials=trials))
     request.node.stash[TALLY] = tally
     # Against a baseline, only the run as a whole can fail.
     if tally.unexpected and job.plan.settings.baseline is None:

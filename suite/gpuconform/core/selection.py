@@ -13,6 +13,8 @@ class Selection:
     """The ids of those that `check` was given."""
     families: tuple[str, ...] = ()
     hunt: bool = False
+    affected: bool = False
+    """Only the trials that a change from a baseline can affect."""
     op: tuple[str, ...] = ()
     case: str = ""
     mode: tuple[str, ...] = ()

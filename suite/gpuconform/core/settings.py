@@ -16,6 +16,8 @@ class Settings:
     targets: tuple[str, ...] = ("reference",)
     baseline: str | None = None
     """One of the targets, with which the others are compared."""
+    only_affected: bool = False
+    """Every case is traced on the baseline and the targets, and only those that differ run."""
     ops: tuple[str, ...] = ()
     case: str | None = None
     profile: str = "quick"

@@ -40,7 +40,7 @@ class DeviceRequest:
     limits: tuple[tuple[str, int], ...]
     toggles: tuple[tuple[str, bool], ...] = ()
     """Dawn's own switches, each on or off."""
-    was_kept: bool = field(default=False, compare=False)
+    was_kept: bool = field(default=False, compare=False, repr=False)
     """The tap answered it with a device that an earlier context had."""
 
 

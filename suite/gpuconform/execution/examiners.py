@@ -36,7 +36,7 @@ class Examiners:
             found: Description = self.workers.ask(target, "describe")
             tapped = Executor(self.workers, target, Toggle())
             if self._keeps_devices and TAP in found.capabilities and (problem := canary.tap_problem(tapped)):
-                self.workers.close(target)
+                self.workers.close(target.name)
                 found = replace(found, capabilities=found.capabilities - {TAP})
                 said = f"{target.name} runs without the tap, and so more slowly: {one_line(problem, 300)}"
                 print(f"gpuconform: {said}", file=sys.stderr)

@@ -34,6 +34,6 @@ class Workers:
         except WorkerDied as death:
             raise BadInput(f"{target.name} did not start ({death}); see `gpuconform doctor`") from None
 
-    def close(self, only: Target | None = None) -> None:
-        for key in [key for key in self._workers if only is None or key[0] == only.name]:
+    def close(self, target_name: str | None = None) -> None:
+        for key in [key for key in self._workers if target_name in (None, key[0])]:
             self._workers.pop(key).close()

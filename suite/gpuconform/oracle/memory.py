@@ -1,13 +1,11 @@
 """Keeps the oracle's answers: all of them while an op runs, and on disk those for the catalogue."""
 
 import functools
-import hashlib
 from collections.abc import Callable, Hashable
 from importlib import metadata
-from pathlib import Path
 
 import gpuconform_cases
-from gpuconform import numerics
+from gpuconform import numerics, oracle
 from gpuconform.core import configuration, distance, verdict
 from gpuconform.core.verdict import Truth
 from gpuconform.system import cache
@@ -44,10 +42,5 @@ class Memory:
 @functools.cache
 def _fingerprint() -> str:
     """Of all that has a say in a case's model, inputs, answer and bounds."""
-    packages = (Path(file).parent for file in (__file__, numerics.__file__, gpuconform_cases.__file__))
-    sources = [
-        *(Path(str(module.__file__)) for module in (configuration, distance, verdict)),
-        *(path for folder in packages for path in sorted(folder.rglob("*.py"))),
-    ]
-    versions = [metadata.version(name).encode() for name in ("numpy", "onnx", "onnxruntime")]
-    return hashlib.blake2b(b"".join([*versions, *map(Path.read_bytes, sources)]), digest_size=8).hexdigest()
+    sources = cache.fingerprint_of(gpuconform_cases, oracle, numerics, configuration, distance, verdict)
+    return " ".join([sources, *map(metadata.version, ("numpy", "onnx", "onnxruntime"))])

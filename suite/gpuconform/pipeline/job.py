@@ -10,6 +10,7 @@ from gpuconform.core.configuration import DEFAULT, Description
 from gpuconform.core.settings import Settings
 from gpuconform.execution.examiner import Examiner
 from gpuconform.execution.examiners import Examiners
+from gpuconform.execution.survey import Survey
 from gpuconform.pipeline.assessors import Assessors
 from gpuconform.pipeline.graph_job import GraphJob
 from gpuconform.planning.plan import Batch, Plan
@@ -55,6 +56,11 @@ class Job:
 
     def examiner(self, target: str, toggle: str = DEFAULT) -> Examiner:
         return self.examiners.of(self.plan.targets[target], self.plan.toggles[target][toggle])
+
+    def survey(self, target: str, toggle: str) -> Survey:
+        found = self.identity.found[target]
+        circumstances = f"{found.environment} {sorted(found.versions.items())}"
+        return Survey(self.examiner(target, toggle).executor, circumstances, self.identity.run_id)
 
     def assessor(self, batch: Batch) -> Assessor | GraphAssessor:
         assessor = self.assessors.of(batch)

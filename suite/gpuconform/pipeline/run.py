@@ -15,7 +15,7 @@ from gpuconform.core.errors import BadInput
 from gpuconform.core.settings import JOIN
 from gpuconform.core.status import Mode, Status
 from gpuconform.core.tally import Tally
-from gpuconform.pipeline import stages
+from gpuconform.pipeline import affected, stages
 from gpuconform.pipeline.job import Job
 from gpuconform.planning.plan import MIXED, Batch
 from gpuconform.report import terminal
@@ -84,6 +84,14 @@ class Run:
             self._save()
             self.job.close()
 
+    def record_changes(self, target: str) -> affected.Changes:
+        """How a target's traces differ from the baseline's."""
+        changes, origin = affected.changes(self.job, self.batches, target), self.identity.origin(target)
+        self.job.close()
+        rows = [origin | row for row in changes.kernels]
+        self.store.write("kernel_changes", self.identity.run_id, origin_name(origin), rows)
+        return changes
+
     def _hunt_across_ops(self) -> None:
         """Each batch hunts within its op. What is left needs the cold results of all, of every shard."""
         for target, total in self.totals.items():
@@ -115,7 +123,9 @@ class Run:
 
     @property
     def judged_every_target(self) -> bool:
-        return not self.unstarted and all(total.judged_any for total in self.totals.values())
+        """Where traces decide what runs, there may rightly be nothing to judge."""
+        judged = affected.traces_decide(self.job) or all(total.judged_any for total in self.totals.values())
+        return judged and not self.unstarted
 
     def summary(self, *, detailed: bool = False) -> Iterator[str]:
         for target, total in self.totals.items():

@@ -1,5 +1,6 @@
 """Plans a run. Trials are fixed by the profile and seed; the other options only select among them."""
 
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
@@ -30,6 +31,10 @@ class Batch:
     """It has only the op's cases of real size, and no other batch has those."""
     trials: Iterable[Trial] = field(default=(), compare=False, repr=False)
     """A source without end gives an iterator, which may go by the results so far."""
+
+    @functools.cached_property
+    def cases(self) -> list[Case]:
+        return list(dict.fromkeys(case for t in self.trials for step in t.steps for case in step.cases))
 
     def __str__(self) -> str:
         return f"{self.target}-{self.toggle}-{self.op}" + "-real_size" * self.real_size
@@ -97,6 +102,7 @@ class Plan:
             models=self.source.models,
             families=tuple(path.name for path in settings.families),
             hunt=settings.hunt_only,
+            affected=settings.only_affected,
             op=tuple(self.ops) if settings.ops else (),
             case=self._named.id if self._named else "",
             mode=tuple(sorted(settings.modes)),

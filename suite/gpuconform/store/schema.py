@@ -122,6 +122,16 @@ SCHEMAS = {
             "cases": pa.int64(),
         }
     ),
+    "shader_coverage": pa.schema(
+        {**_ORIGIN, "kernel": _TEXT, "reached": pa.int64(), "total": pa.int64(), "missed": _TEXTS}
+    ),
+    "kernel_changes": pa.schema(
+        {
+            **_ORIGIN,
+            **dict.fromkeys(("kernel", "shader_before", "shader_after", "key_before", "key_after"), _TEXT),
+            "case_ids": _TEXTS,
+        }
+    ),
     "mutants": pa.schema(
         {
             "run_id": _TEXT,

@@ -10,12 +10,14 @@ import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import diskcache
 from filelock import FileLock
 
 from gpuconform.core.errors import BadInput
+from gpuconform.core.hashing import short_hash
 from gpuconform_webgpu.driver import cache_folder
 from gpuconform_webgpu.inventory import CHECKSUMS
 
@@ -97,3 +99,10 @@ class Memo:
 
 def memo(name: str) -> Memo:
     return Memo(cache_folder() / name)
+
+
+def fingerprint_of(*modules: ModuleType) -> str:
+    """A hash of the source of these modules and packages, for the keys of what they compute."""
+    files = (Path(str(module.__file__)) for module in modules)
+    sources = (sorted(file.parent.rglob("*.py")) if file.stem == "__init__" else [file] for file in files)
+    return short_hash(b"".join(path.read_bytes() for paths in sources for path in paths))

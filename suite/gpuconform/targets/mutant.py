@@ -16,10 +16,10 @@ class Planted:
     """What `run` is given as `--target`, `--op` and `--option`."""
 
     target: str
-    op: str
+    op: str = ""
     options: Options = field(default_factory=dict)
-    witness: str = ""
-    """A case whose output the fault changes. If the run holds it, it goes first, which only saves time."""
+    edited_text: str = ""
+    """In place of an op: the shader text that the fault changes. The cases whose shaders hold it run."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,11 @@ class Mutant(ABC):
     @abstractmethod
     def planted(self) -> AbstractContextManager[Planted]:
         """It may raise CannotRun."""
+
+    @property
+    def description(self) -> str:
+        """What it changes, if its name does not say."""
+        return ""
 
     @property
     def why_equivalent(self) -> str:

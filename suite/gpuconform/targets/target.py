@@ -4,7 +4,7 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from packaging.version import Version
 
@@ -17,6 +17,13 @@ from gpuconform.targets.workarounds import FailingModel
 from gpuconform_cases.case import Case
 
 
+class ShaderText(NamedTuple):
+    """A piece of WGSL that stands in a target's library."""
+
+    offset: int
+    text: str
+
+
 class Target(ABC):
     kind: ClassVar[str]
     """The name of its entry point, which is the part of its own name before any `@`."""
@@ -27,8 +34,8 @@ class Target(ABC):
     """`captured` needs a Runtime that keeps tensors on the device."""
     shows_keys: ClassVar[bool] = True
     """Whether its Runtime reports the cache key of each shader, which the hunt needs."""
-    least_percent_caught: ClassVar[int] = 100
-    """Of each class of its mutants."""
+    usual_mutants: ClassVar[int | None] = None
+    """How many of its mutants run by default, if they are drawn by lot. Otherwise all do."""
     takes_real_sizes: ClassVar[bool] = True
     """Whether `full` gives it the cases with a tensor of over 128 MiB."""
     explaining_options: ClassVar[Options] = {}
@@ -65,8 +72,20 @@ class Target(ABC):
     def precision(self, options: Options) -> Precision:
         return Precision()
 
-    def mutants(self) -> Sequence[Mutant]:
+    def mutants(self, seed: int) -> Sequence[Mutant]:
+        """The seed decides their order, where there are too many to run them all."""
         return []
+
+    def shader_text(self) -> Sequence[ShaderText]:
+        return []
+
+    def fingerprint(self) -> str:
+        """A hash of all its code, by which its traces are cached. If it is empty, they are not."""
+        return ""
+
+    def machine_code(self) -> str:
+        """A hash of its code without its shader text, if it can tell the two apart."""
+        return ""
 
     def is_heavy(self, case: Case) -> bool:
         """Whether it takes so long here that it should run only cold, and with more time."""

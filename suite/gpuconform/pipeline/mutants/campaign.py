@@ -4,6 +4,7 @@ import contextlib
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 
@@ -12,7 +13,9 @@ from tqdm import tqdm
 from gpuconform.core.errors import BadInput
 from gpuconform.core.settings import Settings
 from gpuconform.execution.examiners import Examiners
+from gpuconform.pipeline.job import Job
 from gpuconform.pipeline.mutants.fate import Fate
+from gpuconform.pipeline.mutants.reach import Reach
 from gpuconform.pipeline.mutants.runner import MutantRunner
 from gpuconform.pipeline.starting import new_run_id, start_job
 from gpuconform.store.files import Store
@@ -22,9 +25,9 @@ from gpuconform.targets.target import Target
 _DEFAULT_JOBS = 2
 
 
-def select(target: Target, patterns: Sequence[str]) -> list[Mutant]:
+def select(target: Target, patterns: Sequence[str], seed: int) -> list[Mutant]:
     """The mutants whose names match any pattern, in any letter case; or all."""
-    if not (every := target.mutants()):
+    if not (every := target.mutants(seed)):
         raise BadInput(f"{target.name} has no mutants; try --target reference or --target ort")
     chosen: dict[str, Mutant] = {}
     for pattern in patterns or ["*"]:
@@ -36,33 +39,37 @@ def select(target: Target, patterns: Sequence[str]) -> list[Mutant]:
     return list(chosen.values())
 
 
-def run(target: Target, mutants: Sequence[Mutant], settings: Settings) -> list[Fate]:
-    """An interrupted run stores the mutants that it finished."""
-    run_id, store, fates = new_run_id(), Store(settings.store), []
-    origin = {
-        "run_id": run_id,
-        "target": target.name,
-        "profile": settings.profile,
-        "started_at": datetime.now(UTC),
-    }
-    store.create()
+def run(mutants: Sequence[Mutant], settings: Settings, profiles: Sequence[str]) -> list[Fate]:
+    """Each profile is stored as a run of its own. An interrupted one keeps the mutants that it finished."""
+    store, run_ids = Store(settings.store), {profile: new_run_id() for profile in profiles}
+    origin = {"target": settings.targets[0], "started_at": datetime.now(UTC)}
     runners: dict[int, MutantRunner] = {}
-    stopped, opened = threading.Event(), contextlib.ExitStack()
+    fates: list[Fate] = []
+    stopped = threading.Event()
+    with contextlib.ExitStack() as opened:
 
-    def fate_of(mutant: Mutant) -> Fate:
-        if (thread := threading.get_ident()) not in runners:
+        def sound_job(profile: str) -> Job:
             examiners = opened.enter_context(contextlib.closing(Examiners(settings)))
-            runners[thread] = MutantRunner(start_job(settings, examiners), stopped)
-        return runners[thread].fate_of(mutant)
+            return start_job(replace(settings, profile=profile), examiners)
 
-    # Threads are enough: the work is in each runner's own processes.
-    threads = ThreadPoolExecutor(settings.jobs or _DEFAULT_JOBS)
-    try:
-        for fate in tqdm(threads.map(fate_of, mutants), total=len(mutants), unit="mutant", disable=None):
-            fates.append(fate)
-            store.write("mutants", run_id, "mutants", [origin | each.row for each in fates])
-    finally:
-        stopped.set()
-        threads.shutdown(cancel_futures=True)
-        opened.close()
+        def fates_of(mutant: Mutant) -> list[Fate]:
+            if (thread := threading.get_ident()) not in runners:
+                runners[thread] = MutantRunner(sound_job(profiles[-1]), reach, stopped)
+            return runners[thread].fates_of(mutant)
+
+        reach = {profile: Reach(sound_job(profile)) for profile in profiles}
+        store.create()
+        # Threads are enough: the work is in each runner's own processes.
+        threads = ThreadPoolExecutor(settings.jobs or _DEFAULT_JOBS)
+        try:
+            for own in tqdm(threads.map(fates_of, mutants), total=len(mutants), unit="mutant", disable=None):
+                fates += own
+                for profile, run_id in run_ids.items():
+                    rows = [
+                        origin | {"run_id": run_id} | fate.row for fate in fates if fate.profile == profile
+                    ]
+                    store.write("mutants", run_id, "mutants", rows)
+        finally:
+            stopped.set()
+            threads.shutdown(cancel_futures=True)
     return fates

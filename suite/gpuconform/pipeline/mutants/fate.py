@@ -11,7 +11,7 @@ class Outcome(StrEnum):
     CAUGHT = "caught"
     SURVIVED = "survived"
     EQUIVALENT = "equivalent"
-    NOT_RUN = "not run"
+    NOT_REACHED = "not reached"
 
     @property
     def is_scored(self) -> bool:
@@ -31,7 +31,8 @@ class Catch:
 @dataclass(frozen=True)
 class Fate:
     mutant: Mutant
-    outcome: Outcome
+    profile: str
+    outcome: Outcome = Outcome.NOT_REACHED
     op: str = ""
     catch: Catch | None = None
     explanation: str = ""
@@ -44,6 +45,7 @@ class Fate:
         return {
             "mutant": self.mutant.name,
             "fault_class": self.mutant.fault_class,
+            "profile": self.profile,
             "op": self.op,
             "outcome": self.outcome.value,
             "caught": self.outcome is Outcome.CAUGHT if is_scored else None,

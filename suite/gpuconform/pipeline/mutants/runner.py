@@ -1,9 +1,9 @@
-"""Gives a mutant the run of its op that `gpuconform run --op` would, up to the first unexpected result."""
+"""Gives a mutant the trials of a profile that can meet its fault, up to the first unexpected result."""
 
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from gpuconform.core.configuration import DEFAULT
@@ -16,6 +16,7 @@ from gpuconform.pipeline import stages
 from gpuconform.pipeline.job import Identity, Job
 from gpuconform.pipeline.mutants import node_tests
 from gpuconform.pipeline.mutants.fate import Catch, Fate, Outcome
+from gpuconform.pipeline.mutants.reach import Reach
 from gpuconform.pipeline.starting import batches_of
 from gpuconform.planning.plan import Batch, Plan
 from gpuconform.targets.mutant import CannotRun, Mutant, Planted
@@ -24,79 +25,100 @@ from gpuconform.targets.mutant import CannotRun, Mutant, Planted
 class MutantRunner:
     """For one thread. Its `sound` job, of the target as it is, tells what is a mutant's doing."""
 
-    def __init__(self, sound: Job, stopped: threading.Event) -> None:
-        self.sound, self._stopped = sound, stopped
+    def __init__(self, sound: Job, reach_by_profile: Mapping[str, Reach], stopped: threading.Event) -> None:
+        self._sound, self._reach_by_profile, self._stopped = sound, reach_by_profile, stopped
         [self._target] = sound.plan.targets
 
-    def fate_of(self, mutant: Mutant) -> Fate:
-        started = time.perf_counter()
+    def fates_of(self, mutant: Mutant) -> list[Fate]:
+        """One for each profile."""
+        fates: list[Fate] = []
         try:
             with mutant.planted() as planted:
-                fate = self._tried(mutant, planted)
+                for profile in self._reach_by_profile:
+                    started, hint = time.perf_counter(), fates[-1].catch if fates else None
+                    fate = self._tried(Fate(mutant, profile, op=planted.op), planted, hint)
+                    fates.append(replace(fate, seconds=time.perf_counter() - started))
+                if planted.target != self._target:
+                    self._sound.examiners.workers.close(planted.target)
         except CannotRun as reason:
-            fate = Fate(mutant, Outcome.NOT_RUN, explanation=str(reason))
-        return replace(fate, seconds=time.perf_counter() - started)
+            return [Fate(mutant, profile, explanation=str(reason)) for profile in self._reach_by_profile]
+        return fates
 
-    def _tried(self, mutant: Mutant, planted: Planted) -> Fate:
-        job, accepted = self._job(planted), dict[str, Assessment]()
-        try:
-            catch = self._first_catch(job, planted, accepted)
-            examiners = job.examiner(planted.target), self.sound.examiner(self._target)
-            fate = Fate(
-                mutant, Outcome.CAUGHT, planted.op, catch, "", node_tests.catch(planted.op, *examiners)
-            )
-            return fate if catch else self._uncaught(fate, accepted)
-        finally:
-            if planted.target != self._target:
-                job.examiners.workers.close(job.plan.targets[planted.target])
+    def _tried(self, fate: Fate, planted: Planted, hint: Catch | None) -> Fate:
+        """What caught it in another profile goes first, which only saves time."""
+        job, reach = self._job(planted, fate.profile), self._reach_by_profile[fate.profile]
+        batches = reach.batches_with(planted.edited_text) if planted.edited_text else batches_of(job)
+        accepted: list[tuple[Batch, Assessment]] = []
+        for batch, assessed in self._assessed_trials(job, _hinted_first(batches, hint)):
+            if catch := self._catch_among(batch, assessed):
+                return self._with_node_tests(
+                    replace(fate, outcome=Outcome.CAUGHT, op=batch.op, catch=catch), job
+                )
+            accepted += ((batch, each) for each in assessed)
+        made = {shader.source for _, each in accepted for shader in each.result.observation.shaders}
+        if planted.edited_text and made <= reach.sources:
+            return replace(fate, explanation=fate.mutant.description)
+        return self._survivor(self._with_node_tests(replace(fate, op=accepted[0][0].op), job), accepted)
 
-    def _job(self, planted: Planted) -> Job:
+    def _job(self, planted: Planted, profile: str) -> Job:
         """It is held to the sound target's known faults."""
         settings = replace(
-            self.sound.plan.settings,
+            self._sound.plan.settings,
             targets=(planted.target,),
-            ops=(planted.op,),
+            ops=(planted.op,) if planted.op else (),
             options=tuple(planted.options.items()),
+            profile=profile,
         )
-        found = {planted.target: self.sound.identity.found[self._target]}
-        self.sound.examiners.found |= found
-        return Job(Plan(settings), Identity(settings, "", found), self.sound.examiners)
+        found = {planted.target: self._sound.identity.found[self._target]}
+        self._sound.examiners.found |= found
+        return Job(Plan(settings), Identity(settings, "", found), self._sound.examiners)
 
-    def _first_catch(self, job: Job, planted: Planted, accepted: dict[str, Assessment]) -> Catch | None:
-        """It adds to `accepted` the cold results that were no catch."""
-        for batch, assessed in _assessed_trials(job, planted.witness):
-            if self._stopped.is_set():
-                raise KeyboardInterrupt
-            trial, red = assessed[0].result.trial, next((a.result for a in assessed if not a.expected), None)
-            if red and self._is_green_when_sound(batch, trial):
-                under = "" if batch.toggle == DEFAULT else f" under {batch.toggle}"
-                return Catch(f"{trial.mode}{under}", red.case.id, red.status.value)
-            if batch.toggle == DEFAULT and trial.mode is Mode.COLD:
-                accepted[trial.id] = assessed[0]
-        return None
+    def _assessed_trials(
+        self, job: Job, batches: Iterable[Batch]
+    ) -> Iterator[tuple[Batch, list[Assessment]]]:
+        [mutated] = job.plan.targets
+        for batch in batches:
+            for assessed in stages.assessed_trials(job, replace(batch, target=mutated)):
+                if self._stopped.is_set():
+                    raise KeyboardInterrupt
+                yield batch, assessed
+
+    def _catch_among(self, batch: Batch, assessed: list[Assessment]) -> Catch | None:
+        red = next((each.result for each in assessed if not each.expected), None)
+        if red is None or not self._is_green_when_sound(batch, red.trial):
+            return None
+        under = "" if batch.toggle == DEFAULT else f" under {batch.toggle}"
+        return Catch(f"{red.trial.mode}{under}", red.case.id, red.status.value)
 
     def _is_green_when_sound(self, batch: Batch, trial: Trial) -> bool:
         same = replace(batch, target=self._target, trials=[trial])
-        return all(assessment.expected for assessment in next(stages.assessed_trials(self.sound, same)))
+        return all(assessment.expected for assessment in next(stages.assessed_trials(self._sound, same)))
 
-    def _uncaught(self, fate: Fate, accepted: dict[str, Assessment]) -> Fate:
-        excuses = Counter(_excuse(a) for a in accepted.values() if self._is_changed(a.result))
+    def _with_node_tests(self, fate: Fate, job: Job) -> Fate:
+        examiners = job.examiner(*job.plan.targets), self._sound.examiner(self._target)
+        return replace(fate, caught_by_node_tests=node_tests.catch(fate.op, *examiners))
+
+    def _survivor(self, fate: Fate, accepted: list[tuple[Batch, Assessment]]) -> Fate:
+        colds = [a for batch, a in accepted if batch.toggle == DEFAULT and a.result.trial.mode is Mode.COLD]
+        excuses = Counter(_excuse(each) for each in colds if self._is_changed(each.result))
         if not excuses and fate.mutant.why_equivalent and not fate.caught_by_node_tests:
             return replace(fate, outcome=Outcome.EQUIVALENT, explanation=fate.mutant.why_equivalent)
         how = "".join(f"; {count} {excuse}" for excuse, count in excuses.most_common())
-        explanation = f"it changes {excuses.total()} of the {len(accepted)} cold results of {fate.op}{how}"
+        changes = f"it changes {excuses.total()} of the {len(colds)} cold results of {fate.op}{how}"
+        explanation = ": ".join(filter(None, [changes, fate.mutant.description]))
         return replace(fate, outcome=Outcome.SURVIVED, explanation=explanation)
 
     def _is_changed(self, result: Result) -> bool:
-        sound = self.sound.examiner(self._target).alone(result.step)
+        sound = self._sound.examiner(self._target).alone(result.step)
         return bool(judge.difference(result.observation, sound.observation, Truth()))
 
 
-def _assessed_trials(job: Job, first: str) -> Iterator[tuple[Batch, list[Assessment]]]:
-    """The trial with the id `first` goes ahead of the others, which only saves time."""
-    for batch in batches_of(job):
-        ordered = replace(batch, trials=sorted(batch.trials, key=lambda trial: trial.id != first))
-        yield from ((batch, assessed) for assessed in stages.assessed_trials(job, ordered) if assessed)
+def _hinted_first(batches: Iterable[Batch], hint: Catch | None) -> list[Batch]:
+    def lacks_hint(trial: Trial) -> bool:
+        return hint is None or all(case.id != hint.case_id for case in trial.cases)
+
+    ordered = (replace(batch, trials=sorted(batch.trials, key=lacks_hint)) for batch in batches)
+    return sorted(ordered, key=lambda batch: (all(map(lacks_hint, batch.trials)), batch.real_size))
 
 
 def _excuse(assessment: Assessment) -> str:

@@ -11,12 +11,12 @@ from gpuconform.core.settings import FEATURE_LISTS
 from gpuconform.core.status import Mode
 from gpuconform.targets import toggles
 from gpuconform.targets.mutant import Mutant
-from gpuconform.targets.ort import build, mutants, workarounds
+from gpuconform.targets.ort import build, mutants, shader_text, workarounds
 from gpuconform.targets.ort.options import INT64, LAYOUT, OPTIMIZATION, OPTIMIZATION_LEVELS
 from gpuconform.targets.ort.precision import F32_ACCUMULATION, ROTARY_OFFSET, declared
 from gpuconform.targets.ort.repro import issue_form, jsonc, op_tester, script
 from gpuconform.targets.ort.rewrites import OPTIMIZER
-from gpuconform.targets.target import Target
+from gpuconform.targets.target import ShaderText, Target
 from gpuconform.targets.workarounds import FailingModel
 from gpuconform_webgpu import driver
 
@@ -68,6 +68,7 @@ class Ort(Target):
     spellings: ClassVar[tuple[str, ...]] = ("ort", "ort@VERSION", "ort@PATH")
     runtime = "gpuconform.targets.ort.runtime:OrtRuntime"
     modes = tuple(Mode)
+    usual_mutants = 100
     explaining_options = {"validationMode": "full"}  # noqa: RUF012
     optimizer = OPTIMIZER
 
@@ -80,8 +81,17 @@ class Ort(Target):
         driver.select()
         return (found,)
 
-    def mutants(self) -> Sequence[Mutant]:
-        return mutants.of(self.build.library)
+    def mutants(self, seed: int) -> Sequence[Mutant]:
+        return mutants.drawn(self.build.library, seed)
+
+    def shader_text(self) -> Sequence[ShaderText]:
+        return shader_text.in_library(self.build.library)
+
+    def fingerprint(self) -> str:
+        return self.build.digest
+
+    def machine_code(self) -> str:
+        return shader_text.hash_of_the_rest(self.build.library)
 
     def toggles(self) -> list[Toggle]:
         offered = (toggle for toggle in _COMBINABLE if toggle.needs <= self.build.options)

@@ -33,7 +33,7 @@ class OrtWheel(Ort):
             raise BadInput(f"{binaries.parents[1]} is incomplete; delete it, and it is fetched again")
         return build.of_library(library, self.release)
 
-    def mutants(self) -> Sequence[Mutant]:
+    def mutants(self, seed: int) -> Sequence[Mutant]:
         """An edited copy loads only as a plugin."""
         return []
 

@@ -48,7 +48,6 @@ class Reference(Target):
     kind = "reference"
     spellings = ("reference",)
     runtime = "gpuconform.targets.reference.runtime:ReferenceRuntime"
-    least_percent_caught = 95
     modes = tuple(Mode)
 
     @classmethod
@@ -71,7 +70,7 @@ class Reference(Target):
         driver.select()
         return ("wgpu",)
 
-    def mutants(self) -> Sequence[Mutant]:
+    def mutants(self, seed: int) -> Sequence[Mutant]:
         from gpuconform.targets.reference import mutants
 
         return mutants.of(self.name, "dawn" if isinstance(self, ReferenceOnDawn) else "wgpu")

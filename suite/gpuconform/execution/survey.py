@@ -1,0 +1,94 @@
+"""What each case makes a runtime ask of WebGPU, found by dry runs and kept in the cache folder."""
+
+import functools
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import gpuconform_cases
+from gpuconform import targets
+from gpuconform.core.errors import BadInput
+from gpuconform.core.hashing import short_hash
+from gpuconform.core.observation import Observation
+from gpuconform.core.trace import Dispatch, Shader, Transfer
+from gpuconform.core.trial import Step
+from gpuconform.execution import canary
+from gpuconform.execution.executor import Executor
+from gpuconform.numerics.compare import are_tensors
+from gpuconform.planning import programs
+from gpuconform.system import cache
+from gpuconform_cases.case import Case
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What is kept of a case's trace. It is evidence of what the case runs, and never a verdict."""
+
+    digest: str
+    shaders: tuple[Shader, ...]
+
+
+class Survey:
+    def __init__(self, executor: Executor, circumstances: str, run_id: str) -> None:
+        """`circumstances` names the adapter and the packages. What cannot last is kept for just this run."""
+        self._real = replace(executor, tap=replace(executor.tap, keeps_device=True, traces=True))
+        self._dry = replace(self._real, tap=replace(self._real.tap, is_dry=True))
+        target, toggle = executor.target, executor.toggle
+        build = target.fingerprint() or f"{target.name} {run_id}"
+        settings = repr([toggle.name, dict(toggle.options), dict(toggle.environment)])
+        self._key, self._run_id = f"{_fingerprint()} {build} {circumstances} {settings}", run_id
+        self._memo = cache.memo("traces")
+
+    def of(self, cases: Iterable[Case]) -> dict[Case, Footprint]:
+        by_key = defaultdict(list)
+        for case in cases:
+            by_key[f"{self._key} {case.op} {'' if case.in_catalogue else self._run_id}"].append(case)
+        return {case: each for key, group in by_key.items() for case, each in self._recalled(key, group)}
+
+    def _recalled(self, key: str, cases: Sequence[Case]) -> list[tuple[Case, Footprint]]:
+        known: dict[str, Footprint] = self._memo.get(key) or {}
+        if missing := [case for case in cases if case.id not in known]:
+            known |= {case.id: self._traced(case) for case in missing}
+            self._memo.set(key, known)
+        return [(case, known[case.id]) for case in cases]
+
+    def _traced(self, case: Case) -> Footprint:
+        if problem := self._tap_problem:
+            raise BadInput(f"{self._dry.target.name} cannot be traced: {problem}")
+        [seen] = self._dry.run([Step.of(case)])
+        if _goes_by_a_readback(seen):
+            [seen] = self._real.run([Step.of(case)])
+        observed, outputs = [seen], seen.outputs or []
+        # A decoder's step runs other kernels under capture.
+        if case.fed_back and outputs and programs.can_be_captured(case, outputs):
+            observed += self._dry.run([Step.of(case, captured=True)], lambda _: outputs)
+        shaders = (replace(s, source=sys.intern(s.source)) for each in observed for s in each.shaders)
+        return Footprint(short_hash(repr(list(map(_essence, observed)))), tuple(dict.fromkeys(shaders)))
+
+    @functools.cached_property
+    def _tap_problem(self) -> str:
+        return "" if self._dry.lacks else canary.tap_problem(self._dry)
+
+
+def _goes_by_a_readback(seen: Observation) -> bool:
+    """True if the host went on after it had read what a kernel wrote, which in a dry run is nothing."""
+    has_computed = has_read = False
+    for record in seen.trace:
+        if isinstance(record, Dispatch) and has_read:
+            return True
+        has_computed |= isinstance(record, Dispatch)
+        has_read |= has_computed and isinstance(record, Transfer) and record.kind == "readback"
+    return has_read and seen.failure is not None
+
+
+def _essence(seen: Observation) -> object:
+    """A message is left out, since it names lines of the source that move from build to build."""
+    outputs = seen.outputs if seen.outputs and are_tensors(seen.outputs) else []
+    values = [(y.dtype, y.shape, short_hash(y.tobytes())) for y in outputs]
+    return seen.ending, seen.cpu_nodes, values, seen.trace
+
+
+@functools.cache
+def _fingerprint() -> str:
+    return cache.fingerprint_of(gpuconform_cases, targets, programs, sys.modules[__name__])
