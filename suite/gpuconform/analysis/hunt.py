@@ -1,6 +1,5 @@
 """The hunt: one cache key with two shader sources is a collision, found without running all pairs."""
 
-import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -12,12 +11,9 @@ from gpuconform.core.verdict import Result
 from gpuconform.planning import modes
 from gpuconform_cases.case import Case
 
-# Today's inputs may hide a collision in one pair, so a few are tried.
-_PAIRS_TRIED = 8
-_CASES_PER_SOURCE = 4
-
-
-Suspects = dict[str, list[tuple[Case, Case]]]
+# A key that leaves out an extent has a source for each value of it, and they all differ in the same lines.
+_OTHER_SOURCES_TRIED = 8
+_POISONS_CONSIDERED = 4
 
 
 class Sighting(NamedTuple):
@@ -30,50 +26,11 @@ class Sighting(NamedTuple):
     right_when_cold: bool
 
 
-def sightings_in(results: Iterable[Result]) -> Iterator[Sighting]:
-    for result in results:
-        for shader in result.observation.shaders:
-            if shader.key:
-                hashes = short_hash(shader.key), short_hash(shader.source)
-                yield Sighting(result.case, shader.kernel, *hashes, not result.status.fails)
-
-
-def suspects(sightings: Iterable[Sighting], *, across_ops: bool = False) -> Suspects:
-    """For each kernel, pairs of cases that compile different sources under one key, nearest twins first.
-
-    With `across_ops`, only the kernels that show this in no single op.
-    """
-    by_key: defaultdict[str, defaultdict[str, list[Sighting]]] = defaultdict(lambda: defaultdict(list))
-    for sighting in (each for each in sightings if not each.case.has_real_size):
-        by_key[sighting.key][sighting.source].append(sighting)
-    pairs = defaultdict(list)
-    for by_source in by_key.values():
-        simplest = [sorted(group, key=_simplicity)[:_CASES_PER_SOURCE] for group in by_source.values()]
-        for first, second in itertools.combinations(simplest[: 2 * _PAIRS_TRIED], 2):
-            pairs[first[0].kernel].append(min(itertools.product(first, second), key=_distance))
-    return {
-        kernel: list(dict.fromkeys((a.case, b.case) for a, b in sorted(found, key=_distance)))[:_PAIRS_TRIED]
-        for kernel, found in pairs.items()
-        if not across_ops or all(a.case.op != b.case.op for a, b in found)
-    }
-
-
-def _simplicity(sighting: Sighting) -> tuple[object, ...]:
-    return not sighting.right_when_cold, len(sighting.case.changes), sighting.case.elements, sighting.case.id
-
-
-def _distance(pair: tuple[Sighting, Sighting]) -> tuple[object, ...]:
-    a, b = pair
-    wrong = (not a.right_when_cold) + (not b.right_when_cold)
-    unrelated = a.case.family != b.case.family
-    size = a.case.elements + b.case.elements
-    return wrong, unrelated, len(modes.differences(a.case, b.case)), size, a.case.id, b.case.id
-
-
 class Hunt:
     """A source of trials that goes by the results of those before it."""
 
     def __init__(self, sightings: Iterable[Sighting] = (), *, across_ops: bool = False) -> None:
+        """With `across_ops`, it pairs only shaders that no one op has both of."""
         self._sightings, self._across_ops = list(sightings), across_ops
         self._collided: dict[str, bool] = {}
         """Whether each trial so far gave a wrong output from another case's shader."""
@@ -82,21 +39,50 @@ class Hunt:
 
     def see(self, trial: Trial, results: Sequence[Result]) -> None:
         self._collided[trial.id] = any(result.clash and result.status.fails for result in results)
-        if trial.mode is Mode.COLD:
-            self._sightings += sightings_in(results)
+        for result in results if trial.mode is Mode.COLD else ():
+            for shader in (shader for shader in result.observation.shaders if shader.key):
+                hashes = short_hash(shader.key), short_hash(shader.source)
+                self._sightings.append(Sighting(result.case, shader.kernel, *hashes, not result.status.fails))
 
     def trials(self) -> Iterator[Trial]:
-        """Each kernel's pairs in both orders, until one gives a wrong output."""
-        for kernel, pairs in suspects(self._sightings, across_ops=self._across_ops).items():
-            for a, b in pairs:
-                both = _in_order(a, b), _in_order(b, a)
-                yield from (trial for trial in both if trial.id not in self._collided)
-                if any(self._collided[trial.id] for trial in both):
-                    break
-            else:
+        """Every case with a suspect key is a victim, since a wrong shader may show on only some inputs."""
+        for kernel, pairs in self._pairs_by_kernel().items():
+            trials = [Trial.of(*map(Step.of, pair)) for pair in pairs]
+            yield from (trial for trial in trials if trial.id not in self._collided)
+            if not any(self._collided[trial.id] for trial in trials):
                 ids = ", ".join(case.id for case in pairs[0])
                 self.notes.append(f"{kernel} has one key for two shaders ({ids}), but no output was wrong")
 
+    def _pairs_by_kernel(self) -> dict[str, list[tuple[Case, Case]]]:
+        by_key: defaultdict[str, defaultdict[str, list[Sighting]]] = defaultdict(lambda: defaultdict(list))
+        for sighting in sorted(self._sightings, key=_simplicity):
+            if not sighting.case.has_real_size:
+                by_key[sighting.key][sighting.source].append(sighting)
+        pairs = defaultdict(list)
+        for groups in (list(by_source.values()) for by_source in by_key.values() if len(by_source) > 1):
+            for poison, victim in self._pairs(groups):
+                pairs[victim.kernel].append((poison.case, victim.case))
+        return {kernel: list(dict.fromkeys(found)) for kernel, found in pairs.items()}
 
-def _in_order(*cases: Case) -> Trial:
-    return Trial.of(*map(Step.of, cases))
+    def _pairs(self, groups: list[list[Sighting]]) -> Iterator[tuple[Sighting, Sighting]]:
+        """Each group has one source. Its simplest case meets every other source, and the rest the nearest."""
+        for own in groups:
+            others = [group for group in groups if group is not own and not self._met_already(own, group)]
+            poisons = [group[:_POISONS_CONSIDERED] for group in others[:_OTHER_SOURCES_TRIED]]
+            for victim in own if poisons else ():
+                nearest = [min(group, key=lambda poison: _distance(poison, victim)) for group in poisons]
+                nearest.sort(key=lambda poison: _distance(poison, victim))
+                yield from ((poison, victim) for poison in (nearest if victim is own[0] else nearest[:1]))
+
+    def _met_already(self, a: list[Sighting], b: list[Sighting]) -> bool:
+        return self._across_ops and not {each.case.op for each in a}.isdisjoint(each.case.op for each in b)
+
+
+def _simplicity(sighting: Sighting) -> tuple[object, ...]:
+    return not sighting.right_when_cold, len(sighting.case.changes), sighting.case.elements, sighting.case.id
+
+
+def _distance(poison: Sighting, victim: Sighting) -> tuple[object, ...]:
+    unrelated = poison.case.family != victim.case.family
+    apart = len(modes.differences(poison.case, victim.case))
+    return not poison.right_when_cold, unrelated, apart, poison.case.elements, poison.case.id

@@ -40,6 +40,8 @@ def _scope(plan: Plan) -> Iterator[str]:
     narrowed = "".join(f", only {', '.join(names)}" for names in (settings.modes, settings.toggles) if names)
     if not isinstance(plan.source, Catalogue):
         yield f"{taken:,} case(s) of {one_line(plan.source.name)}{narrowed}{share}"
+    elif settings.only_affected:
+        yield f"what the change can affect, among all {taken:,} cases of {named}{narrowed}"
     elif settings.profile == "quick":
         declared = sum(len(family.cases) for op in ops for family in plan.source.families_of(op))
         yield f"profile quick: a sample of {taken:,} from the {declared:,} cases of {named}{narrowed}{share}"
@@ -94,7 +96,7 @@ def _against_baseline(run: Run, baseline: str) -> Summary:
 
 def _traces(run: Run, target: str) -> Iterator[str]:
     changes = run.record_changes(target)
-    yield f"{changes.changed:,} of {changes.traced:,} cases have another trace, and ran; the rest were only traced"
+    yield f"{changes.changed:,} of {changes.traced:,} cases have another trace and ran; the rest did not"
     if affected.has_other_machine_code(run.job):
-        yield "the builds differ in more than shader text, so the quick profile ran too"
+        yield "the builds differ in their machine code, so the quick profile ran too"
     yield from kernels.changed(changes.kernels, changes.unreached)

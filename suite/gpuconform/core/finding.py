@@ -2,11 +2,12 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from gpuconform.core.status import Mode, Status
+from gpuconform.core.trace import Dispatch
 from gpuconform.core.verdict import Flaw, Result
 
 COLLISION = "collision"
@@ -142,3 +143,6 @@ class Finding:
     parameter: str = ""
     """In what the victim differs from the case that poisons it."""
     reference_status: str = ""
+    dispatches: Sequence[Dispatch] = ()
+    nearest_passing: Result | None = None
+    """These two are looked for only if it is unexpected."""

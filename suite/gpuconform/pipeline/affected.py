@@ -27,11 +27,11 @@ class Changes:
     kernels: list[Row]
     """Each kernel that changed, with one pair of its shaders and the cases in which it did."""
     unreached: list[str]
-    """The shader text that is new in the library, and that no case reaches."""
+    """The shader text that only one of the libraries has, marked + or -, and that no case reaches."""
 
 
 def narrowed(job: Job, batch: Batch) -> Callable[[Iterable[Trial]], Iterator[Trial]]:
-    """Picks, from the batch's trials, those that a change can affect, and adds the quick profile if it is due."""
+    """Picks the batch's trials that a change can affect, and adds the quick profile if that is due."""
     if not traces_decide(job):
         return iter
     footprints = [job.survey(target, batch.toggle).of(batch.cases) for target in job.plan.targets]
@@ -84,16 +84,16 @@ def changes(job: Job, batches: Iterable[Batch], target: str) -> Changes:
     for batch in (batch for batch in batches if batch.target == target):
         before, after = (job.survey(name, batch.toggle).of(batch.cases) for name in (baseline.name, target))
         traced |= after.keys()
-        shaders.update(shader for each in after.values() for shader in each.shaders)
+        shaders.update(shader for each in (*before.values(), *after.values()) for shader in each.shaders)
         for case in (case for case in after if before[case].digest != after[case].digest):
             changed.add(case)
             for row in _changed_kernels(before[case], after[case]):
                 kernels.setdefault(row["kernel"], row | {"case_ids": {}})["case_ids"][case.id] = None
-    old_texts = {each.text for each in baseline.shader_text()}
-    new_texts = [each.text for each in job.plan.targets[target].shader_text() if each.text not in old_texts]
-    reached = shader_coverage.kernels_with(new_texts, shaders)
+    old, new = ({each.text for each in t.shader_text()} for t in (baseline, job.plan.targets[target]))
+    missed = (old ^ new) - shader_coverage.kernels_with(old ^ new, shaders).keys()
+    unreached = [f"{'+' if text in new else '-'} {text}" for text in sorted(missed)]
     rows = [row | {"case_ids": list(row["case_ids"])} for _, row in sorted(kernels.items())]
-    return Changes(len(traced), len(changed), rows, [text for text in new_texts if text not in reached])
+    return Changes(len(traced), len(changed), rows, unreached)
 
 
 def _changed_kernels(before: Footprint, after: Footprint) -> Iterator[Row]:

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from gpuconform.analysis import evidence, findings
+from gpuconform.analysis import evidence, findings, kernels
 from gpuconform.analysis.hunt import Hunt
 from gpuconform.core.configuration import Toggle
 from gpuconform.core.finding import WORSE, Assessment
@@ -57,6 +57,11 @@ def _finding_row(job: Job, batch: Batch, members: Sequence[Assessment]) -> Row:
     examiner = job.examiner(batch.target, batch.toggle)
     finding = findings.of(members, examiner.last_of, functools.partial(job.assessors.is_clean, batch))
     smallest = finding.smallest
+    if not all(member.expected for member in members):
+        passing = kernels.nearest_passing(smallest, examiner)
+        finding = replace(
+            finding, dispatches=kernels.dispatches_of(smallest, examiner), nearest_passing=passing
+        )
     if batch.target != _REFERENCE:
         there = job.examiners.of(registry.resolve(_REFERENCE), Toggle()).last_of(
             smallest.steps, smallest.case

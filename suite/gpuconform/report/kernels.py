@@ -16,7 +16,7 @@ def changed(kernels: Sequence[Row], unreached: Sequence[str]) -> Iterator[str]:
     if rest := kernels[_DIFFS_SHOWN:]:
         yield f"{len(rest)} more kernels changed: {one_line(', '.join(row['kernel'] for row in rest))}"
     if unreached:
-        yield f"WARNING: no case reaches {len(unreached)} changed piece(s) of shader text, so they are untested"
+        yield f"WARNING: no case reaches {len(unreached)} changed piece(s) of shader text"
         yield from (f"    {one_line(text, 160)}" for text in unreached[:_TEXTS_SHOWN])
 
 

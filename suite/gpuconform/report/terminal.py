@@ -31,6 +31,12 @@ def describe_finding(row: Row) -> Iterator[str]:
         yield from (
             f"    {one_line(line, 160)}" for line in row["shader_diff"].splitlines()[2:][:_DIFF_LINES]
         )
+    if row.get("kernels"):
+        yield f"  ran:    {one_line(', '.join(row['kernels']), 400)}"
+    if row.get("nearest_passing"):
+        without = ", ".join(row["kernels_not_when_passing"])
+        how = f"without {without}" if without else "with the same kernels"
+        yield f"  passes: {one_line(row['nearest_passing'])}, {one_line(how, 400)}"
     if status := row.get("reference_status"):
         yield f"  the reference gives: {status}"
     if row["reason"]:

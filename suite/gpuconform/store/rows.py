@@ -2,8 +2,10 @@
 
 import difflib
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 
+import numpy as np
 import onnx
 
 from gpuconform.core.configuration import Toggle
@@ -11,8 +13,10 @@ from gpuconform.core.errors import one_line
 from gpuconform.core.finding import Assessment, Finding
 from gpuconform.core.hashing import short_hash
 from gpuconform.core.status import Status
+from gpuconform.core.trace import Dispatch
 from gpuconform.store.files import Row
 
+_DISPATCHES_KEPT = 64
 _GRAPH_TEXT_LIMIT = 20_000
 _CONSTANT_ELEMENTS_SHOWN = 16
 
@@ -67,6 +71,7 @@ def finding_row(finding: Finding, toggle: Toggle) -> Row:
         "parameter": finding.parameter,
         "graph": graph_text(smallest.case.model().graph),
         "reference_status": finding.reference_status,
+        **_kernels(finding),
     }
     if smallest.clash:
         used, due = smallest.clash
@@ -83,6 +88,32 @@ def finding_row(finding: Finding, toggle: Toggle) -> Row:
         options = ", ".join(f"{key}={value}" for key, value in toggle.options.items())
         row["summary"] += f" (only under {': '.join(filter(None, [signature.needs, options]))})"
     return row
+
+
+def _kernels(finding: Finding) -> Row:
+    shaders, passing = finding.smallest.observation.shaders, finding.nearest_passing
+    ran = list(dict.fromkeys(shader.kernel for shader in shaders))
+    ran_when_passing = {shader.kernel for shader in passing.observation.shaders} if passing else set(ran)
+    launches = defaultdict(list)
+    for dispatch in finding.dispatches[:_DISPATCHES_KEPT]:
+        launches[dispatch.shader.source.strip()].append(_launch_text(dispatch))
+    return {
+        "kernels": ran,
+        "nearest_passing": passing.case.id if passing else "",
+        "kernels_not_when_passing": [kernel for kernel in ran if kernel not in ran_when_passing],
+        "shaders": [
+            {"kernel": shader.kernel, "source": shader.source, "dispatches": launches[shader.source.strip()]}
+            for shader in shaders[:_DISPATCHES_KEPT]
+        ],
+    }
+
+
+def _launch_text(dispatch: Dispatch) -> str:
+    words = np.frombuffer(dispatch.uniforms, "<u4", len(dispatch.uniforms) // 4).tolist()
+    return (
+        f"workgroups {list(dispatch.grid) or 'from a buffer'}; overrides {dict(dispatch.overrides)}; "
+        f"bytes in each binding {list(dispatch.bindings)}; uniforms as u32 {words}"
+    )
 
 
 def membership(members: Sequence[Assessment]) -> Row:

@@ -23,4 +23,6 @@ def _selection(sentence: str) -> Selection:
     _, *words = _CLAUSE.split(sentence)
     said = dict(zip(words[::2], words[1::2], strict=True))
     lists = {name: tuple(said[name].split(", ")) for name in said.keys() - {"cases", "hunt", "case"}}
-    return Selection(said.get("cases", ""), hunt="hunt" in said, case=said.get("case", ""), **lists)
+    return Selection(
+        said.get("cases", ""), hunt="hunt" in said, affected=False, case=said.get("case", ""), **lists
+    )

@@ -40,6 +40,8 @@ class Target(ABC):
     """Whether `full` gives it the cases with a tensor of over 128 MiB."""
     explaining_options: ClassVar[Options] = {}
     """Options under which an error gives its real message."""
+    source_hint: ClassVar[str] = ""
+    """Where in its source the kernels are, as Markdown."""
     optimizer: ClassVar[Optimizer | None] = None
 
     def __init__(self, name: str) -> None:
@@ -84,7 +86,7 @@ class Target(ABC):
         return ""
 
     def machine_code(self) -> str:
-        """A hash of its code without its shader text, if it can tell the two apart."""
+        """A hash of its machine code, which an edit of its shader text leaves as it is. It may be empty."""
         return ""
 
     def is_heavy(self, case: Case) -> bool:

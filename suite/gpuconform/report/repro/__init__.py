@@ -2,12 +2,13 @@
 
 import re
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 
 import jinja2
 import onnx
 
-from gpuconform.core.errors import BadInput
+from gpuconform.core.errors import BadInput, one_line
 from gpuconform.core.status import Status
 from gpuconform.report.repro import typed_outputs
 from gpuconform.store import evidence, rows
@@ -34,6 +35,7 @@ def files(finding: Row) -> dict[str, bytes]:
     replay = _render("replay.py.jinja", arguments=[*arguments, *ignoring_known])
     steps = steps_of(stored)
     script = own.get("repro.py", b"").decode()
+    shaders = dict(_shader_files(finding))
     report = _render(
         "report.md.jinja",
         finding=finding,
@@ -42,10 +44,19 @@ def files(finding: Row) -> dict[str, bytes]:
         graphs={step.load.model: _graph(step) for step in steps[-_GRAPHS_SHOWN:]},
         changes=_changes(finding["trigger"][-1]),
         files=own,
+        shaders=shaders,
+        source_hint=target.source_hint if target else "",
         script="" if re.search(r"step_\d+/", script) else script,
         form=target.issue_form(stored) if target else {},
     )
-    return evidence.files_of(stored) | {"repro.py": replay, **own, "README.md": report}
+    return evidence.files_of(stored) | shaders | {"repro.py": replay, **own, "README.md": report}
+
+
+def _shader_files(finding: Row) -> Iterator[tuple[str, bytes]]:
+    for number, shader in enumerate(finding.get("shaders") or []):
+        header = "".join(f"// {one_line(dispatch, 4000)}\n" for dispatch in shader["dispatches"])
+        name = re.sub(r"\W", "_", shader["kernel"])
+        yield f"kernels/{number}_{name}.wgsl", f"{header}{shader['source']}".encode()
 
 
 def _graph(step: StoredStep) -> str:

@@ -4,7 +4,6 @@ import functools
 import re
 from pathlib import Path
 
-from gpuconform.core.hashing import short_hash
 from gpuconform.targets.target import ShaderText
 
 _STRING = re.compile(rb"(?<=\0)[\t\n -~\x80-\xff]{10,}(?=\0)")
@@ -30,12 +29,3 @@ def in_library(library: Path) -> list[ShaderText]:
         for offset, text in strings
         if _SIGN_OF_WGSL.search(text) and not _SIGN_OF_OTHER_TEXT.search(text)
     ]
-
-
-@functools.cache
-def hash_of_the_rest(library: Path) -> str:
-    content = bytearray(library.read_bytes())
-    for offset, _ in in_library(library):
-        end = content.index(0, offset)
-        content[offset:end] = bytes(end - offset)
-    return short_hash(bytes(content))

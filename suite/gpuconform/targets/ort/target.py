@@ -16,6 +16,7 @@ from gpuconform.targets.ort.options import INT64, LAYOUT, OPTIMIZATION, OPTIMIZA
 from gpuconform.targets.ort.precision import F32_ACCUMULATION, ROTARY_OFFSET, declared
 from gpuconform.targets.ort.repro import issue_form, jsonc, op_tester, script
 from gpuconform.targets.ort.rewrites import OPTIMIZER
+from gpuconform.targets.tap import locating
 from gpuconform.targets.target import ShaderText, Target
 from gpuconform.targets.workarounds import FailingModel
 from gpuconform_webgpu import driver
@@ -70,6 +71,7 @@ class Ort(Target):
     modes = tuple(Mode)
     usual_mutants = 100
     explaining_options = {"validationMode": "full"}  # noqa: RUF012
+    source_hint = "`onnxruntime/core/providers/webgpu` and `onnxruntime/contrib_ops/webgpu`"
     optimizer = OPTIMIZER
 
     @functools.cached_property
@@ -91,7 +93,7 @@ class Ort(Target):
         return self.build.digest
 
     def machine_code(self) -> str:
-        return shader_text.hash_of_the_rest(self.build.library)
+        return locating.hash_of_machine_code(self.build.library)
 
     def toggles(self) -> list[Toggle]:
         offered = (toggle for toggle in _COMBINABLE if toggle.needs <= self.build.options)

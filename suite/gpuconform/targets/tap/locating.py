@@ -1,10 +1,12 @@
-"""Finds Dawn's function table in a library, which exports no name for it."""
+"""Reads a library's sections: its machine code, and Dawn's function table, for which it exports no name."""
 
+import functools
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuconform.core.hashing import short_hash
 from gpuconform_cases.case import Array
 
 POINTER_BYTES = 8
@@ -29,8 +31,7 @@ def find_table(library: Path) -> TablePlace | None:
     """The table is the longest run of pointers to code in the library's writable data."""
     import lief
 
-    binary: Any = lief.parse(library)
-    sections = {section.name.lstrip("._"): section for section in binary.sections} if binary else {}
+    binary, sections = _parsed(library)
     if not {"text", "data"} <= sections.keys() or not binary.exported_functions:
         return None
     code, data, exported = sections["text"], sections["data"], binary.exported_functions[0]
@@ -49,6 +50,20 @@ def find_table(library: Path) -> TablePlace | None:
     if end - first < _FEWEST_FUNCTIONS:
         return None
     return TablePlace(name, data.virtual_address + first * POINTER_BYTES - exported.address, end - first)
+
+
+@functools.cache
+def hash_of_machine_code(library: Path) -> str:
+    _binary, sections = _parsed(library)
+    return short_hash(bytes(sections["text"].content)) if "text" in sections else ""
+
+
+def _parsed(library: Path) -> tuple[Any, dict[str, Any]]:
+    """The sections are by name, less the prefix that each system has. They last as long as the binary."""
+    import lief
+
+    binary: Any = lief.parse(library)
+    return binary, {section.name.lstrip("._"): section for section in binary.sections} if binary else {}
 
 
 def _relocate(words: Array, start: int, relocations: Any) -> None:
