@@ -79,7 +79,7 @@ def test_an_unwritable_cache_is_named(home):
     "spoil", [lambda data: data[:100], lambda data: data[:50] + bytes(len(data[50:-4])) + data[-4:]]
 )
 def test_a_damaged_answer_is_forgotten(home, pattern, spoil):
-    answer, first = b"long" * 20_000, cache.memo("answers")
+    answer, first = os.urandom(80_000), cache.memo("answers")
     first.set("question", answer)
     first._opened().close()
     for path in home.rglob(pattern):

@@ -80,11 +80,18 @@ class Examiner:
         return next((result for result in results if result.status.fails), results[-1])
 
     def _after_other_work(self, trial: Trial, index: int, case: Case, seen: Observation) -> Result:
-        result = self._grader.against_oracle(trial, index, case, seen)
-        step = result.step.only(case)
+        whole = trial.steps[index]
+        step = whole.only(case)
         has_cold_result = trial.against_cold and step.draw < case.cold_draws and not step.dynamic
+        if (
+            has_cold_result
+            and step == whole
+            and _has_the_outputs_of(seen, cold := self.alone(step.uncaptured))
+        ):
+            return Result(trial, index, case, seen, cold.verdict, cold)
+        result = self._grader.against_oracle(trial, index, case, seen)
         # A graph of two cases may be placed otherwise than either alone, so its refusal says nothing.
-        is_comparable = (seen.outputs is not None or step == result.step) and not result.observation.lacks
+        is_comparable = (seen.outputs is not None or step == whole) and not result.observation.lacks
         if (has_cold_result and is_comparable) or result.status.fails:
             return self._grader.against_cold(result, self.alone(step.uncaptured))
         return result
@@ -111,3 +118,12 @@ class Examiner:
                     self._deaths_reported.add(case)
                     found.append(replace(cold, trial=trial, index=index, alone=cold))
         return found
+
+
+def _has_the_outputs_of(seen: Observation, cold: Result) -> bool:
+    """Most steps repeat their cold result bit for bit, and need not be held to the oracle again."""
+    own, earlier = seen.outputs, cold.observation.outputs
+    if not (own and earlier and len(own) == len(earlier) and are_tensors(own) and are_tensors(earlier)):
+        return False
+    pairs = zip(own, earlier, strict=True)
+    return all((a.dtype, a.shape, a.tobytes()) == (b.dtype, b.shape, b.tobytes()) for a, b in pairs)

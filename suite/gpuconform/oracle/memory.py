@@ -11,8 +11,6 @@ from gpuconform.core.verdict import Truth
 from gpuconform.system import cache
 from gpuconform_cases.case import Case
 
-_LARGEST_KEPT_BYTES = 16 << 20
-
 
 class Memory:
     def __init__(self) -> None:
@@ -21,8 +19,7 @@ class Memory:
 
     def recall(self, case: Case, draw: int, question: Hashable, ask: Callable[[], Truth]) -> Truth:
         if (key := (case, draw, question)) not in self._recent:
-            is_kept = case.in_catalogue and not case.has_real_size
-            self._recent[key] = self._from_disk(repr(key), ask) if is_kept else ask()
+            self._recent[key] = self._from_disk(repr(key), ask) if case.in_catalogue else ask()
         return self._recent[key]
 
     def forget(self) -> None:
@@ -34,7 +31,7 @@ class Memory:
         if truth is None:
             truth = ask()
             # Without bounds the oracle may have been killed, which need not happen again.
-            if truth.bounds is not None and sum(y.nbytes for y in truth.outputs or []) < _LARGEST_KEPT_BYTES:
+            if truth.bounds is not None:
                 self._disk.set(key, truth)
         return truth
 

@@ -22,7 +22,7 @@ from gpuconform_webgpu.driver import cache_folder
 from gpuconform_webgpu.inventory import CHECKSUMS
 
 _DOWNLOAD_SECONDS = 600
-_MEMO_BYTES = 2 << 30
+_MEMO_BYTES, _LARGEST_VALUE_BYTES = 2 << 30, 16 << 20
 
 
 def fetched(package: str, version: str, download: Callable[[Path], None]) -> Path:
@@ -69,16 +69,24 @@ class Memo:
         self._disk: diskcache.Cache | None = None
 
     def get(self, key: str) -> Any:
+        import pyarrow
+
         with self._forgetting():
             if (packed := self._opened().get(key.encode())) is not None:
-                return pickle.loads(zlib.decompress(packed))
+                return pickle.loads(
+                    pyarrow.input_stream(pyarrow.py_buffer(zlib.decompress(packed)), "zstd").read()
+                )
         return None
 
     def set(self, key: str, value: object) -> None:
-        # Level 0 adds only a checksum, without which a flipped bit would be taken for the right answer.
-        packed = zlib.compress(pickle.dumps(value, pickle.HIGHEST_PROTOCOL), level=0)
-        with self._forgetting():
-            self._opened().set(key.encode(), packed)
+        """Tensors of real size repeat themselves, so most of them come out small enough to keep."""
+        import pyarrow
+
+        packed = pyarrow.compress(pickle.dumps(value, pickle.HIGHEST_PROTOCOL), "zstd")
+        if packed.size < _LARGEST_VALUE_BYTES:
+            with self._forgetting():
+                # Level 0 adds only a checksum, without which a flipped bit would be taken for an answer.
+                self._opened().set(key.encode(), zlib.compress(packed, level=0))
 
     def _opened(self) -> diskcache.Cache:
         if self._disk is None:

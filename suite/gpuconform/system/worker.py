@@ -29,6 +29,7 @@ _SECONDS_BETWEEN_LOOKS = 0.2
 _LAST_WORDS_BYTES = 4000
 # It reaches into a new block of the disk. Zeros are no part of the text that is read back.
 _PROBE = bytes(4096)
+_SECONDS_OF_A_LARGE_REQUEST = 0.05
 _IDLE_BYTES = 256 << 20
 # What onnxruntime logs at every step, which says nothing about a death.
 _ROUTINE_LOG = re.compile(r"\[[VI]:onnxruntime.*|End ===")
@@ -182,6 +183,7 @@ def serve(parent: int) -> None:
             name, arguments = pickle.load(sys.stdin.buffer)
         except EOFError:
             os._exit(0)
+        started = time.monotonic()
         try:
             _empty_log()
             if served is None:
@@ -198,7 +200,8 @@ def serve(parent: int) -> None:
             _send((_Reply.RAISED, RuntimeError(f"in a worker:\n{traceback.format_exc()}")), answers)
         # An idle worker holds no tensors.
         arguments = answer = item = None
-        _give_back_memory()
+        if time.monotonic() - started > _SECONDS_OF_A_LARGE_REQUEST:
+            _give_back_memory()
 
 
 def _give_back_memory() -> None:

@@ -8,7 +8,7 @@ from gpuconform.targets.tap.table import FunctionTable
 from gpuconform.targets.tap.webgpu import Pointer, address, chained, constants, ffi
 
 _ZEROES_NEW_BUFFERS = "lazy_clear_resource_on_first_use"
-_MOST_PIPELINES = 256
+_MOST_PIPELINES = 768
 _LIMITS = [name for name, _ in ffi.typeof("WGPULimits").fields if name != "nextInChain"]
 
 
