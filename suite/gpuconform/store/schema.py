@@ -5,7 +5,7 @@ import pyarrow as pa
 from gpuconform.core.status import Status
 
 FORMAT = 1
-RULES = 2
+RULES = 3
 """Raised when the same behaviour of a target gets another status or finding id, which `diff` has to know."""
 
 _TEXT, _TEXTS = pa.string(), pa.list_(pa.string())
