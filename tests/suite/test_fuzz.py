@@ -4,10 +4,10 @@ import contextlib
 
 import numpy as np
 import pytest
+from gpuconform.app.fuzz import keeping
 
 from gpuconform.analysis import known
 from gpuconform.analysis.graphs.reduction import Manner, Reducer
-from gpuconform.app.fuzz import keeping
 from gpuconform.cli import main
 from gpuconform.core.settings import Settings
 from gpuconform.core.status import Status

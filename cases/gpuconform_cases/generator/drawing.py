@@ -6,11 +6,14 @@ import importlib
 import pkgutil
 import random
 from collections.abc import Callable, Container
+from typing import NamedTuple
 
+from gpuconform_cases import catalogue
 from gpuconform_cases.case import stable_seed
 from gpuconform_cases.generator import control, motifs, pieces
 from gpuconform_cases.generator.draft import Draft, Evaluate
 from gpuconform_cases.generator.motif import MOTIFS, Motif
+from gpuconform_cases.generator.steering import Steering
 from gpuconform_cases.graph import Inapplicable, Value
 from gpuconform_cases.graphs.case import GraphCase
 
@@ -19,16 +22,27 @@ FEWEST_NODES, MOST_NODES = 2, 30
 _USUAL_OPSETS = (13, 17, 18, 19, 21, 21, 21)
 
 
-def drawn(seed: int, number: int, evaluate: Evaluate, avoided: Container[str] = ()) -> GraphCase:
+class Drawn(NamedTuple):
+    case: GraphCase
+    parts: list[str]
+    """The motifs and the families that it is made of."""
+
+
+def drawn(
+    seed: int, number: int, evaluate: Evaluate, avoided: Container[str] = (), steering: Steering | None = None
+) -> Drawn:
     """The same for the same arguments. No catalogue case whose id is `avoided` becomes a part of it."""
-    rng = random.Random(stable_seed("graph", seed, number))
+    rng, steering = random.Random(stable_seed("graph", seed, number)), steering or Steering()
     while True:
         opsets = (
             _USUAL_OPSETS if rng.random() < 0.9 else [n for n in pieces.opsets() if n >= _USUAL_OPSETS[0]]
         )
         d = Draft(rng, evaluate, rng.choice(opsets), "f32" if rng.random() < 0.85 else "f16")
-        for _ in range(d.pick(1, 1, 2, 2, 2, 3, 4, 6)):
-            _attempt(d, functools.partial(pieces.splice, avoided=avoided) if d.chance(0.25) else _add_motif)
+        parts = []
+        for part in _plan(d, steering):
+            steering.used(part)
+            if _attempt(d, functools.partial(_add_part, part=part, avoided=avoided)):
+                parts.append(part)
         if d.chance(0.6):
             _attempt(d, _add_ending)
         for _ in range(d.pick(0, 0, 0, 1, 2)):
@@ -36,32 +50,43 @@ def drawn(seed: int, number: int, evaluate: Evaluate, avoided: Container[str] = 
         exposed = d.pick(0, 0, 0.15, 0.4)
         sketch = d.sketch(also=[name for name in d.sketch().computed if d.chance(exposed)])
         if len(sketch.op_types) >= FEWEST_NODES and sketch.inputs:
-            return GraphCase(sketch)
+            return Drawn(GraphCase(sketch), parts)
 
 
-def _attempt(d: Draft, extend: Callable[[Draft], object]) -> None:
+def _plan(d: Draft, steering: Steering) -> list[str]:
+    if d.chance(0.25) and (parts := steering.for_a_new_pair(d.rng)):
+        return parts
+    families = dict.fromkeys(catalogue.all_families(), 1.0)
+    count = d.pick(1, 1, 2, 2, 2, 3, 4, 6)
+    return [steering.choose(d.rng, families if d.chance(0.3) else _motif_weights()) for _ in range(count)]
+
+
+def _attempt(d: Draft, extend: Callable[[Draft], object]) -> bool:
     """Leaves the graph as it was, unless it stays valid, tame and small."""
     nodes, values = list(d.nodes), d.values
     with contextlib.suppress(Inapplicable):
         extend(d)
         d.assume(len(d.sketch().op_types) <= MOST_NODES)
         d.settle()
-        return
+        return True
     d.nodes, d.values = nodes, values
+    return False
 
 
 @functools.cache
-def _every_motif() -> list[Motif]:
+def _motif_weights() -> dict[str, float]:
     for module in pkgutil.iter_modules(motifs.__path__, f"{motifs.__name__}."):
         importlib.import_module(module.name)
-    return [MOTIFS[name] for name in sorted(MOTIFS)]
+    return {name: MOTIFS[name].weight for name in sorted(MOTIFS)}
 
 
-def _add_motif(d: Draft) -> None:
-    [motif] = d.rng.choices(_every_motif(), [motif.weight for motif in _every_motif()])
-    x = _start(d, motif)
+def _add_part(d: Draft, part: str, avoided: Container[str]) -> None:
+    if part not in MOTIFS:
+        pieces.splice(d, catalogue.all_families()[part], avoided)
+        return
+    x = _start(d, MOTIFS[part])
     first = len(d.nodes)
-    result = motif.build(d, x)
+    result = MOTIFS[part].build(d, x)
     if d.chance(0.05):
         control.in_a_branch(d, first, result)
 

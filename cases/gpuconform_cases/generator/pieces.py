@@ -17,8 +17,7 @@ from gpuconform_cases.graphs.tensor import MOST_LISTED_INTEGERS, Tensor, has_lab
 _MOST_ELEMENTS, _MOST_NODES = 4096, 12
 
 
-def splice(d: Draft, avoided: Container[str]) -> None:
-    family = d.pick(*catalogue.all_families().values())
+def splice(d: Draft, family: Family, avoided: Container[str]) -> None:
     point = d.pick(*family.bases)
     if d.chance(0.7):
         parameter = d.pick(*family.options)
@@ -61,8 +60,7 @@ def _constant(values: np.ndarray[Any, Any]) -> Tensor:
     """Exactly, since it may be a list of axes or of scales."""
     if values.size > MOST_LISTED_INTEGERS or not has_label(values) or not np.isfinite(values).all():
         raise Inapplicable
-    numbers = [float(str(x)) if values.dtype.kind == "f" else int(x) for x in values.reshape(-1)]
-    return Tensor(label_of(values), values.shape, tuple(numbers) or (0,), is_constant=True)
+    return Tensor.exactly(values)
 
 
 def _plain(value: Any) -> Any:

@@ -90,8 +90,9 @@ def without(graph: Sketch, names: Collection[Value], values: Values) -> Sketch:
     return Sketch(graph.opset, {**graph.tensors, **inputs}, nodes, outputs).pruned()
 
 
-def alone(graph: Sketch, node: Node, values: Values) -> Sketch:
-    outputs = tuple(filter(None, node.outputs))
+def only(graph: Sketch, nodes: Collection[Node], values: Values) -> Sketch:
+    """These nodes, each of whose results is an output. Inputs take the place of the others."""
+    outputs = tuple(name for node in nodes for name in node.outputs if name)
     return without(replace(graph, outputs=outputs), set(graph.computed) - set(outputs), values)
 
 

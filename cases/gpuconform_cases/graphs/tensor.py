@@ -36,6 +36,12 @@ class Tensor:
             return Tensor(label, values.shape, tuple(numbers), (), is_constant)
         return Tensor(label, values.shape, (), (min(numbers), max(numbers)), is_constant)
 
+    @staticmethod
+    def exactly(values: Array) -> "Tensor":
+        """A constant that lists them all."""
+        numbers = [float(str(x)) if values.dtype.kind == "f" else int(x) for x in values.reshape(-1)]
+        return Tensor(label_of(values), values.shape, tuple(numbers) or (0,), is_constant=True)
+
     @property
     def shape(self) -> Shape:
         return tuple(map(abs, self.extents))

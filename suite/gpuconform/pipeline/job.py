@@ -65,7 +65,7 @@ class Job:
     def assessor(self, batch: Batch) -> Assessor | GraphAssessor:
         assessor = self.assessors.of(batch)
         if batch.op == GRAPH:
-            return GraphAssessor(assessor, self.graphs.tracer(self.examiner(batch.target, batch.toggle)))
+            return GraphAssessor(assessor, self.graphs.attributor(self.examiner(batch.target, batch.toggle)))
         return assessor
 
     def close(self) -> None:

@@ -1,54 +1,28 @@
 """Names the rewrite that a graph's failure needs, and deletes the nodes that it does not."""
 
 import bisect
-import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 
-from gpuconform.analysis import signatures
+from gpuconform.analysis.shrinking import shrink
+from gpuconform.core.finding import Signature
+from gpuconform.core.sameness import is_same
 from gpuconform.core.status import Status
-from gpuconform.core.verdict import Flaw, Verdict
+from gpuconform.core.verdict import Flaw
 from gpuconform_cases.graphs import edits
 from gpuconform_cases.graphs.case import GraphCase
+from gpuconform_cases.graphs.sketch import Sketch
 
-_NO_REWRITE = "none"
-_LAST_NAME = re.compile(r"(?<=output): \w+\.$")
-
-
-class Manner(NamedTuple):
-    """How a graph fails, less all that changes as it shrinks."""
-
-    status: Status
-    detail: str
-
-    @staticmethod
-    def of(verdict: Verdict) -> "Manner | None":
-        if not verdict.status.fails:
-            return None
-        if verdict.status is Status.ERROR:
-            return Manner(verdict.status, signatures.gist(_LAST_NAME.sub("", verdict.message)))
-        if verdict.status.kills_worker:
-            return Manner(
-                verdict.status, verdict.message.partition(";")[0] if verdict.status is Status.CRASH else ""
-            )
-        is_misshapen = any(flaw is Flaw.SHAPE for _, flaw in verdict.flaws)
-        return Manner(verdict.status, Flaw.SHAPE.value if is_misshapen else Flaw.VALUE.value)
-
-
-# A tensor of the wrong shape makes the nodes after it fail in any manner.
-_MISSHAPEN = Manner(Status.MISMATCH, Flaw.SHAPE.value)
-
-Probe = Callable[[GraphCase, tuple[str, ...]], Manner | None]
+Probe = Callable[[GraphCase, tuple[str, ...]], Signature | None]
 """How a graph fails, if it does, with these rewrites disabled."""
 
 
 @dataclass(frozen=True)
 class Reduced:
     case: GraphCase
-    manner: Manner
-    rewrite: str
-    """Disabling it cures the graph. Empty if no one rewrite does."""
+    signature: Signature
+    cure: str
+    """The rewrite without which the graph is right, if there is one."""
 
 
 @dataclass(frozen=True)
@@ -56,48 +30,58 @@ class Reducer:
     probe: Probe
     rewrites: Sequence[str]
     values: Callable[[GraphCase], edits.Values | None]
+    cures_of_crashes: list[str] = field(default_factory=list)
+    """They are tried first, since each probe that crashes costs a new worker."""
 
     def reduced(self, case: GraphCase) -> Reduced | None:
         """None if it does not fail."""
-        if (manner := self.probe(case, ())) is None:
+        if (signature := self.probe(case, ())) is None:
             return None
-        found = self._shrunk(Reduced(case, manner, self.cure(case)))
+        found = self._shrunk(Reduced(case, signature, self.cure(case, signature)))
+        if found.cure:
+            return found
         # With two faults in a graph, no one rewrite cures it until the other is gone.
-        return found if found.rewrite else Reduced(found.case, found.manner, self.cure(found.case))
+        return Reduced(found.case, found.signature, self.cure(found.case, found.signature))
 
-    def cure(self, case: GraphCase) -> str:
+    def cure(self, case: GraphCase, signature: Signature) -> str:
         """The first rewrite whose disabling is enough, found by disabling ever more of them."""
 
-        def is_cured_by_first(count: int) -> bool:
-            return self.probe(case, tuple(self.rewrites[:count])) is None
+        def is_cured_by(*disabled: str) -> bool:
+            return self.probe(case, disabled) is None
 
-        if not self.rewrites or not is_cured_by_first(len(self.rewrites)):
+        usual = self.cures_of_crashes if signature.kind == Status.CRASH else []
+        if cure := next(filter(is_cured_by, usual), ""):
+            return cure
+        if not self.rewrites or not is_cured_by(*self.rewrites):
             return ""
-        place = bisect.bisect_left(range(1, len(self.rewrites)), True, key=is_cured_by_first)
-        # A failure that comes and goes would seem cured by anything, so it has to show a second time.
-        is_steady = self.probe(case, (_NO_REWRITE,)) is not None
-        return self.rewrites[place] if is_steady and self.probe(case, (self.rewrites[place],)) is None else ""
+        counts = range(1, len(self.rewrites))
+        cure = self.rewrites[bisect.bisect_left(counts, True, key=lambda n: is_cured_by(*self.rewrites[:n]))]
+        if not is_cured_by(cure):
+            return ""
+        usual.append(cure)
+        return cure
 
-    def _shrunk(self, found: Reduced) -> Reduced:
-        """An edit that was in vain is tried again only when no other is left."""
-        in_vain: set[edits.Edit] = set()
-        while values := self.values(found.case):
-            candidates = sorted(edits.smaller(found.case.sketch, values), key=lambda c: c[0] in in_vain)
-            for edit, sketch in candidates:
-                if smaller := self._alike(found, GraphCase(sketch)):
-                    found = smaller
-                    break
-                in_vain.add(edit)
-            else:
-                break
-        return found
+    def _shrunk(self, start: Reduced) -> Reduced:
+        tried: set[edits.Edit] = set()
 
-    def _alike(self, found: Reduced, case: GraphCase) -> Reduced | None:
-        if self.values(case) is None:
+        def candidates(found: Reduced) -> Iterable[tuple[Reduced, Sketch]]:
+            """An edit that was tried before comes last."""
+            values = self.values(found.case)
+            smaller = edits.smaller(found.case.sketch, values) if values else ()
+            for edit, sketch in sorted(smaller, key=lambda candidate: candidate[0] in tried):
+                tried.add(edit)
+                yield found, sketch
+
+        return shrink(start, candidates, lambda candidate: self._still_fails(*candidate))
+
+    def _still_fails(self, found: Reduced, sketch: Sketch) -> Reduced | None:
+        case = GraphCase(sketch)
+        if self.values(case) is None or (signature := self.probe(case, ())) is None:
             return None
-        manner = self.probe(case, ())
-        if manner is None or manner not in (found.manner, _MISSHAPEN if found.rewrite else None):
+        # A tensor of the wrong shape makes the nodes after it fail in any way.
+        is_its_cause = found.cure and Flaw.SHAPE in signature.flaws.values()
+        if not (is_its_cause or is_same(found.signature, signature, one_case=False)):
             return None
-        if found.rewrite and self.probe(case, (found.rewrite,)):
-            return None
-        return Reduced(case, manner, found.rewrite)
+        return (
+            None if found.cure and self.probe(case, (found.cure,)) else Reduced(case, signature, found.cure)
+        )

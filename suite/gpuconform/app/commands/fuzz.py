@@ -22,15 +22,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from gpuconform.app.fuzz import keeping
-    from gpuconform.app.fuzz.fuzzer import fuzz
+    from gpuconform.pipeline.fuzzing import fuzz
+    from gpuconform.report import case_folder
 
     if not 0 < arguments.seconds <= _LONGEST_SECONDS:
         raise BadInput(f"--seconds takes more than 0 and at most {_LONGEST_SECONDS}")
     settings = settings_from(arguments)
     if settings.seed is None:
         settings = dataclasses.replace(settings, seed=secrets.randbits(31))
-    keep = arguments.keep and keeping.folder(arguments.keep)
+    keep = arguments.keep and case_folder.root(arguments.keep)
     run = fuzz(settings, arguments.seconds, keep, functools.partial(print, flush=True))
     print(*run.summary(), sep="\n")
     return run.exit_status

@@ -7,11 +7,12 @@ from gpuconform.numerics.allowances import (
     OPEN,
     Allowance,
     Evaluation,
+    farthest,
     is_float,
     level_nearby,
-    movement,
     rule,
     sensitivity,
+    shifted,
 )
 from gpuconform_cases.case import Array
 
@@ -37,7 +38,9 @@ def _with_a_bias(run: Evaluation) -> list[Allowance]:
     bias = _LOGIT_BIASES.get(run.node.name)
     if bias is None or not is_float(run.input(bias)):
         return sensitivity(run)
-    by_bias = movement(run, steady=set(range(len(run.inputs))) - {bias})
+    x, rng = run.given(bias), np.random.default_rng(0)
+    rounded = (shifted(x, rng.choice([-1.0, 1.0], x.shape) * np.spacing(x)) for _ in range(4))
+    by_bias = farthest(run, ([*run.inputs[:bias], each, *run.inputs[bias + 1 :]] for each in rounded))
     return [
         allowance + _BIAS_ROUNDINGS * np.maximum(moved, level_nearby(moved))
         for allowance, moved in zip(sensitivity(run, steady=[bias]), by_bias, strict=True)

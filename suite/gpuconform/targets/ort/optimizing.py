@@ -8,7 +8,9 @@ import onnx
 from gpuconform.core.configuration import Options
 from gpuconform.core.observation import Ending, Observation
 from gpuconform.core.program import Load
-from gpuconform.targets.ort.options import LAYOUT, SAVE_AS
+from gpuconform.system import worker
+from gpuconform.targets.ort import rewrites
+from gpuconform.targets.ort.options import DISABLED_REWRITES, LAYOUT, SAVE_AS
 from gpuconform.targets.runtime import Runtime
 
 # The CPU has no kernels for channels-last ops, and a device takes a tenth of a second to come and go.
@@ -17,7 +19,7 @@ _OPTIONS = {LAYOUT: "NCHW", "preserveDevice": "1"}
 
 class Optimizing:
     def __init__(self, scratch: Path, runtime: str, *arguments: object) -> None:
-        self._runtime: Runtime = pkgutil.resolve_name(runtime)(*arguments, watched=False)
+        self._runtime: Runtime = pkgutil.resolve_name(runtime)(*arguments)
         self._file = scratch / "optimized.onnx"
 
     def optimized(self, source: bytes, options: Options) -> bytes | Observation:
@@ -29,14 +31,34 @@ class Optimizing:
         if placement.on_webgpu == frozenset():
             return Observation(Ending.UNSUPPORTED, "no node would run on WebGPU")
         model = onnx.load(self._file)
-        _without_transfers(model.graph)
+        for node in _nodes(model.graph):
+            if node.op_type.startswith("Memcpy"):
+                node.op_type = "Identity"
         return bytes(model.SerializeToString())
 
+    def fired(self, source: bytes, options: Options) -> list[str]:
+        """A rule has fired if the graph has other ops without it."""
+        usual, logged = self._ops(source, options), rewrites.in_log(worker.read_log())
+        present, disabled = set(_ops_of(source)), options.get(DISABLED_REWRITES, "")
+        rules = [
+            rule
+            for rule, needs in rewrites.RULES.items()
+            if any("RuleBased" in name for name in logged)
+            and needs <= present
+            and rule not in disabled.split()
+            and self._ops(source, {**options, DISABLED_REWRITES: f"{disabled} {rule}"}) != usual
+        ]
+        return [*rules, *(name for name in logged if name in rewrites.OPTIMIZER.rewrites)]
 
-def _without_transfers(graph: onnx.GraphProto) -> None:
-    for node in graph.node:
-        if node.op_type.startswith("Memcpy"):
-            node.op_type = "Identity"
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                _without_transfers(attribute.g)
+    def _ops(self, source: bytes, options: Options) -> list[str] | None:
+        optimized = self.optimized(source, options)
+        return sorted(_ops_of(optimized)) if isinstance(optimized, bytes) else None
+
+
+def _ops_of(source: bytes) -> list[str]:
+    return [node.op_type for node in _nodes(onnx.load_model_from_string(source).graph)]
+
+
+def _nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    inner = (attribute.g for node in graph.node for attribute in node.attribute if attribute.HasField("g"))
+    return [*graph.node, *(node for body in inner for node in _nodes(body))]

@@ -1,1 +1,0 @@
-"""`gpuconform fuzz`."""
