@@ -19,7 +19,7 @@ from gpuconform_cases.graphs.case import GraphCase
 
 FEWEST_NODES, MOST_NODES = 2, 30
 # Each rewrite lists the opsets that it applies to, and few list the newest.
-_USUAL_OPSETS = (13, 17, 18, 19, 21, 21, 21)
+_USUAL_OPSETS = (12, 13, 13, 17, 17, 18, 18, 19, 21, 21, 21, 21, 21)
 
 
 class Drawn(NamedTuple):

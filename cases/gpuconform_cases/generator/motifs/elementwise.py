@@ -152,3 +152,13 @@ def _tanh_curve(d: Draft, x: Value, shape: tuple[int, ...]) -> Value:
         return d.node("Tanh", times(d.binary("Add", x, times(cube, 0.044715)), slope))
     bend = d.binary("Add", d.binary("Mul", times(x, 0.044715), x), d.number(1.0, shape))
     return d.node("Tanh", d.binary("Mul", times(x, slope), bend))
+
+
+@motif(weight=0.2)
+def relabelled_twice(d: Draft, x: Value) -> Value:
+    labels = d.input(d.shape(x), 0, 4, "i64")
+    for _ in range(2):
+        keys, values = d.rng.sample(range(5), 3), d.rng.choices(range(5), k=3)
+        table = {"keys_int64s": keys, "values_int64s": values, "default_int64": d.pick(-1, 0, 3)}
+        labels = d.node("ai.onnx.ml.LabelEncoder", labels, **table)
+    return d.node("Add", x, d.cast(labels, d.float_type))

@@ -165,3 +165,13 @@ def space_to_depth(d: Draft, x: Value) -> Value:
         for phase in d.pick(phases, d.rng.sample(phases, 4), d.rng.choices(phases, k=4))
     ]
     return d.node("Concat", *parts, axis=d.mostly(1, -3, 0))
+
+
+@motif(2, 3, weight=0.5)
+def unsqueezed_constant(d: Draft, x: Value) -> Value:
+    vector, axes = d.weights(d.shape(x)[-2:-1]), d.pick([1], [-1], [0, -1], [2, 0])
+    if d.opset < 13:
+        column = d.node("Unsqueeze", vector, axes=axes)
+    else:
+        column = d.node("Unsqueeze", vector, d.constant(axes))
+    return d.binary("Add", x, column)

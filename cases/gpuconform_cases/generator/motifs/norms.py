@@ -2,7 +2,7 @@
 
 from gpuconform_cases.generator.draft import Draft
 from gpuconform_cases.generator.motif import motif
-from gpuconform_cases.graph import Value
+from gpuconform_cases.graph import MS, Value
 from gpuconform_cases.values import Shape
 
 
@@ -53,6 +53,17 @@ def skip_norm(d: Draft, x: Value) -> Value:
     wanted = d.mostly([True], [True, True], [True, False, True])
     epsilon = d.pick(None, 0.25)
     return d.multiple("LayerNormalization", wanted, total, scale, bias, axis=axis, epsilon=epsilon)[0]
+
+
+@motif(3, 3, 2)
+def biased_product_into_skip_norm(d: Draft, x: Value) -> Value:
+    width = d.pick(4, 8, 5)
+    product = d.node("MatMul", x, d.weights((d.shape(x)[-1], width)))
+    shape = d.shape(product)
+    terms = d.rng.sample([d.binary("Add", product, d.per_column(shape)), d.operand(shape)], 2)
+    scale, shift = d.weights([width]), d.weights([width]) if d.chance(0.7) else None
+    wanted = d.mostly([True], [True, False, False, True])
+    return d.multiple(MS + "SkipLayerNormalization", wanted, *terms, scale, shift, epsilon=0.01)[0]
 
 
 @motif(2, 3, 4)

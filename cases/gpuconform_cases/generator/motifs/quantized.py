@@ -130,3 +130,31 @@ def attention_of_normalised_heads(d: Draft, x: Value) -> Value:
     return d.multiple(
         MS + "GroupQueryAttention", [True] * 3, *inputs, num_heads=2, kv_num_heads=1, **options
     )[0]
+
+
+@motif(2, 3, weight=0.5)
+def quantized_twice(d: Draft, x: Value) -> Value:
+    first = _parameters(d)
+    second = [d.constant(d.pick(0.03125, 0.0625), d.float_type), first[1]]
+    return _pair(d, _pair(d, x, first), d.mostly(second, first, _parameters(d)))
+
+
+@motif(2, 3, weight=0.5)
+def chosen_between_pairs(d: Draft, x: Value) -> Value:
+    """A quantised value or a constant, as a mask is applied."""
+    shape, parameters = d.shape(x), _parameters(d)
+    choices = d.rng.sample([_pair(d, x, parameters), d.number(d.pick(-1.0, 0.0, 0.3, 20.0), shape)], 2)
+    chosen = d.node("Where", d.input(shape, 0, 1, "bool"), *choices)
+    return _pair(d, chosen, d.mostly(parameters, _parameters(d)))
+
+
+@motif(2, 4, weight=0.5)
+def float_layer_between_pairs(d: Draft, x: Value) -> Value:
+    """A layer whose input and result are quantised, and whose weights and bias are not yet."""
+    (_, width, *image), n = d.shape(x), d.pick(2, 4)
+    x, bias = _pair(d, x, _parameters(d)), d.weights([n]) if d.chance(0.7) else None
+    if image:
+        y = d.node("Conv", x, d.weights((n, width, 1, 1)), bias)
+    else:
+        y = d.node("Gemm", x, d.weights((width, n)), bias)
+    return _pair(d, y, _parameters(d))

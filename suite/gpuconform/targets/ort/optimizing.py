@@ -37,8 +37,8 @@ class Optimizing:
         return bytes(model.SerializeToString())
 
     def fired(self, source: bytes, options: Options) -> list[str]:
-        """A rule has fired if the graph has other ops without it."""
-        usual, logged = self._ops(source, options), rewrites.in_log(worker.read_log())
+        """A rule has fired if, without it, the graph has other ops or other rewrites do its work."""
+        ops, logged = self._outcome(source, options)
         present, disabled = set(_ops_of(source)), options.get(DISABLED_REWRITES, "")
         rules = [
             rule
@@ -46,13 +46,15 @@ class Optimizing:
             if any("RuleBased" in name for name in logged)
             and needs <= present
             and rule not in disabled.split()
-            and self._ops(source, {**options, DISABLED_REWRITES: f"{disabled} {rule}"}) != usual
+            and self._outcome(source, {**options, DISABLED_REWRITES: f"{disabled} {rule}"}) != (ops, logged)
         ]
         return [*rules, *(name for name in logged if name in rewrites.OPTIMIZER.rewrites)]
 
-    def _ops(self, source: bytes, options: Options) -> list[str] | None:
-        optimized = self.optimized(source, options)
-        return sorted(_ops_of(optimized)) if isinstance(optimized, bytes) else None
+    def _outcome(self, source: bytes, options: Options) -> tuple[list[str], list[str]]:
+        """The ops that are left, and the transformers that the log names."""
+        earlier, optimized = worker.read_log(), self.optimized(source, options)
+        ops = sorted(_ops_of(optimized)) if isinstance(optimized, bytes) else []
+        return ops, rewrites.in_log(worker.read_log()[len(earlier) :])
 
 
 def _ops_of(source: bytes) -> list[str]:
