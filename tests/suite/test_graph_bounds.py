@@ -185,4 +185,4 @@ def test_attention_may_round_its_biased_logits_to_f16_but_no_more(seed):
     logits = (q[0] @ k[0].T * np.float16(8**-0.5) + bias[0]).astype(np.float64)
     shares = np.exp(logits - 100) / np.exp(logits - 100).sum(-1, keepdims=True)
     assert status(truth, (shares @ v).astype(np.float16)) is Status.PASS
-    assert status(truth, (shares @ v + 0.11).astype(np.float16)) is Status.MISMATCH
+    assert status(truth, (shares @ v + 0.08).astype(np.float16)) is Status.MISMATCH

@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -10,6 +11,9 @@ from hypothesis import strategies as st
 from gpuconform.analysis import known, signatures
 from gpuconform.analysis.assessor import Assessor
 from gpuconform.analysis.expectations import Expectations
+from gpuconform.analysis.graphs.assessor import GraphAssessor
+from gpuconform.analysis.graphs.attribution import GraphFault
+from gpuconform.analysis.graphs.probes import signature_of
 from gpuconform.core.configuration import Description
 from gpuconform.core.finding import Signature, Symptom
 from gpuconform.core.observation import Ending, Observation
@@ -19,6 +23,7 @@ from gpuconform.core.trial import Step, Trial
 from gpuconform.core.verdict import Flaw, Result, Verdict
 from gpuconform.targets import registry
 from gpuconform_cases import catalogue
+from gpuconform_cases.graphs.case import GRAPH
 from suite_helpers import dataset, run_in_process
 
 RELEASES = ["ort@0.5.0", "ort@0.4.0", "web@1.31.1", "jsep@1.31.1"]
@@ -112,6 +117,29 @@ def test_a_listed_case_is_excused_only_while_it_fails_as_listed(name, data, grow
         largest = max(f.signature(case.id).sizes[place] for f in alike)
         worse = (*signature.sizes[:place], largest * growth * 1.01, *signature.sizes[place + 1 :])
         assert not is_excused(name, wrong(worse), options, once=once)
+
+
+@quickly
+@given(st.data(), st.sampled_from(["wrong", "SIGSEGV", "SIGABRT", "SIGFPE", "new"]), st.booleans())
+def test_a_failure_of_a_graph_is_excused_only_under_the_listed_rewrite_and_in_the_listed_way(data, how, once):
+    expectations, _ = shipped("ort@0.5.0")
+    listed = expectations.listed(GRAPH)
+    witnesses = [f.witness[-1] for f in expectations.open_faults if f.witness and GRAPH in f.witness[-1]]
+    case = catalogue.find(data.draw(st.sampled_from(witnesses)))
+    rewrite = data.draw(
+        st.sampled_from(["", "EliminateDropout", *sorted({f.detail[0].split(":")[0] for f in listed})])
+    )
+    failed = failing(case, how)
+    if once:
+        failed = replace(failed, verdict=replace(failed.verdict, status=Status.FLAKY, seen_as=failed.status))
+    fault = GraphFault(case, failed, signature_of(failed), rewrite, is_optimizers=bool(rewrite))
+    attributor = SimpleNamespace(faults=lambda _: [fault], localise=lambda _: [])
+    of_cases = Assessor(expectations, "ort", frozenset(), None, None, lambda _: "", {})
+    if GraphAssessor(of_cases, attributor).assess([failed])[0].expected:
+        culprit = rewrite or "+".join(sorted({*case.sketch.op_types}))
+        detail = (culprit, "output 0: value") if how == "wrong" else (f"{culprit}: {how}",)
+        parts = [id_.partition(":")[2].split(",") for f in listed if f.detail == detail for id_ in f.cases]
+        assert any({*each} <= {*case.sketch.op_types, *case.dtypes} for each in parts)
 
 
 @pytest.mark.parametrize("how", ["SIGSEGV", "SIGFPE", "SIGABRT"])

@@ -21,7 +21,6 @@ Evaluate = Callable[[Sketch], Values | None]
 _Option = TypeVar("_Option")
 
 EXTENTS = (4, 2, 3, 4, 1, 5, 8)
-_AS_USUAL = 0.8
 _AXES_ARE_AN_INPUT_FROM = {"ReduceSum": 13}
 
 
@@ -31,6 +30,8 @@ class Draft:
     evaluate: Evaluate
     opset: int
     float_type: str
+    miss_rate: float
+    """How often a helper gives a near miss. A long pattern is whole only if this is low."""
     tensors: dict[Value, Tensor] = field(default_factory=dict)
     nodes: list[Node] = field(default_factory=list)
     values: Values = field(default_factory=dict)
@@ -48,7 +49,7 @@ class Draft:
         return self.rng.choice(options)
 
     def mostly(self, usual: _Option, *misses: _Option) -> _Option:
-        return usual if self.chance(_AS_USUAL) else self.pick(*misses)
+        return self.pick(*misses) if self.chance(self.miss_rate) else usual
 
     def name(self, letter: str) -> Value:
         return f"{letter}{next(iter(self._numbers))}"
@@ -100,7 +101,9 @@ class Draft:
         """A constant operand for a value of shape `beside`. It may miss in value, rank or extent."""
         ones = (1,) * (len(beside) + 1)
         shape = self.mostly((), (1,), ones, ones, beside[-1:], (2, *ones[1:]))
-        listed = value if self.chance(0.9) else self.pick(value + 0.5, 2 * value + 1, value + 2)
+        listed = (
+            self.pick(value + 0.5, 2 * value + 1, value + 2) if self.chance(self.miss_rate / 2) else value
+        )
         return self.add(Tensor(self.float_type, shape, (listed,), is_constant=self.chance(0.97)))
 
     def per_column(self, beside: Shape, low: float = -1, high: float = 1) -> Value:
@@ -153,7 +156,7 @@ class Draft:
         """At times with its operands swapped, or with a node that does nothing before one of them."""
         if self.chance(0.04):
             a = self.passed_on(a)
-        is_swapped = self.chance(0.35 if op in ("Add", "Mul") else 0.08)
+        is_swapped = self.chance(self.miss_rate * (1.75 if op in ("Add", "Mul") else 0.4))
         return self.node(op, b, a) if is_swapped else self.node(op, a, b)
 
     def passed_on(self, x: Value) -> Value:

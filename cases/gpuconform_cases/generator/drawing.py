@@ -20,6 +20,7 @@ from gpuconform_cases.graphs.case import GraphCase
 FEWEST_NODES, MOST_NODES = 2, 30
 # Each rewrite lists the opsets that it applies to, and few list the newest.
 _USUAL_OPSETS = (12, 13, 13, 17, 17, 18, 18, 19, 21, 21, 21, 21, 21)
+_MISS_RATES = (0.2, 0.2, 0.05)
 
 
 class Drawn(NamedTuple):
@@ -37,7 +38,8 @@ def drawn(
         opsets = (
             _USUAL_OPSETS if rng.random() < 0.9 else [n for n in pieces.opsets() if n >= _USUAL_OPSETS[0]]
         )
-        d = Draft(rng, evaluate, rng.choice(opsets), "f32" if rng.random() < 0.85 else "f16")
+        float_type = "f32" if rng.random() < 0.85 else "f16"
+        d = Draft(rng, evaluate, rng.choice(opsets), float_type, rng.choice(_MISS_RATES))
         parts = []
         for part in _plan(d, steering):
             steering.used(part)

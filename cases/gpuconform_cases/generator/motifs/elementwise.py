@@ -132,8 +132,9 @@ def gelu(d: Draft, x: Value) -> Value:
         if d.chance(0.4):
             return d.node(MS + d.pick("Gelu", "FastGelu"), x)
     curve = _tanh_curve(d, x, shape) if d.chance(0.5) else _erf_curve(d, x, shape)
-    factors = d.rng.sample([x, d.binary("Add", curve, d.number(1.0, shape))], 2)
-    if d.chance(0.5):
+    gate = d.binary("Add", curve, d.number(1.0, shape))
+    factors = d.mostly([x, gate], [gate, x])
+    if d.chance(0.35):
         return d.binary("Mul", d.binary("Mul", *factors), d.number(0.5, shape))
     return d.binary("Mul", d.binary("Mul", factors[0], d.number(0.5, shape)), factors[1])
 

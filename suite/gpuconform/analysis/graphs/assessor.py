@@ -35,7 +35,7 @@ class GraphAssessor:
     def _of_fault(self, fault: GraphFault) -> Assessment:
         """Known by any of its symptoms, or else new by the first."""
         known, toggles, result = self.of_cases.known, self.of_cases.toggles, fault.result
-        symptoms = [_as_a_graph(fault), *([] if fault.rewrite else self._as_single_ops(fault))]
+        symptoms = [_as_a_graph(fault), *([] if fault.is_optimizers else self._as_single_ops(fault))]
         matched = [(match, symptom) for symptom in symptoms if (match := known.match(symptom, toggles))]
         for match, symptom in sorted(matched, key=lambda pair: not pair[0].excuses):
             return Assessment(result, match.excuses, symptom, match.fault.cause, differs=match.differs)
@@ -43,7 +43,10 @@ class GraphAssessor:
         digest = short_hash(repr([self.of_cases.target_kind, symptoms[0].signature.to_json()]))[:8]
         blame = Blame.LIMIT if result.observation.ending is Ending.LIMIT else Blame.PROVIDER
         return Assessment(
-            result, False, symptoms[0], Cause(f"{name}-{digest}", Blame.OPTIMIZER if fault.rewrite else blame)
+            result,
+            False,
+            symptoms[0],
+            Cause(f"{name}-{digest}", Blame.OPTIMIZER if fault.is_optimizers else blame),
         )
 
     def _as_single_ops(self, fault: GraphFault) -> Iterator[Symptom]:
@@ -59,7 +62,10 @@ class GraphAssessor:
 def _as_a_graph(fault: GraphFault) -> Symptom:
     """Its trigger lists the shrunk graph's ops and types. A listed id matches if its own are among them."""
     sketch, words = fault.case.sketch, fault.signature.words
-    detail = (": ".join([_culprit(fault), *words]), *fault.signature.detail[len(words) :])
+    # Of several kernels, a message tells more than the ops that happen to be left around the one at fault.
+    is_told = fault.signature.has_message and not fault.is_optimizers and len(sketch.nodes) > 1
+    named = words if is_told else [": ".join([_culprit(fault), *words])]
+    detail = (*named, *fault.signature.detail[len(words) :])
     signature = Signature(GRAPH, fault.signature.kind, detail=detail)
     parts = sorted({*sketch.op_types, *fault.case.dtypes})
     return Symptom(fault.case.id, signature, (Trigger(f"{GRAPH}/shrunk:{','.join(parts)}", signature),))
@@ -67,9 +73,11 @@ def _as_a_graph(fault: GraphFault) -> Symptom:
 
 def _culprit(fault: GraphFault) -> str:
     """The rewrite, or else the ops. Those on the CPU count as one, since they run no shader."""
+    if fault.is_optimizers:
+        return fault.cure
     on_cpu = {node.split()[0] for node in fault.result.observation.cpu_nodes} - _CONTROL_FLOW
     ops = {"CPU" if op in on_cpu else op for op in fault.case.sketch.op_types}
     if "CPU" in ops and ops & _CONTROL_FLOW:
         # It could lose neither, so the handover is at fault. The other ops only put a value on the device.
-        ops &= {"CPU", *_CONTROL_FLOW}
-    return fault.rewrite or "+".join(sorted(ops))
+        return "+".join(sorted(ops & {"CPU", *_CONTROL_FLOW}))
+    return f"after {fault.cure}" if fault.cure and len(ops) > 1 else "+".join(sorted(ops))

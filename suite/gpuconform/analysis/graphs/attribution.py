@@ -24,8 +24,10 @@ class GraphFault:
     case: GraphCase
     result: Result
     signature: Signature
-    rewrite: str = ""
-    """The rewrite after which the graph is wrong on the CPU too. Without one, a kernel is at fault."""
+    cure: str = ""
+    """The rewrite without which the graph is right, if there is one."""
+    is_optimizers: bool = False
+    """After that rewrite the graph is wrong on the CPU too, so no kernel has a part in it."""
 
 
 class Attributor:
@@ -90,7 +92,7 @@ class Attributor:
             found.case, (found.cure,)
         )
         signature = signature_of(result) or found.signature
-        return GraphFault(found.case, result, signature, found.cure if is_optimizers else "")
+        return GraphFault(found.case, result, signature, found.cure, bool(is_optimizers))
 
     def _set_ups(self, found: Reduced) -> Iterator[GraphCase]:
         """The graph after each rewrite that may have prepared the ground."""

@@ -11,6 +11,7 @@ import onnx
 from gpuconform.analysis import signatures
 from gpuconform.core.configuration import Options
 from gpuconform.core.finding import Signature
+from gpuconform.core.observation import Ending
 from gpuconform.core.status import Status
 from gpuconform.core.trial import Step, Trial
 from gpuconform.core.verdict import Flaw, Result, Truth
@@ -88,5 +89,6 @@ def signature_of(result: Result) -> Signature | None:
     seen = replace(result.observation, message=_NAME_OF_AN_OUTPUT.sub("", result.observation.message))
     own = signatures.of(replace(result, observation=seen, clash=None, alone=None))
     flaw = Flaw.SHAPE if Flaw.SHAPE in own.flaws.values() else Flaw.VALUE
-    is_of_outputs = seen.outputs is not None
-    return Signature(GRAPH, own.kind, detail=(f"output 0: {flaw}",) if is_of_outputs else tuple(own.words))
+    return Signature(
+        GRAPH, own.kind, detail=(f"output 0: {flaw}",) if seen.ending is Ending.RESULT else tuple(own.words)
+    )

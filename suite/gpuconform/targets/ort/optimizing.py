@@ -13,8 +13,7 @@ from gpuconform.targets.ort import rewrites
 from gpuconform.targets.ort.options import DISABLED_REWRITES, LAYOUT, SAVE_AS
 from gpuconform.targets.runtime import Runtime
 
-# The CPU has no kernels for channels-last ops, and a device takes a tenth of a second to come and go.
-_OPTIONS = {LAYOUT: "NCHW", "preserveDevice": "1"}
+_CHANNELS_LAST = "com.ms.internal.nhwc"
 
 
 class Optimizing:
@@ -23,7 +22,15 @@ class Optimizing:
         self._file = scratch / "optimized.onnx"
 
     def optimized(self, source: bytes, options: Options) -> bytes | Observation:
-        self._runtime.reset({**options, **_OPTIONS, SAVE_AS: str(self._file)})
+        """The CPU has no kernels for channels last, so a graph that would get them keeps its layout."""
+        optimized = self._saved(source, options)
+        return (
+            self._saved(source, {**options, LAYOUT: "NCHW"}) if _has_moved_channels(optimized) else optimized
+        )
+
+    def _saved(self, source: bytes, options: Options) -> bytes | Observation:
+        # A device takes a tenth of a second to come and go.
+        self._runtime.reset({**options, "preserveDevice": "1", SAVE_AS: str(self._file)})
         try:
             placement = self._runtime.load(Load("model", source))
         except Exception as error:
@@ -52,9 +59,17 @@ class Optimizing:
 
     def _outcome(self, source: bytes, options: Options) -> tuple[list[str], list[str]]:
         """The ops that are left, and the transformers that the log names."""
-        earlier, optimized = worker.read_log(), self.optimized(source, options)
+        earlier, optimized = worker.read_log(), self._saved(source, options)
         ops = sorted(_ops_of(optimized)) if isinstance(optimized, bytes) else []
-        return ops, rewrites.in_log(worker.read_log()[len(earlier) :])
+        logged = rewrites.in_log(worker.read_log()[len(earlier) :])
+        return ops, [*logged, rewrites.LAYOUT_CHANGE] if _has_moved_channels(optimized) else logged
+
+
+def _has_moved_channels(optimized: bytes | Observation) -> bool:
+    graph = (
+        onnx.load_model_from_string(optimized).graph if isinstance(optimized, bytes) else onnx.GraphProto()
+    )
+    return any(node.domain == _CHANNELS_LAST for node in _nodes(graph))
 
 
 def _ops_of(source: bytes) -> list[str]:

@@ -7,7 +7,7 @@ from gpuconform.core.configuration import Options
 from gpuconform.targets.optimizer import Optimizer
 from gpuconform.targets.ort.options import DISABLED_REWRITES, LAYOUT
 
-_LAYOUT = "LayoutTransformation"
+LAYOUT_CHANGE = "LayoutTransformation"
 """The change to channels last. It has no name of its own, and only the layout option turns it off."""
 _FUSIONS = (
     *("MatMulNBitsMlpFusion", "MatMulNBitsQkvFusion", "MatMulNBitsQLoRAFusion", "MatMulNBitsFusion"),
@@ -52,14 +52,14 @@ _CLEAN_UPS = ("CommonSubexpressionElimination", "ConstantSharing", "ConstantFold
 _RUN_SEVERAL_TIMES = {
     "GeluFusion": ("GeluFusionL1", "GeluFusionL2"),
     "LayerNormFusion": ("LayerNormFusionL1", "LayerNormFusionL2"),
-    "TransposeOptimizer": ("TransposeOptimizer", "TransposeOptimizer_CPUExecutionProvider", _LAYOUT),
+    "TransposeOptimizer": ("TransposeOptimizer", "TransposeOptimizer_CPUExecutionProvider", LAYOUT_CHANGE),
 }
 _MODIFIED = re.compile(r"GraphTransformer (\w+) modified: 1")
 
 
 def _without(rewrites: Iterable[str]) -> Options:
     names = [name for rewrite in rewrites for name in _RUN_SEVERAL_TIMES.get(rewrite, [rewrite])]
-    return {DISABLED_REWRITES: " ".join(names)} | ({LAYOUT: "NCHW"} if _LAYOUT in names else {})
+    return {DISABLED_REWRITES: " ".join(names)} | ({LAYOUT: "NCHW"} if LAYOUT_CHANGE in names else {})
 
 
 def in_log(log: str) -> list[str]:
@@ -70,6 +70,6 @@ def in_log(log: str) -> list[str]:
 
 OPTIMIZER = Optimizer(
     "gpuconform.targets.ort.optimizing:Optimizing",
-    (*_FUSIONS, *RULES, _LAYOUT, "TransposeOptimizer", *_CLEAN_UPS),
+    (*_FUSIONS, *RULES, LAYOUT_CHANGE, "TransposeOptimizer", *_CLEAN_UPS),
     _without,
 )
