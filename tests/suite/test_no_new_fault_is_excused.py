@@ -139,7 +139,7 @@ def test_a_failure_of_a_graph_is_excused_only_under_the_listed_rewrite_and_in_th
         culprit = rewrite or "+".join(sorted({*case.sketch.op_types}))
         detail = (culprit, "output 0: value") if how == "wrong" else (f"{culprit}: {how}",)
         parts = [id_.partition(":")[2].split(",") for f in listed if f.detail == detail for id_ in f.cases]
-        assert any({*each} <= {*case.sketch.op_types, *case.dtypes} for each in parts)
+        assert any(all(part in case.id or part in case.dtypes for part in each) for each in parts)
 
 
 @pytest.mark.parametrize("how", ["SIGSEGV", "SIGFPE", "SIGABRT"])

@@ -21,7 +21,7 @@ _SECONDS = 120
 @dataclass(frozen=True)
 class Screening:
     observation: Observation
-    """`unsupported` where the optimised graph has an op that only WebGPU can run."""
+    """`unsupported` where the optimised graph has an op that neither the CPU nor numpy can run."""
     optimized: bytes = b""
 
 

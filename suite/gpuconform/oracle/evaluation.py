@@ -1,11 +1,14 @@
 """Plain runs on the CPU, without bounds: quick enough to guide the drawing and shrinking of graphs."""
 
+import contextlib
 from dataclasses import replace
 
 import numpy as np
+import onnx
 
 from gpuconform.core.verdict import Truth
 from gpuconform.oracle import cpu
+from gpuconform.oracle.nodewise import Nodewise
 from gpuconform.system.worker import Worker, WorkerDied
 from gpuconform_cases.case import Array, Feeds
 from gpuconform_cases.graphs.edits import Values
@@ -54,4 +57,10 @@ class _Service:
         try:
             return Truth(cpu.session(source).run(None, feeds), source="cpu")
         except Exception as error:
-            return Truth(problem=str(error), refused=not cpu.lacks_kernel(error))
+            problem = Truth(problem=str(error), refused=not cpu.lacks_kernel(error))
+        # Some contrib ops have a kernel only on WebGPU, and a definition in numpy.
+        with contextlib.suppress(Exception):
+            graph = Nodewise(onnx.load_model_from_string(source))
+            if not problem.refused and any(node.proto.domain and node.definition for node in graph.nodes):
+                return Truth(graph.run(feeds), source="numpy")
+        return problem

@@ -60,14 +60,15 @@ class GraphAssessor:
 
 
 def _as_a_graph(fault: GraphFault) -> Symptom:
-    """Its trigger lists the shrunk graph's ops and types. A listed id matches if its own are among them."""
+    """Its trigger names the graph's ops, types and attributes, and a listed id may name some of them."""
     sketch, words = fault.case.sketch, fault.signature.words
     # Of several kernels, a message tells more than the ops that happen to be left around the one at fault.
     is_told = fault.signature.has_message and not fault.is_optimizers and len(sketch.nodes) > 1
     named = words if is_told else [": ".join([_culprit(fault), *words])]
     detail = (*named, *fault.signature.detail[len(words) :])
     signature = Signature(GRAPH, fault.signature.kind, detail=detail)
-    parts = sorted({*sketch.op_types, *fault.case.dtypes})
+    attributes = (name for node in sketch.every_node() for name in node.attributes)
+    parts = sorted({*sketch.op_types, *fault.case.dtypes, *attributes})
     return Symptom(fault.case.id, signature, (Trigger(f"{GRAPH}/shrunk:{','.join(parts)}", signature),))
 
 
