@@ -35,9 +35,10 @@ def of(result: Result) -> Signature:
     cold = _as_seen(result.alone)
     if not (own.flaws and cold.flaws and result.differs):
         return cold
-    own = replace(
-        own, kernels=cold.kernels, detail=tuple(part for part in own.detail if part != Mode.CAPTURED)
-    )
+    if result.step.captured:
+        # Capture changed what was wrong already, and that is a second fault.
+        return replace(own, kind=Status.STATE_DEPENDENT.value)
+    own = replace(own, kernels=cold.kernels)
     return replace(own, varies=not (is_same(cold, own) and is_same(own, cold)))
 
 
