@@ -27,7 +27,7 @@ from gpuconform_cases.graphs.case import GRAPH
 from suite_helpers import dataset, run_in_process
 
 RELEASES = ["ort@0.5.0", "ort@0.4.0", "web@1.31.1", "jsep@1.31.1"]
-quickly = settings(max_examples=150, derandomize=True, deadline=None, database=None)
+quickly = settings(max_examples=200, derandomize=True, deadline=None, database=None)
 
 
 @functools.cache
@@ -36,7 +36,7 @@ def shipped(name):
     files = list(map(known.read, target.expectations()))
     found = Description(target.release, "llvmpipe", "Mesa", 8)
     failures = [f for file in files for f in file.failure if f.covers(name, found) and f.kind != "pass"]
-    return Expectations(files, [], name, found), [f for f in failures if f.op in catalogue.ops()]
+    return Expectations(files, [], name, found), [failure for failure in failures if failure.op != "Graph"]
 
 
 def options_of(failure):
@@ -80,28 +80,31 @@ def has_the_parameters_of(case, listed_id):
     )
 
 
-@pytest.mark.parametrize("name", RELEASES)
 @quickly
-@given(st.data(), st.sampled_from(["wrong", "collision", "SIGSEGV", "SIGFPE", "[7]", "new"]), st.booleans())
-def test_a_failure_of_a_fixed_or_drawn_case_is_excused_only_if_that_is_listed(name, data, how, once):
+@given(
+    st.sampled_from(RELEASES),
+    st.randoms(use_true_random=True),
+    st.sampled_from(["wrong", "collision", "SIGSEGV", "SIGFPE", "[7]", "new"]),
+    st.booleans(),
+)
+def test_a_failure_of_a_fixed_or_drawn_case_is_excused_only_if_that_is_listed(name, rng, how, once):
     expectations, failures = shipped(name)
-    near = data.draw(st.sampled_from([f for f in failures if catalogue.families_of(f.op)]))
-    family = data.draw(st.sampled_from(catalogue.families_of(near.op)))
-    drawn = data.draw(st.booleans()) and family.drawn(data.draw(st.integers(0, 99)), 1)
-    case = data.draw(st.sampled_from(drawn or family.cases))
+    near = rng.choice([f for f in failures if catalogue.families_of(f.op)])
+    family = rng.choice(catalogue.families_of(near.op))
+    drawn = rng.random() < 0.5 and family.drawn(rng.randrange(100), 1)
+    case = rng.choice(drawn or family.cases)
     if is_excused(name, failing(case, how, near.kernels), options_of(near), once=once):
         word = {"wrong": "output 0: value", "SIGSEGV": "SIGSEGV", "SIGFPE": "SIGFPE"}[how]
         ids = [id_ for f in expectations.listed(case.op) if word in f.detail for id_ in f.cases]
         assert any(has_the_parameters_of(case, id_) for id_ in ids) if case.is_drawn else case.id in ids
 
 
-@pytest.mark.parametrize("name", RELEASES)
 @quickly
-@given(st.data(), st.floats(2.01, 1e6), st.booleans())
-def test_a_listed_case_is_excused_only_while_it_fails_as_listed(name, data, growth, once):
+@given(st.sampled_from(RELEASES), st.randoms(use_true_random=True), st.floats(2.01, 1e6), st.booleans())
+def test_a_listed_case_is_excused_only_while_it_fails_as_listed(name, rng, growth, once):
     expectations, failures = shipped(name)
-    listed = data.draw(st.sampled_from([f for f in failures if f.cases]))
-    case, options = catalogue.find(data.draw(st.sampled_from(list(listed.cases)))), options_of(listed)
+    listed = rng.choice([f for f in failures if f.cases])
+    case, options = catalogue.find(rng.choice(list(listed.cases))), options_of(listed)
     signature = listed.signature(case.id)
     assert expectations.excuse(Symptom(case.id, signature), options)
     for how in ("collision", "SIGBUS", "another error"):
@@ -112,7 +115,7 @@ def test_a_listed_case_is_excused_only_while_it_fails_as_listed(name, data, grow
     if signature.sizes and listed.kind == Status.MISMATCH:
         wrong = functools.partial(failing, case, "wrong", listed.kernels, tuple(signature.flaws.items()))
         assert is_excused(name, wrong(signature.sizes), options, once=once)
-        place = data.draw(st.integers(0, len(signature.sizes) - 1))
+        place = rng.randrange(len(signature.sizes))
         alike = (f for f in expectations.listed(case.op) if f.detail == listed.detail and case.id in f.cases)
         largest = max(f.signature(case.id).sizes[place] for f in alike)
         worse = (*signature.sizes[:place], largest * growth * 1.01, *signature.sizes[place + 1 :])
