@@ -320,3 +320,24 @@ def test_the_server_reads_a_new_run_before_anyone_asks_for_it(store, monkeypatch
     shutil.rmtree(store.path("findings"))
     [standing] = fault_list.standings(opening.current_reader(store.name))
     assert [fault.row["finding_id"] for fault in standing.faults] == ["Add-1"]
+
+
+def test_a_pose_has_a_column_of_its_own_and_never_passes_for_hardware(store, visit):
+    posed = verdict("Conv/a", "mismatch", toggle="gpu-intel", finding_id="Conv-1")
+    verdicts = [verdict("Conv/a"), verdict("Conv/a", toggle="nchw"), verdict("Add/a"), posed]
+    add_run(store, "r", verdicts, [finding("Conv-1", "Conv/a", toggle="gpu-intel")], night=0)
+    matrix = visit("page=matrix&by=gpu")
+    assert rows(matrix) == [
+        {"Op": "Conv", "cpu (real)": "✔ 1 of 1", "gpu-intel (posed)": "✖ 1 of 1"},
+        {"Op": "Add", "cpu (real)": "✔ 1 of 1", "gpu-intel (posed)": ""},
+    ]
+    for address in (links(matrix, "cases")["✖ 1"], "page=finding&id=Conv-1", "page=overview"):
+        assert "gpu-intel (posed)" in text(visit(address))
+
+
+def test_two_runs_of_builds_name_the_kernels_whose_shaders_differ(store, visit):
+    for night, norm in enumerate(["aaa", "bbb"]):
+        ran = {"kernels": ["Cast", "Norm"], "shader_hashes": ["ccc", norm]}
+        only_here = verdict(f"Mul/{night}", kernels=["Mul"], shader_hashes=[norm])
+        add_run(store, norm, [verdict("Add/a", **ran), only_here], night=night, target="ort@/lib", build=norm)
+    assert "Kernels that changed Norm (1 case) These runs" in text(visit("page=compare"))

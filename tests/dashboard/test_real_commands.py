@@ -16,7 +16,7 @@ from gpuconform.targets import registry
 from gpuconform.targets.ort.planting import edited_copy
 from gpuconform_dashboard.frame import PAGES
 from manual_helpers import conv_of_six_channels
-from page_helpers import links, rows, text
+from page_helpers import links, rows, source, text
 
 FIRST_RELEASE = Path(__file__).parents[1] / "fixtures" / "store-format-1"
 DIV_MUL = "Graph/21:c=const(f32,[1,1],[1.0]);d=input(f32,[2],0.5,2);r=Div(c,d);y=Mul(r,d);out(y)"
@@ -103,8 +103,8 @@ def test_a_folders_models_stand_side_by_side_each_with_the_terminals_snippet(sto
 
 @pytest.mark.parametrize("is_mixed", [False, True])
 def test_a_store_of_the_first_release_opens_on_every_page(real_store, store, visit, is_mixed):
-    for source in [FIRST_RELEASE, *([real_store] if is_mixed else [])]:
-        shutil.copytree(source, store.root, dirs_exist_ok=True)
+    for folder in [FIRST_RELEASE, *([real_store] if is_mixed else [])]:
+        shutil.copytree(folder, store.root, dirs_exist_ok=True)
     runs, results = (pd.read_parquet(store.path(name)) for name in ("runs", "results"))
     assert ("rules" in runs, "signature" in results, len(runs)) == (is_mixed, is_mixed, 1 + is_mixed)
     [finding_id] = pd.read_parquet(FIRST_RELEASE / "findings")["finding_id"]
@@ -112,3 +112,27 @@ def test_a_store_of_the_first_release_opens_on_every_page(real_store, store, vis
     assert [page for page, app in shown.items() if "⚠" in text(app)] == ["compare"]
     assert "Wrong elements" in text(shown["finding"])
     assert rows(shown["cases"])[0]["Message"].endswith(finding_id)
+
+
+@pytest.mark.nightly
+def test_a_changed_kernel_has_its_diff_and_its_finding_its_shader(store, visit):
+    sound = registry.resolve("ort@0.5.0").build.library
+    with edited_copy(sound, "(x - input_mean) * inverseSqrt", "(x + input_mean) * inverseSqrt") as broken:
+        builds = ["--target", f"ort@{broken}", "--baseline", "ort@0.5.0", "--toggle", "default"]
+        assert cli.main(["run", *builds, "--step-timeout", "900", "--store", store.name]) == 1
+    compared = visit("page=compare")
+    assert "Kernels that changed BatchNormalization" in text(compared)
+    assert "(x <mark>+</mark> input_mean)" in source(compared)
+    finding = visit(links(compared, "finding")["Wrong result in BatchNormalization"])
+    assert any("(x + input_mean)" in code.value for code in finding.code if code.language == "wgsl")
+
+
+@pytest.mark.nightly
+def test_coverage_leads_from_a_kernel_to_the_text_that_is_missed(real_store, store, visit, capsys):
+    shutil.copytree(real_store, store.root)
+    assert cli.main(["coverage", "--missed", "--store", store.name]) == 0
+    printed, page = capsys.readouterr().out, visit("page=coverage")
+    assert re.search(r"reaches (\S+%)", printed)[1] + " ○ of the library's" in text(page)
+    of_kernel = visit(links(page, "coverage")[rows(page)[0]["Kernel"]])
+    [missed] = [code.value for code in of_kernel.code if code.language == "wgsl"]
+    assert all(piece.split()[0] in printed for piece in missed.split("\n⋮\n"))

@@ -10,10 +10,10 @@ from gpuconform.report.diff import pairing, wording
 from gpuconform.report.diff.changes import CaseChange, Comparison, FindingChange, is_listed
 from gpuconform.report.diff.checks import Change
 from gpuconform.report.diff.report import Diff, compare_runs
-from gpuconform.store.parts import Part
+from gpuconform.store.parts import Part, baseline_of
 from gpuconform.store.queries import FAILING
 from gpuconform.store.reader import Reader
-from gpuconform_dashboard import controls, labels, markup, tables
+from gpuconform_dashboard import changed_kernels, controls, labels, markup, tables
 from gpuconform_dashboard.address import url
 from gpuconform_dashboard.markup import badge, faint, link
 
@@ -31,27 +31,29 @@ def show(reader: Reader) -> None:
         controls.pin({"b": after[0].run_id})
     with left:
         before = _side(reader, "Earlier run", "a", [_PREVIOUS, *runs], _PREVIOUS)
-    report = _compared(reader, tuple(before or _previous(reader, after)), tuple(after))
+    report = _compared(reader, tuple(before), tuple(after))
     tone = "bad" if report.broken_cases else "good" if report.is_all_well else "known"
     markup.heading(badge(tone, report.headline), level=1)
     for sentence in report.left_out:
         markup.warning(sentence)
     search = controls.search()
     for number, comparison in enumerate(report.comparisons):
-        _comparison(comparison, number, search, is_alone=len(report.comparisons) == 1)
+        _comparison(reader, comparison, number, search, is_alone=len(report.comparisons) == 1)
 
 
 def preload(reader: Reader) -> None:
     """What the page shows first: the latest run against the one before it."""
     with contextlib.suppress(BadInput):
-        latest = reader.run(None)
-        _compared(reader, tuple(_previous(reader, latest)), tuple(latest))
+        _compared(reader, (), tuple(reader.run(None)))
 
 
 @functools.lru_cache(maxsize=2)
 def _compared(reader: Reader, before: tuple[Part, ...], after: tuple[Part, ...]) -> Diff:
-    """Each action on the page draws it again."""
-    return compare_runs(reader, list(before), list(after))
+    """Without `before`, against the run's baseline or else the previous run. Each action asks again."""
+    baseline = next(filter(None, (baseline_of(part, reader.runs[part.run_id]) for part in after)), None)
+    if baseline and not before:
+        return compare_runs(reader, [baseline], [part for part in after if part is not baseline])
+    return compare_runs(reader, list(before) or _previous(reader, list(after)), list(after))
 
 
 def _previous(reader: Reader, after: list[Part]) -> list[Part]:
@@ -66,7 +68,11 @@ def _previous(reader: Reader, after: list[Part]) -> list[Part]:
 
 def _side(reader: Reader, label: str, name: str, runs: list[str], default: str) -> list[Part]:
     def shown(run_id: str) -> str:
-        return labels.run_choice(reader.runs[run_id]) if run_id else "the previous comparable run"
+        return (
+            labels.run_choice(reader.runs[run_id])
+            if run_id
+            else "its baseline, or else the previous comparable run"
+        )
 
     run_id, narrowing = controls.asked_for(label, name, runs, default), f"{name}_target"
     controls.select(label, name, runs, run_id, shown, lambda _: {narrowing: ""})
@@ -79,7 +85,7 @@ def _side(reader: Reader, label: str, name: str, runs: list[str], default: str) 
     return [part for part in parts if chosen in ("", part.target)]
 
 
-def _comparison(comparison: Comparison, number: int, search: str, *, is_alone: bool) -> None:
+def _comparison(reader: Reader, comparison: Comparison, number: int, search: str, *, is_alone: bool) -> None:
     sides = (("Earlier", comparison.before), ("Later", comparison.after))
     runs = (faint(f"{side}: {labels.what_ran(part)}, run {part.run_id}") for side, part in sides)
     common = wording.counted(comparison.cases_in_common, "case")
@@ -102,6 +108,7 @@ def _comparison(comparison: Comparison, number: int, search: str, *, is_alone: b
     ]
     if news:
         tables.show(news, _finding_cells, f"findings{number}", search=search, size=_ROWS_A_PAGE)
+    changed_kernels.show(reader, comparison.before, comparison.after, f"kernel{number}")
     for change, name in headings.items():
         is_open = bool(search) or change is Change.BROKE or (is_alone and change not in _FOLDED)
         with st.expander(f"{name}: {wording.counted(comparison.counts[change], 'case')}", is_open):

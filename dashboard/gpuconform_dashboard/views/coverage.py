@@ -1,4 +1,4 @@
-"""Which of a target's ops and types a run exercised."""
+"""How much of a target's shader text, and which of its ops and types, a run exercised."""
 
 import streamlit as st
 
@@ -7,7 +7,8 @@ from gpuconform.store.files import Row
 from gpuconform.store.parts import Part
 from gpuconform.store.reader import Reader
 from gpuconform_dashboard import controls, labels, markup, tables
-from gpuconform_dashboard.markup import Tile, badge, faint
+from gpuconform_dashboard.address import url
+from gpuconform_dashboard.markup import Tile, badge, faint, link
 
 
 def show(reader: Reader) -> None:
@@ -26,22 +27,51 @@ def show(reader: Reader) -> None:
             "It took only a part of the catalogue, so its gaps are not the suite's. This shows those:"
         )
         controls.commands(reader, *_measuring(part))
-    _ops(queries.coverage(reader, part), "bad" if is_of_all else "neutral")
+    search = controls.search()
+    if kernels := reader.scanner.rows("shader_coverage", part.run_id, target=part.target):
+        _shader_text(kernels, part, search)
+    markup.heading("Ops and types", level=3)
+    _ops(queries.coverage(reader, part), "bad" if is_of_all else "neutral", search)
 
 
 def _measuring(part: Part) -> list[list[str]]:
     return [["run", "--target", part.target, "--profile", "full"], ["coverage"]]
 
 
-def _ops(ops: list[Row], tone_of_a_gap: str) -> None:
+def _shader_text(kernels: list[Row], part: Part, search: str) -> None:
+    reached, total = (sum(row[column] for row in kernels) for column in ("reached", "total"))
+    markup.heading("Shader text", level=3)
+    markup.tiles(
+        Tile("neutral", f"{reached / total:.1%}", f"of the library's {total:,} bytes are reached"),
+        Tile("neutral", sum(bool(row["missed"]) for row in kernels), "kernels with text that is missed"),
+    )
+    for row in kernels:
+        if row["kernel"] == st.query_params.get("kernel"):
+            markup.heading(f"The text of {row['kernel']} that no case of this run reaches", level=3)
+            st.code("\n⋮\n".join(row["missed"]) or "None.", "wgsl", wrap_lines=True)
+
+    def cells(row: Row) -> tables.Cells:
+        return {
+            "Kernel": link(row["kernel"], url("coverage", part, kernel=row["kernel"])),
+            "Reached, %": 100 * row["reached"] // row["total"],
+            "Bytes missed": row["total"] - row["reached"],
+            "Pieces missed": len(row["missed"]),
+        }
+
+    kernels.sort(key=lambda row: row["reached"] - row["total"])
+    tables.show(
+        kernels, cells, "kernels", search=search, hidden_text=lambda row: " ".join(row["missed"]), size=15
+    )
+
+
+def _ops(ops: list[Row], tone_of_a_gap: str, search: str) -> None:
     types, missed = sum(len(row["types"]) for row in ops), sum(len(_missed(row)) for row in ops)
     markup.tiles(
         Tile("neutral", f"{sum(bool(row['cases']) for row in ops)} of {len(ops)}", "ops exercised"),
         Tile("neutral", f"{types - missed} of {types}", "pairs of op and type exercised"),
         Tile(tone_of_a_gap, sum(not row["cases"] for row in ops), "ops that this run did not exercise"),
     )
-    with st.container(horizontal=True):
-        only_gaps, search = controls.narrow("Ops", "only", ["with gaps"]), controls.search()
+    only_gaps = controls.narrow("Ops", "only", ["with gaps"])
 
     def cells(row: Row) -> tables.Cells:
         state = ("known", "some types") if _missed(row) else ("good", "every type")

@@ -14,11 +14,21 @@ from gpuconform.report.diff.wording import counted
 from gpuconform.store.files import Row
 from gpuconform.store.parts import Part
 from gpuconform.store.reader import Reader
-from gpuconform_dashboard import controls, graph_drawing, labels, markup, tables, workaround, wrong_elements
+from gpuconform_dashboard import (
+    controls,
+    graph_drawing,
+    labels,
+    markup,
+    shaders,
+    tables,
+    workaround,
+    wrong_elements,
+)
 from gpuconform_dashboard.address import comparison_url, url
 from gpuconform_dashboard.markup import badge, faint, lines, link, tag, when
-from gpuconform_dashboard.shader_diff import side_by_side
 from gpuconform_dashboard.stored import stored_evidence
+
+_SHADER_PIXELS = 420
 
 
 def show(reader: Reader) -> None:
@@ -55,6 +65,8 @@ def show(reader: Reader) -> None:
     if stored:
         wrong_elements.show(stored)
     if row["shader_used"]:
+        _collision(row)
+    if row["shaders"]:
         _shaders(row)
     if not is_a_graph:
         markup.heading("Graph")
@@ -136,15 +148,28 @@ def _reproduction(row: Row) -> None:
         markup.text("Its tensors were too large to store, so there is no reproduction to download.")
 
 
-def _shaders(row: Row) -> None:
+def _collision(row: Row) -> None:
     markup.heading("One key, two shaders")
     if row["key"]:
         st.code(row["key"], None, wrap_lines=True)
-    header = ("", "What the victim compiles when cold", "", "What it got from the cache")
-    markup.table(header, side_by_side(row["shader_due"], row["shader_used"]), style="diff")
+    headings = "What the victim compiles when cold", "What it got from the cache"
+    shaders.show_difference(row["shader_due"], row["shader_used"], headings)
     with st.expander("Both shaders in full"):
-        for column in ("shader_due", "shader_used"):
-            st.code(row[column], "wgsl", line_numbers=True)
+        shaders.show_whole(row["shader_due"])
+        shaders.show_whole(row["shader_used"])
+
+
+def _shaders(row: Row) -> None:
+    markup.heading("Shaders that ran")
+    if suspects := row["kernels_not_when_passing"]:
+        markup.text(
+            f"The nearest passing case, {row['nearest_passing']}, does not run {', '.join(suspects)}."
+        )
+    names = [f"{place}: {shader['kernel']}" for place, shader in enumerate(row["shaders"], 1)]
+    shader = row["shaders"][names.index(controls.choose("Kernel", "shader", names))]
+    markup.text(lines(map(faint, shader["dispatches"] or ())))
+    with st.container(height=_SHADER_PIXELS):
+        shaders.show_whole(shader["source"])
 
 
 def _cases(row: Row, part: Part) -> None:

@@ -1,4 +1,4 @@
-"""Each op against modes, toggles, targets or versions."""
+"""Each op against modes, toggles, posed GPUs, targets, or releases and builds."""
 
 from collections import Counter, defaultdict
 
@@ -23,24 +23,37 @@ _KEY = (
     f"{SIGNS['bad']} unexpected results · {SIGNS['known']} known failures · {SIGNS['good']} passes · "
     f"{SIGNS['neutral']} not judged. Each figure leads to its verdicts."
 )
+_OF_POSES = (
+    "A posed column is not from that maker's hardware. The runtime picked the kernels that it would pick there, "
+    "and they ran on this adapter or in the simulator. A cell is empty if the pose ran no case of the op, as "
+    "when it changes none of its kernels."
+)
 
 
 def show(reader: Reader) -> None:
     part = controls.choose_part(reader)
     values = queries.filter_values(reader, part)
     with st.container(horizontal=True):
-        across = controls.choose("Columns", "by", ["mode", "toggle", "target", "version"])
+        across = controls.choose("Columns", "by", ["mode", "toggle", "gpu", "target", "version"])
         filters = {
             name: controls.narrow(name.capitalize(), name, values[name]) for name in ("mode", "toggle")
         }
         failing_only = controls.narrow("Ops", "only", ["failing"])
         text = controls.search().lower()
 
+    by_gpu = across == "gpu"
+    if by_gpu:
+        across, filters["toggle"] = "toggle", None
+        if not any(map(labels.is_posed, values["toggle"])):
+            command = ["run", "--target", part.target, "--toggle", "default", "--toggle", "gpu-nvidia"]
+            raise controls.NothingYet("This run has no results under a pose as another GPU.", command)
+        markup.text(_OF_POSES)
     peers = _peers(reader, part, across)
     cells: dict[str, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
     for name, peer in peers.items():
         for row in queries.grid(reader, peer, across, filters):
-            cells[row["op"]][row["heading"] or name][row["outcome"]] = row["count"]
+            if not by_gpu or row["heading"] == DEFAULT or labels.is_posed(row["heading"]):
+                cells[row["op"]][row["heading"] or name][row["outcome"]] = row["count"]
 
     def soundness(op: str) -> list[bool]:
         return [not any(cell[outcome] for cell in cells[op].values()) for outcome in _FAILING]
@@ -54,7 +67,9 @@ def show(reader: Reader) -> None:
         found = {column for op in ops for column in cells[op]}
         names = [*(c for c in _FIRST_COLUMNS if c in found), *sorted(found - set(_FIRST_COLUMNS))]
         columns = {name: (part, filters | {across: name}) for name in names}
-        header: list[object] = list(names)
+        header: list[object] = [
+            f"{part.adapter} (real)" if by_gpu and name == DEFAULT else labels.toggle(name) for name in names
+        ]
     else:
         columns = {name: (peer, filters) for name, peer in peers.items()}
         header = [

@@ -11,7 +11,7 @@ from gpuconform.core.status import Status
 from gpuconform.report.diff.wording import counted
 from gpuconform.report.triage import Standing, State
 from gpuconform.store import nights
-from gpuconform.store.parts import Part, previous
+from gpuconform.store.parts import Part, baseline_of, previous
 from gpuconform.store.queries import FAILING, Outcome
 from gpuconform.store.reader import Reader
 from gpuconform_dashboard import charts, controls, fault_list, labels, markup
@@ -58,11 +58,12 @@ def _target_cells(reader: Reader, standing: Standing) -> tuple[object, ...]:
         tag("b", labels.target(standing.latest[-1])),
         _faults(standing),
         worst and labels.finding_link(worst.row, worst.part),
-        lines(_run(part, previous(part, reader.parts)) for part in reversed(standing.latest)),
+        lines(_run(reader, part) for part in reversed(standing.latest)),
     )
 
 
-def _run(part: Part, before: Part | None) -> Markup:
+def _run(reader: Reader, part: Part) -> Markup:
+    before = baseline_of(part, reader.runs[part.run_id]) or previous(part, reader.parts)
     passes = link(f"{part.counts[Status.PASS]:,} pass", url("cases", part, status=Status.PASS))
     failures = link(f"{part.failures:,} fail", url("cases", part, outcome=FAILING))
     changes = before and link("what changed", comparison_url(before, part))

@@ -10,7 +10,7 @@ from gpuconform.store.parts import Part, version_order
 from gpuconform.store.reader import Reader
 
 # Each takes the verdicts of a run, and a page has to answer within a second.
-_MOST_RUNS_READ = 4
+_MOST_RUNS_READ = 5
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,8 @@ class Streak:
             return [n for n in unbroken if runs[n] in seen]
 
         def ends_it(run: Part) -> bool:
-            return run not in seen and run.is_whole and run.scope in scopes and run.rules == part.rules
+            has_the_cases = run.is_whole and run.scope in scopes and not run.selection.affected
+            return run not in seen and has_the_cases and run.rules == part.rules
 
         places = [*bad_places(range(here, -1, -1))[::-1], *bad_places(range(here + 1, len(runs)))]
         return Streak(finding_id, [runs[n] for n in places], runs[: places[0]], runs[places[-1] + 1 :])
@@ -76,13 +77,13 @@ class Streak:
     def _worth_reading(self, reader: Reader, bad: Part, runs: Iterable[Part]) -> list[Part]:
         """The nearest whole run of each scope that can hold the fault's cases. The rest would only agree."""
         row = reader.findings(bad).get(self.finding_id)
-        nearest: dict[tuple[str, bool], Part] = {}
+        nearest: dict[object, Part] = {}
         for run in runs:
             if row and run.is_whole and _may_hold(run, bad, row["op"], row["case_ids"]):
-                nearest.setdefault((run.scope, run.seed == bad.seed), run)
-        # The runs of the same scope are the likeliest to tell, so they are never crowded out.
-        others = [run for run in nearest.values() if run.scope != bad.scope][:_MOST_RUNS_READ]
-        return [run for run in nearest.values() if run.scope == bad.scope or run in others]
+                # The traces of `--baseline` choose other cases in each run.
+                nearest.setdefault(run if run.selection.affected else (run.scope, run.seed == bad.seed), run)
+        likeliest = sorted(nearest.values(), key=lambda run: (run.selection.affected, run.scope != bad.scope))
+        return [run for run in nearest.values() if run in likeliest[:_MOST_RUNS_READ]]
 
 
 def _may_hold(run: Part, bad: Part, op: str, case_ids: Sequence[str]) -> bool:

@@ -21,6 +21,7 @@ _SAME_IN_ALL_SHARDS = (
     "subgroup_size",
     "profile",
     "seed",
+    "baseline",
 )
 
 
@@ -41,6 +42,8 @@ class Part:
     """The edition of the rules that gave its statuses and the ids of its findings."""
     heeds_expectations: bool
     """False under `--no-expectations`, where even a listed failure is unexpected."""
+    baseline: str | None
+    """The target that `--baseline` named, which has a part in the same run."""
     started_at: datetime
     seconds: float
     """Of all its shards together."""
@@ -193,6 +196,11 @@ def baselines(part: Part, candidates: Iterable[Part]) -> list[Part]:
 def previous(part: Part, parts: Iterable[Part]) -> Part | None:
     """The last whole comparable part of the same target."""
     return next(iter(baselines(part, (p for p in parts if p.target == part.target))), None)
+
+
+def baseline_of(part: Part, run: Iterable[Part]) -> Part | None:
+    """The part of its own run that `--baseline` compared it with."""
+    return next((other for other in run if other.target == part.baseline != part.target), None)
 
 
 def version_order(version: str) -> list[tuple[int, str]]:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from gpuconform.core.status import Status
 from gpuconform.store.files import Row
-from gpuconform.store.parts import Part
+from gpuconform.store.parts import Part, baseline_of
 from gpuconform.store.reader import Reader
 from gpuconform.store.sql import query
 
@@ -128,6 +128,41 @@ def time_by_op(reader: Reader, part: Part) -> list[Row]:
         FROM steps GROUP BY op ORDER BY seconds DESC, op
     """
     return _rows(_ask(reader.verdicts(part), sql, {}))
+
+
+def traced_kernel_changes(reader: Reader, before: Part, after: Part) -> list[Row]:
+    """From the latest run in which `--baseline` traced these two builds, whichever run that was."""
+    for part in reversed(reader.parts):
+        baseline = part.selection.affected and baseline_of(part, reader.runs[part.run_id])
+        if baseline and (part.kind, baseline.edition, part.edition) == (
+            after.kind,
+            before.edition,
+            after.edition,
+        ):
+            return reader.scanner.rows("kernel_changes", part.run_id, **part.origin)
+    return []
+
+
+def kernels_with_other_shaders(reader: Reader, before: Part, after: Part) -> dict[str, int]:
+    """For each, the number of cases that both parts ran cold and in which its shaders differ."""
+    sql = """
+        WITH steps AS (
+            SELECT *, false AS is_later FROM a SEMI JOIN b USING (case_id, trial_id, toggle)
+            UNION ALL SELECT *, true FROM b SEMI JOIN a USING (case_id, trial_id, toggle)
+        ), shaders AS (
+            SELECT case_id, trial_id, toggle, is_later, unnest(kernels) AS kernel, unnest(shader_hashes) AS hash
+            FROM steps
+        ), one_sided AS (
+            SELECT kernel, case_id FROM shaders GROUP BY case_id, trial_id, toggle, kernel, hash
+            HAVING bool_and(is_later) OR NOT bool_or(is_later)
+        )
+        SELECT kernel, count(DISTINCT case_id) AS cases FROM one_sided GROUP BY 1 ORDER BY 2 DESC, 1
+    """
+    columns = ("case_id", "trial_id", "toggle", "kernels", "shader_hashes")
+    a, b = (
+        reader.scanner.results_of(p, reader.runs[p.run_id], columns, mode="cold") for p in (before, after)
+    )
+    return {row["kernel"]: row["cases"] for row in _rows(query(sql, a=a, b=b))}
 
 
 def coverage(reader: Reader, part: Part) -> list[Row]:

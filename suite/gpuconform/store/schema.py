@@ -31,6 +31,7 @@ SCHEMAS = {
             "seed": pa.int64(),
             "rules": pa.int32(),
             "expectations": pa.bool_(),
+            "baseline": _TEXT,
             **{status.value: pa.int64() for status in Status},
             "unexpected": pa.int64(),
         }

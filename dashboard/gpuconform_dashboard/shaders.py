@@ -1,19 +1,41 @@
-"""Two shaders side by side, with the lines and the words that differ marked."""
+"""Shaders on a page: two side by side with their differences marked, or one with some lines marked."""
 
 import difflib
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
+import streamlit as st
 from markupsafe import Markup
 
+from gpuconform_dashboard import markup
 from gpuconform_dashboard.markup import joined, tag
 
 _CONTEXT_LINES = 3
 _WORD = re.compile(r"[\w.]+|.")
 
 
-def side_by_side(left: str, right: str) -> Iterator[tuple[object, ...]]:
+def show_difference(left: str, right: str, headings: tuple[str, str]) -> None:
+    markup.table(("", headings[0], "", headings[1]), _side_by_side(left, right), style="diff")
+
+
+def show_marked(source: str, marked: Collection[int]) -> None:
+    """The marked lines, which count from 1, with those around them."""
+    rows, last = [], 0
+    for number, line in enumerate(source.splitlines(), 1):
+        if any(abs(number - place) <= _CONTEXT_LINES for place in marked):
+            if last and number > last + 1:
+                rows.append(("⋮", ""))
+            rows.append((f"{number} ✖", tag("ins", line)) if number in marked else (str(number), line))
+            last = number
+    markup.table(("Line", "WGSL"), rows, style="diff")
+
+
+def show_whole(source: str) -> None:
+    st.code(source, "wgsl", line_numbers=True)
+
+
+def _side_by_side(left: str, right: str) -> Iterator[tuple[object, ...]]:
     """Rows of four cells: a line's number and its text, for each side."""
     a, b = left.splitlines(), right.splitlines()
     for number, hunk in enumerate(difflib.SequenceMatcher(None, a, b).get_grouped_opcodes(_CONTEXT_LINES)):
