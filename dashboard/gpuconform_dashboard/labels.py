@@ -148,4 +148,4 @@ def series(part: Part) -> str:
 
 def flaw(part: Part) -> str:
     """Why its figures say less than they seem to, if they do."""
-    return part.gaps or ("" if part.judged_any else "nothing judged")
+    return part.gaps or ("" if part.judged_any or part.selection.affected else "nothing judged")

@@ -12,8 +12,11 @@ import pytest
 
 from check_helpers import parsed
 from gpuconform import cli
+from gpuconform.app.session import through_pytest
+from gpuconform.core.settings import Settings
 from gpuconform.targets import registry
 from gpuconform.targets.ort.planting import edited_copy
+from gpuconform_dashboard import opening
 from gpuconform_dashboard.frame import PAGES
 from manual_helpers import conv_of_six_channels
 from page_helpers import links, rows, source, text
@@ -115,16 +118,32 @@ def test_a_store_of_the_first_release_opens_on_every_page(real_store, store, vis
 
 
 @pytest.mark.nightly
-def test_a_changed_kernel_has_its_diff_and_its_finding_its_shader(store, visit):
+def test_a_pull_request_from_its_changed_kernel_to_its_repair(store, visit, tmp_path):
     sound = registry.resolve("ort@0.5.0").build.library
+    build = tmp_path / sound.name
+
+    def against_the_baseline(library):
+        shutil.copyfile(library, build)
+        # The command would trace the whole catalogue.
+        chosen = {"ops": ("BatchNormalization",), "toggles": ("default",), "profile": "full", "jobs": 1}
+        targets = "ort@0.5.0", f"ort@{build}"
+        return through_pytest(Settings(targets, targets[0], only_affected=True, store=store.name, **chosen))
+
     with edited_copy(sound, "(x - input_mean) * inverseSqrt", "(x + input_mean) * inverseSqrt") as broken:
-        builds = ["--target", f"ort@{broken}", "--baseline", "ort@0.5.0", "--toggle", "default"]
-        assert cli.main(["run", *builds, "--step-timeout", "900", "--store", store.name]) == 1
+        assert against_the_baseline(broken).exit_status == 1
     compared = visit("page=compare")
     assert "Kernels that changed BatchNormalization" in text(compared)
     assert "(x <mark>+</mark> input_mean)" in source(compared)
-    finding = visit(links(compared, "finding")["Wrong result in BatchNormalization"])
-    assert any("(x + input_mean)" in code.value for code in finding.code if code.language == "wgsl")
+    address = links(compared, "finding")["Wrong result in BatchNormalization"]
+    assert any("(x + input_mean)" in code.value for code in visit(address).code if code.language == "wgsl")
+
+    assert against_the_baseline(sound).exit_status == 0
+    opening.forget()
+    traced = visit(address)
+    assert "State ✖ new not rechecked on build" in text(traced)
+    assert cli.main([*shlex.split(traced.code[0].value)[1:], "--toggle", "default", "-j", "1"]) == 0
+    opening.forget()
+    assert "State ✔ fixed" in text(visit(address))
 
 
 @pytest.mark.nightly

@@ -57,7 +57,12 @@ def show(reader: Reader) -> None:
         markup.facts([*(of_model if part.model else []), *_trigger(row)])
     with right:
         markup.heading("History")
-        markup.facts([*_standing(reader, row, part), *_history(reader, finding_id, part), *_sightings(seen)])
+        fault = triage.fault_on_target(reader, finding_id, part)
+        markup.facts([*_standing(fault, row), *_history(reader, finding_id, part), *_sightings(seen)])
+        if fault and fault.note and fault.part.selection.affected:
+            markup.text("A run with --baseline leaves out the cases that trace alike. This rechecks them:")
+            ops = dict.fromkeys(f"--op={case_id.partition('/')[0]}" for case_id in fault.row["case_ids"])
+            controls.commands(reader, ["run", "--target", part.target, "--profile", fault.part.profile, *ops])
     markup.heading("Result")
     st.code(row["message"] or row["summary"], None, wrap_lines=True)
     workaround.show(row, part)
@@ -88,9 +93,8 @@ def _trigger(row: Row) -> list[tuple[str, object]]:
     ]
 
 
-def _standing(reader: Reader, row: Row, part: Part) -> list[tuple[str, object]]:
+def _standing(fault: triage.Fault | None, row: Row) -> list[tuple[str, object]]:
     """As it is now, whichever run the page shows."""
-    fault = triage.fault_on_target(reader, row["finding_id"], part)
     state = fault and badge(labels.STATE_TONES[fault.state], fault.state) + faint(fault.note)
     return [
         ("State", state or "later runs file its cases under another finding"),

@@ -24,9 +24,9 @@ _KEY = (
     f"{SIGNS['neutral']} not judged. Each figure leads to its verdicts."
 )
 _OF_POSES = (
-    "A posed column is not from that maker's hardware. The runtime picked the kernels that it would pick there, "
-    "and they ran on this adapter or in the simulator. A cell is empty if the pose ran no case of the op, as "
-    "when it changes none of its kernels."
+    "A posed column is not from that maker's hardware. The runtime picked the kernels that it would pick "
+    "there, and they ran on this adapter or in the simulator. A cell is empty if the pose ran no case of "
+    "the op, as when it changes none of its kernels."
 )
 
 

@@ -23,6 +23,7 @@ from gpuconform.store.files import Row, Store, origin_name
 from gpuconform.store.merging import merged_findings
 from gpuconform.store.scan import Scanner
 from gpuconform.store.schema import RULES
+from gpuconform.targets import registry
 
 _SECONDS_BETWEEN_SAVES = 5
 
@@ -160,6 +161,7 @@ class Run:
             "seed": settings.seed,
             "rules": RULES,
             "expectations": settings.shipped_expectations,
+            "baseline": settings.baseline and registry.resolve(settings.baseline).name,
             **{status.value: total.counts[status] for status in Status},
             "unexpected": total.unexpected,
         }

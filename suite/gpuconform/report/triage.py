@@ -152,9 +152,11 @@ def _fault(reader: Reader, streak: Streak) -> Fault | None:
     unlisted = [run for run, row in rows.items() if not is_listed(row, run)]
     part = unlisted[-1] if unlisted else next(iter(rows))
     fault = Fault(State.NEW if unlisted else State.KNOWN, rows[part], part, streak.bad[0])
+    if streak.later and streak.later[-1].edition != streak.bad[-1].edition:
+        fault = replace(fault, note=f"not rechecked on {streak.later[-1].edition}")
     for run, fate in streak.rechecks(reader):
         if fate and fate.change is Change.FIXED:
-            return replace(fault, state=State.FIXED, since=run)
+            return replace(fault, state=State.FIXED, since=run, note="")
         if fate and fate.change in _STILL_OPEN:
             fault = replace(fault, note=f"not rechecked by run {run.run_id}; {fate.note}")
         elif not run.selection.replay:

@@ -150,7 +150,8 @@ def kernels_with_other_shaders(reader: Reader, before: Part, after: Part) -> dic
             SELECT *, false AS is_later FROM a SEMI JOIN b USING (case_id, trial_id, toggle)
             UNION ALL SELECT *, true FROM b SEMI JOIN a USING (case_id, trial_id, toggle)
         ), shaders AS (
-            SELECT case_id, trial_id, toggle, is_later, unnest(kernels) AS kernel, unnest(shader_hashes) AS hash
+            SELECT case_id, trial_id, toggle, is_later,
+                unnest(kernels) AS kernel, unnest(shader_hashes) AS hash
             FROM steps
         ), one_sided AS (
             SELECT kernel, case_id FROM shaders GROUP BY case_id, trial_id, toggle, kernel, hash

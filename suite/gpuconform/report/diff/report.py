@@ -50,6 +50,12 @@ def _require_whole(reader: Reader, later: list[Part]) -> None:
             raise BadInput(f"the later run, {part.run_id}, is not whole on {part.target}: {gaps}.{hint}")
 
 
+def _why_nothing_is_in_common(later: Part) -> str:
+    if later.selection.affected and not later.counts.total():
+        return "every case traces as it does on the baseline, so none ran"
+    return "the runs have no judged case in common"
+
+
 def compare_runs(reader: Reader, before: list[Part], after: list[Part]) -> Diff:
     """It refuses whatever would let "Nothing broke" mislead."""
     _require_whole(reader, after)
@@ -58,9 +64,7 @@ def compare_runs(reader: Reader, before: list[Part], after: list[Part]) -> Diff:
         raise BadInput(f"both sides are {same[0].target} in run {same[0].run_id}; name two runs")
     every = [Comparison(reader, a, b) for a, b in paired.pairs]
     left_out = pairing.unpaired(paired)
-    left_out += [
-        f"{title(c)}: the runs have no judged case in common." for c in every if not c.cases_in_common
-    ]
+    left_out += [f"{title(c)}: {_why_nothing_is_in_common(c.after)}." for c in every if not c.cases_in_common]
     if not (useful := [c for c in every if c.cases_in_common]):
         hint = [] if every else ["Name one target on each side, as in RUN:TARGET."]
         unread = [f"{path} is unreadable." for path in reader.damaged]
