@@ -198,7 +198,7 @@ def test_coverage_is_of_the_widest_run_and_a_narrow_one_says_so(store, visit, na
     assert page.code[0].value.startswith("gpuconform run --target ort@0.5.0 --profile full --store ")
     add_run(store, "whole", [verdict("Add/a")], night=0)
     add_coverage(store, "whole", ["f32"])
-    assert "full profile 2 of 2 ○ ops exercised" in text(visit("page=coverage"))
+    assert "full profile Ops and types 2 of 2 ○ ops exercised" in text(visit("page=coverage"))
 
 
 def test_coverage_gives_the_commands_for_a_target_that_was_not_measured(store, visit):

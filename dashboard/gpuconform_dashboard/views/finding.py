@@ -11,6 +11,7 @@ from gpuconform.core.errors import BadInput, one_line
 from gpuconform.report import expect, history, repro, triage
 from gpuconform.report.diff.changes import is_listed
 from gpuconform.report.diff.wording import counted
+from gpuconform.store import queries
 from gpuconform.store.files import Row
 from gpuconform.store.parts import Part
 from gpuconform.store.reader import Reader
@@ -61,7 +62,8 @@ def show(reader: Reader) -> None:
         markup.facts([*_standing(fault, row), *_history(reader, finding_id, part), *_sightings(seen)])
         if fault and fault.note and fault.part.selection.affected:
             markup.text("A run with --baseline leaves out the cases that trace alike. This rechecks them:")
-            ops = dict.fromkeys(f"--op={case_id.partition('/')[0]}" for case_id in fault.row["case_ids"])
+            verdicts = queries.verdicts(reader, fault.part, {"finding": finding_id})
+            ops = (f"--op={op}" for op in verdicts["op"].unique().to_pylist())
             controls.commands(reader, ["run", "--target", part.target, "--profile", fault.part.profile, *ops])
     markup.heading("Result")
     st.code(row["message"] or row["summary"], None, wrap_lines=True)
