@@ -78,8 +78,10 @@ def asked_for(label: str, name: str, options: Sequence[str], default: str) -> st
     return asked if asked in options else default
 
 
-def choose(label: str, name: str, options: Sequence[str], shown: Callable[[str], str] = str) -> str:
-    return select(label, name, options, asked_for(label, name, options, options[0]), shown)
+def choose(
+    label: str, name: str, options: Sequence[str], shown: Callable[[str], str] = str, default: str = ""
+) -> str:
+    return select(label, name, options, asked_for(label, name, options, default or options[0]), shown)
 
 
 def narrow(label: str, name: str, options: Sequence[str]) -> str | None:

@@ -323,7 +323,7 @@ def test_the_server_reads_a_new_run_before_anyone_asks_for_it(store, monkeypatch
 
 
 def test_a_pose_has_a_column_of_its_own_and_never_passes_for_hardware(store, visit):
-    posed = verdict("Conv/a", "mismatch", toggle="gpu-intel", finding_id="Conv-1")
+    posed = verdict("Conv/a", "mismatch", toggle="gpu-intel")
     verdicts = [verdict("Conv/a"), verdict("Conv/a", toggle="nchw"), verdict("Add/a"), posed]
     add_run(store, "r", verdicts, [finding("Conv-1", "Conv/a", toggle="gpu-intel")], night=0)
     matrix = visit("page=matrix&by=gpu")

@@ -1,5 +1,6 @@
 """One finding: since when and where, its cause, how to reproduce it, and how to accept it."""
 
+import difflib
 import functools
 import re
 from collections.abc import Sequence
@@ -171,8 +172,14 @@ def _shaders(row: Row) -> None:
         markup.text(
             f"The nearest passing case, {row['nearest_passing']}, does not run {', '.join(suspects)}."
         )
-    names = [f"{place}: {shader['kernel']}" for place, shader in enumerate(row["shaders"], 1)]
-    shader = row["shaders"][names.index(controls.choose("Kernel", "shader", names))]
+    ran = {f"{place}: {shader['kernel']}": shader for place, shader in enumerate(row["shaders"], 1)}
+
+    def suspicion(name: str) -> tuple[bool, float]:
+        """The op's own kernel is likelier at fault than one that only changes the layout for it."""
+        kernel = ran[name]["kernel"]
+        return kernel in (suspects or ()), difflib.SequenceMatcher(None, kernel, row["op"]).ratio()
+
+    shader = ran[controls.choose("Kernel", "shader", list(ran), default=max(ran, key=suspicion))]
     markup.text(lines(map(faint, shader["dispatches"] or ())))
     with st.container(height=_SHADER_PIXELS):
         shaders.show_whole(shader["source"])
