@@ -17,7 +17,8 @@ DEFINITIONS: dict[str, Definition] = {}
 def defines(*ops: str) -> Callable[[_Definition], _Definition]:
     """Inputs arrive by position, floats as float64 and None where omitted, and attributes by name.
 
-    A parameter named `opset` gets the version of the standard domain.
+    A parameter named `opset` gets the version of the standard domain, and one named `float_type` the type
+    that the first float input had.
     """
 
     def declare(function: _Definition) -> _Definition:

@@ -20,6 +20,8 @@ DTYPES: dict[str, np.dtype[Any]] = {
     **{f"u{bits}": np.dtype(f"uint{bits}") for bits in (8, 16, 32, 64)},
     **{f"i{bits}": np.dtype(getattr(ml_dtypes, f"int{bits}")) for bits in (2, 4)},
     **{f"u{bits}": np.dtype(getattr(ml_dtypes, f"uint{bits}")) for bits in (2, 4)},
+    "e4m3": np.dtype(ml_dtypes.float8_e4m3fn),
+    "e2m1": np.dtype(ml_dtypes.float4_e2m1fn),
 }
 
 # A GPU may flush half-precision subnormals, so ordinary values keep clear of them.
@@ -97,6 +99,8 @@ PROFILES: dict[str, Sampler] = {
     "normal": _by_kind(uniform(-2, 2), _SMALL_INTEGERS),
     # Sums of these are exact in f16 and f32, so that one dropped term shows.
     "integers": _by_kind(choice([-2, -1, 1, 2]), uniform(-2, 2)),
+    # In f16, even 2,500 products of these sum exactly in any order.
+    "signs": _by_kind(choice([-1, 1] * 4 + [0]), uniform(-1, 1)),
     # Sums of these pass 2048, where f16 starts to lose odd integers, but stay exact in f32.
     "carry": _by_kind(_whole(5, 11), uniform(5, 11)),
     # Integers take their type's whole range, so int64 goes beyond 32 bits.

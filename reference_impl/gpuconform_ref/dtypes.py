@@ -72,9 +72,13 @@ U4 = DType("u4", 4, "u32", np.dtype(ml_dtypes.uint4))
 I2 = DType("i2", 2, "i32", np.dtype(ml_dtypes.int2))
 U2 = DType("u2", 2, "u32", np.dtype(ml_dtypes.uint2))
 BOOL = DType("bool", 8, "bool", np.dtype(np.bool_))
+E4M3 = DType("e4m3", 8, "f32", np.dtype(ml_dtypes.float8_e4m3fn))
+E2M1 = DType("e2m1", 4, "f32", np.dtype(ml_dtypes.float4_e2m1fn))
 
 ALL = (F32, F16, BF16, I64, U64, I32, U32, I16, U16, I8, U8, I4, U4, I2, U2, BOOL)
-_BY_NUMPY = {dtype.numpy: dtype for dtype in ALL}
+READ_ONLY = (E4M3, E2M1)
+"""Weights come in these. A kernel decodes them, and none stores them."""
+_BY_NUMPY = {dtype.numpy: dtype for dtype in (*ALL, *READ_ONLY)}
 
 
 def from_numpy(dtype: np.dtype[Any]) -> DType:

@@ -13,8 +13,9 @@ _INTRODUCTION = """\
 
 `python -m gpuconform_ref.op_table > docs/ops.md` writes this page from the registry.
 
-Tensors may be f32, f16, bf16, bool, or integers of 2 to 64 bits. Doubles, strings, floats of 8 bits or fewer,
-sequences and random numbers are `unsupported`, as is any op that is not listed here.
+Tensors may be f32, f16, bf16, bool, or integers of 2 to 64 bits. Weights and inputs may also be float8e4m3fn
+or float4e2m1, but no result. Other types, sequences and random numbers are `unsupported`, as is any op that
+is not listed here.
 """
 _BODIES = """\
 ## Through function bodies

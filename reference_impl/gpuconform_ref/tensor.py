@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from gpuconform_ref import dtypes
 from gpuconform_ref.dtypes import Array, DType
-from gpuconform_ref.errors import InvalidModel, MissingCapability, require
+from gpuconform_ref.errors import InvalidModel, MissingCapability, Unsupported, require
 from gpuconform_ref.runtime.commands import round_up
 from gpuconform_ref.runtime.context import active, recording
 from gpuconform_ref.runtime.map import launch_map
@@ -33,6 +33,8 @@ class Tensor(View):
         """A tensor whose elements are whatever its pooled buffer held before."""
         shape = tuple(shape)
         require(min(shape, default=0) >= 0, f"shape {list(shape)} has a negative extent")
+        if dtype in dtypes.READ_ONLY:
+            raise Unsupported(f"results of type {dtype} are not implemented")
         if math.prod(shape) > _MAX_ELEMENTS:
             raise MissingCapability(f"shape {list(shape)} is beyond 32-bit indexing")
         return Tensor(Storage(dtype, math.prod(shape)), dtype, shape, dense_strides(shape))

@@ -13,6 +13,8 @@ ON_THE_CPU = {
 ONLY_IN_NUMPY = {
     *("MatMulNBitsMlp", "MatMulNBitsQkv", "PagedAttention", "SparsePagedAttention"),
     *("DynamicSparseAttention", "SparseAttentionIndexer", "PackedSparseAttentionIndexer"),
+    *("MatMulNBitsQLoRA", "MatMulBlockQuantizedFp8Weight", "PackedSparseAttentionIndexerMerge"),
+    "GatedDeltaNetStateReplay",
 }
 
 

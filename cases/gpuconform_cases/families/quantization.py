@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from onnx import helper
 
@@ -36,6 +37,13 @@ def codes(g: Graph, dtype: str, shape: Shape) -> Value:
         return g.input(dtype, shape, CODES)
     rng = np.random.default_rng(stable_seed(dtype, shape, len(g.constants)))
     return g.constant(np.asarray(CODES(rng, shape, DTYPES[dtype])).astype(DTYPES[dtype]), dtype)
+
+
+def float_codes(g: Graph, dtype: str, shape: Shape) -> Value:
+    """Floats of a byte or less, drawn from all the finite ones. They too are an initializer."""
+    every = np.arange(1 << ml_dtypes.finfo(DTYPES[dtype]).bits, dtype=np.uint8).view(DTYPES[dtype])
+    rng = np.random.default_rng(stable_seed(dtype, shape, len(g.constants)))
+    return g.constant(rng.choice(every[np.isfinite(every)], shape), dtype)
 
 
 def blocked_shape(shape: Shape, axis: int, block: int) -> Shape:

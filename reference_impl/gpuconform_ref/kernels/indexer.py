@@ -21,6 +21,16 @@ class PlanFolding(Kernel):
     template = "indexer_step.wgsl"
 
 
+@dataclass(frozen=True)
+class MarkFirst(Kernel):
+    template = "indexer_mark.wgsl"
+
+
+@dataclass(frozen=True)
+class ListMarked(Kernel):
+    template = "indexer_merge.wgsl"
+
+
 class Folding(NamedTuple):
     """For each request, how a step folds its held rows and its new ones into entries."""
 
@@ -68,3 +78,35 @@ def list_best(scores: Tensor, seen: Tensor, best: int, members: int) -> tuple[Te
         threads=indices.size,
     )
     return indices, counts
+
+
+def merge_lists(
+    base: tuple[Tensor, Tensor, Tensor], added: Tensor | None, firsts: Tensor | None, ends: Tensor, most: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Each query's indices without repeats, padded to `most`; their number; and its status.
+
+    `base` has lists, their lengths, and the list that each query starts from. It goes on with its row of
+    `added` up to its end, or else with the numbers from its first to its end.
+    """
+    (lists, lengths, chosen), queries = base, ends.size
+    # One number more than can be kept shows that a range is too long.
+    width = lists.shape[1] + (added.shape[1] if added else most + 1)
+    marked, indices = (Tensor.empty((queries, slots), I32) for slots in (width + 1, most))
+    counts, status = Tensor.empty([queries], I32), Tensor.empty([queries], I32)
+    launch(
+        MarkFirst(),
+        {
+            "lists": lists,
+            "lengths": lengths,
+            "chosen": chosen,
+            "added": added,
+            "firsts": firsts,
+            "ends": ends,
+        },
+        {"out": marked},
+        {"lists": lists.shape[0], "listed": lists.shape[1], "width": width},
+        threads=marked.size,
+    )
+    outputs = {"indices": indices, "counts": counts, "status": status}
+    launch(ListMarked(), {"marked": marked}, outputs, {"width": width, "most": most}, threads=queries)
+    return indices, counts, status

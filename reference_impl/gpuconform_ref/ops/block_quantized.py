@@ -2,7 +2,7 @@
 
 import math
 
-from gpuconform_ref.dtypes import BOOL, F32, I64, U8, U32
+from gpuconform_ref.dtypes import BOOL, E4M3, F32, I64, U8, U32
 from gpuconform_ref.errors import Unsupported, require
 from gpuconform_ref.kernels.elementwise import cast, elementwise, full
 from gpuconform_ref.kernels.gather import gather, take
@@ -73,6 +73,24 @@ def MatMulBnb4(
 
 
 @op_in(MICROSOFT)
+def MatMulBlockQuantizedFp8Weight(
+    a: Tensor,
+    b: Tensor,
+    b_scale: Tensor,
+    a_scale: Tensor | None = None,
+    bias: Tensor | None = None,
+    *,
+    block_size: int = 128,
+) -> Tensor:
+    require(b.rank == 2 and b.dtype is E4M3 and block_size > 0, "B is not a matrix of 8-bit floats in blocks")
+    require(bias is None or bias.shape == b.shape[:1], f"the bias must have shape [{b.shape[0]}]")
+    rows, weights = _as_rows(a, b.shape[1]), dequantize(b, b_scale, None, F32, Blocks(1, block_size))
+    if a_scale:
+        rows = elementwise("rounded_to_e4m3(div_f32(x, step)) * step", F32, x=rows, step=a_scale.reshape())
+    return matmul(rows, weights.permute(1, 0), a.dtype, bias=bias).reshape(*a.shape[:-1], b.shape[0])
+
+
+@op_in(MICROSOFT)
 def GatherBlockQuantized(
     data: Tensor,
     indices: Tensor,
@@ -85,21 +103,26 @@ def GatherBlockQuantized(
     quantize_axis: int = 1,
 ) -> Tensor:
     """Only what is gathered gets dequantised. An index that is out of range yields zeros."""
-    _check_block_size(block_size)
+    if block_size or not data.dtype.is_float:
+        _check_block_size(block_size)
+    block_size = block_size or max(data.shape[data.axis(quantize_axis)], 1)
     axis, blocks = data.axis(gather_axis), Blocks(data.axis(quantize_axis), block_size)
-    middle = 0
+    middle, codes_type = 0, F32 if data.dtype.is_float else None
+    if data.dtype.is_float:
+        require(not zeros, f"{data.dtype} has no zero points")
+        scales = scales.expand(*blocks.shape_for(data.shape))
     if data.dtype is U8:
         data, middle = unpacked(data, bits), 1 << (bits - 1)
         zeros = zeros and unpacked(zeros, bits)[..., : blocks.shape_for(data.shape)[-1]]
     blocks.check(data, scales)
     require(zeros is None or zeros.shape == scales.shape, "the zero points and scales differ in shape")
-    zeros = zeros or full(scales.shape, middle, data.dtype)
+    zeros = zeros or full(scales.shape, middle, codes_type or data.dtype)
 
     extent = Tensor.of(data.shape[axis], I64)
     wrapped = elementwise("select(n, add_i64(n, extent), i32(n.y) < 0)", n=cast(indices, I64), extent=extent)
     inside = elementwise("less_u64(n, extent)", BOOL, n=wrapped, extent=extent)
     positions = elementwise("select(0u, n.x, inside)", U32, n=wrapped, inside=inside)
-    codes = take(data, positions, axis)
+    codes = take(data, positions, axis, codes_type)
     if axis == blocks.axis:
         owners = elementwise("position / size", position=positions, size=block_size)
         y = dequantize(codes, take(scales, owners, axis), take(zeros, owners, axis), scales.dtype)

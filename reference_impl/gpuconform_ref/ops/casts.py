@@ -10,7 +10,7 @@ from gpuconform_ref.registry import Unused, op
 from gpuconform_ref.tensor import Tensor
 
 
-# `saturate` and `round_mode` concern only the 8-bit floats, which are refused by their type.
+# `saturate` and `round_mode` concern only casts to the 8-bit floats, which are refused.
 @op
 def Cast(x: Tensor, *, to: int, saturate: Unused[int] = 1, round_mode: Unused[str] = "up") -> Tensor:
     return _convert(x, dtypes.from_onnx(to))
@@ -29,7 +29,7 @@ def BitCast(x: Tensor, *, to: int) -> Tensor:
 
 
 def _convert(x: Tensor, dtype: DType) -> Tensor:
-    if not x.dtype.is_float or dtype.bits >= 8:
+    if not x.dtype.is_float or dtype.is_float or dtype.bits >= 8:
         return cast(x, dtype)
     # ONNX leaves a float beyond an integer's range undefined, but its tests of the narrowest types expect 0.
     limits = ml_dtypes.iinfo(dtype.numpy)

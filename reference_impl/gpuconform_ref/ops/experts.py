@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gpuconform_ref.dtypes import F32, U8
+from gpuconform_ref.dtypes import E4M3, F32, U8, U32
 from gpuconform_ref.errors import InvalidModel, Unsupported, require
 from gpuconform_ref.kernels.elementwise import cast, elementwise, full
-from gpuconform_ref.kernels.gather import gather_elements
+from gpuconform_ref.kernels.gather import gather_elements, take
 from gpuconform_ref.kernels.matmul import matmul
-from gpuconform_ref.kernels.quantize import dequantize, unpacked
+from gpuconform_ref.kernels.quantize import Blocks, dequantize, unpacked
 from gpuconform_ref.kernels.reduce import reduce
 from gpuconform_ref.kernels.softmax import softmax
 from gpuconform_ref.kernels.sort import top_k
@@ -30,10 +30,15 @@ class _Projection:
     bias: Tensor | None
     scales: Tensor | None = None
     zeros: Tensor | None = None
+    tile: int = 0
+    """If not 0, the weights are 8-bit floats without that axis, and a square of this side shares a scale."""
 
     def __call__(self, rows: Tensor, expert: int) -> Tensor:
         weights = self.weights[expert]
-        if self.scales is not None:
+        if self.scales and self.tile:
+            bands = Tensor.of([row // self.tile for row in range(weights.shape[0])], U32)
+            weights = dequantize(weights, take(self.scales[expert], bands), None, F32, Blocks(1, self.tile))
+        elif self.scales:
             weights = dequantize(weights, self.scales[expert], self.zeros and self.zeros[expert], F32)
         return matmul(
             rows,
@@ -163,7 +168,7 @@ def QMoE(
 ) -> Tensor:
     _refuse(
         use_sparse_mixer=use_sparse_mixer,
-        quant_type=quant_type != "int",
+        quant_type=quant_type != ("fp8" if w1.dtype is E4M3 and block_size > 0 else "int"),
         weights_prepacked=weights_prepacked == 1,
     )
     layers = [
@@ -190,6 +195,10 @@ def _quantized(
 ) -> _Projection:
     if scales is None or packed.rank != 3:
         raise InvalidModel("an expert's weights need three axes, and scales")
+    if packed.dtype is E4M3:
+        wanted = (packed.shape[0], *(-(-extent // block_size) for extent in packed.shape[1:]))
+        require(scales.shape == wanted, f"the scales have shape {list(scales.shape)}, not {list(wanted)}")
+        return _Projection(packed, bias, scales, tile=block_size)
     weights = unpacked(packed, bits)
     weights = weights.reshape(*weights.shape[:2], -1, block_size or weights.shape[2])
     per_block = (*weights.shape[:3], 1)

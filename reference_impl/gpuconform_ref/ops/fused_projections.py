@@ -79,6 +79,34 @@ def MatMulNBitsQkv(
     return *projections, total
 
 
+@op_in(MICROSOFT)
+def MatMulNBitsQLoRA(
+    x: Tensor,
+    weights: Tensor,
+    scales: Tensor,
+    down_weights: Tensor,
+    down_scales: Tensor,
+    up_weights: Tensor,
+    up_scales: Tensor,
+    *,
+    K: int,
+    N: int,
+    accuracy_level: Unused[int] = 0,
+    bits: int = 4,
+    block_size: int = 32,
+    lora_bits: int = 8,
+    lora_block_size: int = 32,
+) -> Tensor:
+    base = MatMulNBits(x, weights, scales, K=K, N=N, block_size=block_size, bits=bits)
+    if not up_weights.size:
+        return base
+    require(down_scales.rank == 2, f"the scales of lora_A have rank {down_scales.rank}, not 2")
+    rank = down_scales.shape[0]
+    down = MatMulNBits(x, down_weights, down_scales, K=K, N=rank, block_size=lora_block_size, bits=lora_bits)
+    up = MatMulNBits(down, up_weights, up_scales, K=rank, N=N, block_size=lora_block_size, bits=lora_bits)
+    return elementwise("base + up", base=base, up=up)
+
+
 def _normed(
     a: Tensor, skip: Tensor | None, scale: Tensor, epsilon: float, keep_total: bool
 ) -> tuple[Tensor, Tensor | None]:

@@ -11,7 +11,7 @@ from gpuconform_ref.errors import InvalidModel, Unsupported, require
 from gpuconform_ref.kernels.attention import token_heads
 from gpuconform_ref.kernels.elementwise import cast, concatenate, elementwise, full
 from gpuconform_ref.kernels.gather import take
-from gpuconform_ref.kernels.indexer import Folding, list_best, plan_folding
+from gpuconform_ref.kernels.indexer import Folding, list_best, merge_lists, plan_folding
 from gpuconform_ref.kernels.kv_progress import ragged_progress
 from gpuconform_ref.kernels.matmul import matmul
 from gpuconform_ref.kernels.normalize import normalize
@@ -296,6 +296,34 @@ def PackedSparseAttentionIndexer(
     limit = while_active(capture_count, state_update_active)
     captured = limit and _first_steps(keys, requests, entries, step, ratio, limit, state_update_capacity)
     return *selected, entries, held[0], held[1] if pooling else None, step.state, captured, None, step.status
+
+
+@op_in(MICROSOFT)
+def PackedSparseAttentionIndexerMerge(
+    base_indices: Tensor,
+    base_counts: Tensor,
+    base_row_indices: Tensor,
+    range_starts: Tensor | None = None,
+    range_ends: Tensor | None = None,
+    additional_indices: Tensor | None = None,
+    additional_counts: Tensor | None = None,
+    *,
+    max_output_entries: int,
+    policy_mode: str,
+) -> Results:
+    given = [bool(x) for x in (range_starts, range_ends, additional_indices, additional_counts)]
+    wanted = [policy_mode == "append_range"] * 2 + [policy_mode == "append_indices"] * 2
+    ends = range_ends or additional_counts
+    if given != wanted or not ends:
+        raise InvalidModel(f"the inputs do not fit policy_mode {policy_mode!r}")
+    lists = [(base_indices, base_counts), *([(additional_indices, ends)] if additional_indices else [])]
+    fit = all(x.rank == 2 and x.shape[:1] == counts.shape for x, counts in lists)
+    require(
+        fit and all(x.shape == ends.shape for x in (base_row_indices, range_starts) if x), "the shapes differ"
+    )
+    require(max_output_entries > 0, f"max_output_entries is {max_output_entries}")
+    base = base_indices, base_counts, base_row_indices
+    return merge_lists(base, additional_indices, range_starts, ends, max_output_entries)
 
 
 def _pooling(policy: str, *inputs: Tensor | None) -> _Pooling | None:

@@ -21,7 +21,8 @@ def DequantizeLinear(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Tensor:
-    require(not x.dtype.is_float and x.dtype.bits <= 32, f"{x.dtype} is not a quantised type")
+    is_quantised = x.dtype in dtypes.READ_ONLY or (not x.dtype.is_float and x.dtype.bits <= 32)
+    require(is_quantised, f"{x.dtype} is not a quantised type")
     require(zero is None or zero.dtype is x.dtype, f"the zero point is not {x.dtype}, as the input is")
     scale, zero, blocks = _parameters(x, scale, zero or full(scale.shape, 0, x.dtype), axis, block_size)
     return dequantize(x, scale, zero, dtypes.from_onnx(output_dtype) if output_dtype else scale.dtype, blocks)
@@ -42,10 +43,10 @@ def QuantizeLinear(
 ) -> Tensor:
     dtype = dtypes.from_onnx(output_dtype) if output_dtype else zero.dtype if zero else U8
     require(zero is None or zero.dtype is dtype, f"the zero point is not {dtype}, as output_dtype asks")
-    require(not dtype.is_float, f"{dtype} is not a quantised type")
+    require(not dtype.is_float or dtype in dtypes.READ_ONLY, f"{dtype} is not a quantised type")
     # Like other arithmetic on f16, the division is in f32 unless the node asks otherwise.
     divided_in = dtypes.from_onnx(precision) if precision else F32
-    if dtype.bits > 16 or divided_in not in (F32, F16):
+    if dtype.bits > 16 or dtype.is_float or divided_in not in (F32, F16):
         raise Unsupported(f"quantising to {dtype} at precision {divided_in} is not implemented")
     return quantize(
         x, *_parameters(x, scale, zero or full(scale.shape, 0, dtype), axis, block_size), divided_in

@@ -122,8 +122,9 @@ class RunnableNode:
         floats = [x.dtype for x in inputs if x is not None and x.dtype.kind == "f"]
         wide = [x.astype(np.float64) if x is not None and x.dtype.kind == "f" else x for x in inputs]
         if definition := self.definition:
-            versioned = {"opset": self.opset} if _takes_opset(definition) else {}
-            returned = definition(*wide, **self.attributes, **versioned)
+            offered = {"opset": self.opset, "float_type": floats[0] if floats else None}
+            asked = {name: offered[name] for name in offered.keys() & _parameters_of(definition)}
+            returned = definition(*wide, **self.attributes, **asked)
             every = [returned] if isinstance(returned, np.ndarray | np.generic) else returned
             results = [np.asarray(y) for y, name in zip(every, self.proto.output, strict=False) if name]
         elif self.proto.op_type in _DEPEND_ON_TYPE:
@@ -186,5 +187,5 @@ def _results(node: RunnableNode, values: Values) -> Values:
 
 
 @functools.cache
-def _takes_opset(definition: Definition) -> bool:
-    return "opset" in inspect.signature(definition).parameters
+def _parameters_of(definition: Definition) -> frozenset[str]:
+    return frozenset(inspect.signature(definition).parameters)

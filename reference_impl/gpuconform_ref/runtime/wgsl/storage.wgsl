@@ -9,6 +9,8 @@
     unpack2x16float({{ bits }} >> {{ shift }}).x
   {%- elif dtype.name == "bf16" -%}
     bitcast<f32>(({{ bits }} >> {{ shift }}) << 16u)
+  {%- elif dtype.is_float -%}
+    {{ dtype.name }}_value({{ bits }} >> {{ shift }})
   {%- elif dtype.kind == "i32" -%}
     (bitcast<i32>({{ bits }} << ({{ 32 - dtype.bits }}u - {{ shift }})) >> {{ 32 - dtype.bits }}u)
   {%- else -%}
