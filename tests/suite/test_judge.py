@@ -54,6 +54,7 @@ def test_only_a_kernel_with_atomics_may_vary_and_only_within_its_bound(source, g
         ("FAIL : program_manager.cc:51 Invalid dispatch group size", Ending.ERROR, "error", "error"),
         ("buffer_manager.cc:631 FAIL : Failed to wait for the operation:2", Ending.ERROR, "error", "error"),
         ("Could not find an implementation for Foo(3)", Ending.UNSUPPORTED, "unsupported", "unsupported"),
+        ("Can't create a session. ERROR_CODE: 9, ERROR_MESSAGE: ", Ending.UNSUPPORTED, *["unsupported"] * 2),
     ],
 )
 def test_a_refusal_breaks_a_valid_model_and_only_a_refusal_passes_an_invalid_one(

@@ -8,7 +8,7 @@ from gpuconform.targets.runtime import Stopped
 
 _PREFIX = re.compile(
     r"^Error: |\[ONNXRuntimeError\] : \d+ : "
-    r"|(Can't create a session|failed to call OrtRun\(\))\. ERROR_CODE: \d+, ERROR_MESSAGE: "
+    r"|(Can't create a session|failed to call OrtRun\(\))\. ERROR_CODE: \d+, ERROR_MESSAGE: (?=\S)"
     r"|Non-zero status code returned while running "
 )
 # The folders above onnxruntime's own source are those of the machine that built it.
@@ -20,6 +20,8 @@ _NO_KERNEL = re.compile(
     r"Could not find an implementation|Failed to find kernel|Provider type for .* is not set"
     r"|ValidateOpsetForDomain|only \*guarantees\* support|Unsupported model IR version"
     r"|is not a registered|No Op registered"
+    # In a browser: NOT_IMPLEMENTED without a message, or a node without a kernel that only takes f16.
+    r"|ERROR_CODE: 9, ERROR_MESSAGE:$|input parameter \(InsertedPrecisionFreeCast_\S+ of operator"
 )
 # The model got past its op's checks, and failed in the device, in the code that dispatches, or in an
 # exception that names no place in onnxruntime's source, as a shader that does not compile does.
