@@ -1,4 +1,4 @@
-"""A family: one builder and its parameters. Its cases are base points and their one-step neighbours."""
+"""A family: one builder and its parameters. Its cases are base points, their neighbours, and corners."""
 
 import contextlib
 import functools
@@ -36,13 +36,14 @@ def family(
     /,
     *,
     bases: Sequence[Mapping[str, Any]] = (),
+    corners: Sequence[Mapping[str, Any]] = (),
     **parameters: Options | Callable[[str], Options],
 ) -> Callable[[_Builder], _Builder]:
     """Declare a family, named after the builder, for each of `ops`. Options may be a function of the op.
 
-    Each of `bases` is a further base point, given as its changes from the first. `values` (the value
-    profile), `const` (every input but the first is an initializer) and `opset` need not be parameters
-    of the builder.
+    Each of `bases` is a further base point, given as its changes from the first. Each of `corners` is given
+    alike, but is a single case, without neighbours. `values` (the value profile), `const` (every input but
+    the first is an initializer) and `opset` need not be parameters of the builder.
     """
 
     def declare(builder: _Builder) -> _Builder:
@@ -51,8 +52,7 @@ def family(
                 name: _labelled(given(op) if callable(given) else given)
                 for name, given in (parameters | _SWEPT_FOR_ALL | parameters).items()
             }
-            extra = tuple({name: label(value) for name, value in base.items()} for base in bases)
-            declared = Family(op, f"{op}/{builder.__name__}", builder, options, extra)
+            declared = Family(op, f"{op}/{builder.__name__}", builder, options, bases, corners)
             if FAMILIES.setdefault(declared.id, declared) is not declared:
                 raise ValueError(f"family {declared.id} is declared twice")
         return builder
@@ -85,7 +85,8 @@ class Family:
     id: str
     builder: Builder
     options: dict[str, dict[str, Any]]
-    further_bases: tuple[Point, ...]
+    base_changes: Sequence[Mapping[str, Any]]
+    corner_changes: Sequence[Mapping[str, Any]]
     is_shipped: bool = True
     unlisted: frozenset[tuple[str, str]] = frozenset()
     """The parameters and labels among `options` that only an id has brought in."""
@@ -96,9 +97,16 @@ class Family:
 
     @functools.cached_property
     def bases(self) -> list[Point]:
-        """A base point is left out for an op that lacks one of its values."""
-        offered = [b for b in self.further_bases if all(text in self.options[n] for n, text in b.items())]
-        return [self.origin, *(self.origin | base for base in offered)]
+        return [self.origin, *self._points(self.base_changes)]
+
+    @functools.cached_property
+    def corners(self) -> list[Point]:
+        return self._points(self.corner_changes)
+
+    def _points(self, changes: Sequence[Mapping[str, Any]]) -> list[Point]:
+        """A point is left out for an op that lacks one of its values."""
+        points = (self.origin | {name: label(value) for name, value in each.items()} for each in changes)
+        return [point for point in points if all(text in self.options[name] for name, text in point.items())]
 
     @functools.cached_property
     def builder_parameters(self) -> frozenset[str]:
@@ -112,7 +120,7 @@ class Family:
             for name, labels in self.options.items()
             for text in labels
         ]
-        return list(dict.fromkeys(self.valid([*self.bases, *neighbours])))
+        return list(dict.fromkeys(self.valid([*self.bases, *neighbours, *self.corners])))
 
     def valid(self, points: Sequence[Point]) -> Iterator["FamilyCase"]:
         for point in points:
@@ -175,7 +183,7 @@ class FamilyCase(Case):
         self.changes = {name: text for name, text in point.items() if text != family.origin[name]}
         spelt = ",".join(f"{name}={text}" for name, text in self.changes.items())
         self.id = f"{family.id}:{spelt}" if spelt else family.id
-        self.is_base = point in family.bases
+        self.is_base, self.is_corner = point in family.bases, point in family.corners
         self.has_unlisted_values = not family.unlisted.isdisjoint(point.items())
 
         chosen = {name: family.options[name][text] for name, text in point.items()}
@@ -204,7 +212,7 @@ class FamilyCase(Case):
     @functools.cached_property
     def is_drawn(self) -> bool:
         distances = (sum(self._point[name] != base[name] for name in base) for base in self._family.bases)
-        return min(distances) > 1 or self.has_unlisted_values
+        return (min(distances) > 1 and not self.is_corner) or self.has_unlisted_values
 
     def feeds(self, draw: int) -> Feeds:
         return (

@@ -106,6 +106,19 @@ def _mask(g: Graph, kind: str, batch: int, queries: int, keys: int) -> Value | N
         {"steps": _LONG, "batch": 1, "present": True, "causal": 1},
         {"dtype": "f16", "present": True},
     ],
+    corners=[
+        {
+            "steps": steps,
+            "widths": widths,
+            "heads": 3,
+            "bias": bias,
+            "causal": causal,
+            "projection_bias": True,
+        }
+        for steps in (Steps(2, 3), Steps(65, 2), Steps(1, 130))
+        for widths in ((6, 6), (20, 20))
+        for bias, causal in (("full", None), ("heads", 1))
+    ],
     dtype=sweeps.FLOATS,
     batch=[2, 1],
     heads=[2, 1, 3],

@@ -5,7 +5,14 @@ import numpy as np
 from gpuconform_cases import sweeps
 from gpuconform_cases.case import Array
 from gpuconform_cases.definitions import defines
-from gpuconform_cases.families.quantization import SCALES, blocked_shape, codes, packed_length, unpack
+from gpuconform_cases.families.quantization import (
+    SCALES,
+    blocked_shape,
+    codes,
+    float_codes,
+    packed_length,
+    unpack,
+)
 from gpuconform_cases.family import family
 from gpuconform_cases.graph import MS, Graph, Value
 from gpuconform_cases.values import Shape, choice, fixed, uniform
@@ -28,8 +35,8 @@ def _gather_block_quantized(
         zeros = np.full(scales.shape, 2 ** (bits - 1) if in_bytes else 0)
     else:
         zeros = unpack(zeros, bits)[..., : scales.shape[-1]] if in_bytes else zeros.astype(np.int64)
-    data = unpack(data, bits) if in_bytes else data.astype(np.int64)
-    block = np.arange(data.shape[quantize_axis]) // block_size
+    data = unpack(data, bits) if in_bytes else data.astype(np.float64)
+    block = np.arange(data.shape[quantize_axis]) // (block_size or data.shape[quantize_axis])
     table = (data - zeros.take(block, quantize_axis)) * scales.take(block, quantize_axis)
     # An index that is out of range reads one more slice, of zeros.
     extent = table.shape[gather_axis]
@@ -102,3 +109,22 @@ def lookup(
         gather_axis=gather,
         quantize_axis=quantize,
     )
+
+
+@family(
+    "GatherBlockQuantized",
+    data=["e4m3", "e2m1"],
+    dtype=sweeps.FLOATS,
+    shape=[(5, 40), (3, 17)],
+    block=[16, 0],
+    gather=[0, 1],
+    shared_scales=sweeps.FLAGS,
+)
+def float_lookup(
+    g: Graph, data: str, dtype: str, shape: Shape, block: int, gather: int, shared_scales: bool
+) -> Value:
+    """A table of 8-bit or 4-bit floats. A `block` of 0 is a whole row."""
+    per = blocked_shape((1 if shared_scales else shape[0], shape[1]), 1, block or shape[1])
+    chosen = g.input("i64", (2, 3), uniform(-shape[gather], shape[gather] - 1))
+    inputs = float_codes(g, data, shape), chosen, g.input(dtype, per, SCALES["signed"])
+    return g.node(MS + g.op, *inputs, block_size=block, gather_axis=gather, quantize_axis=1)

@@ -101,6 +101,16 @@ def _nbits(
         {"level": 4, "m": 8, "k": 128, "n": 16, "zeros": "packed"},
         {"level": 4, "bits": 8, "k": 256, "n": 16},
     ],
+    corners=[
+        *({"bits": bits, "k": k, "m": 2, "n": 5, "zeros": "packed"} for bits in (2, 4, 8) for k in (6, 33)),
+        *(
+            {"level": 4, "bits": bits, "m": m, "k": 256, "n": 48, "zeros": zeros, "bias": True}
+            for bits in (2, 4, 8)
+            for m in (2, 65)
+            for zeros in (None, "packed")
+        ),
+        {"batch": "2x3", "m": 5, "n": 17, "k": 160, "zeros": "packed", "bias": True},
+    ],
     dtype=sweeps.FLOATS,
     bits=[4, 8, 2],
     m=[1, 2, 3, 4, 5, 8, 17, 33, 65, 0],
@@ -179,6 +189,30 @@ def vocabulary(g: Graph, bits: int, size: tuple[int, int], m: int) -> Value:
 def prompt(g: Graph, bits: int, dtype: str, size: tuple[int, int], k: int, block: int, bias: bool) -> Value:
     """Many tokens at once, which fill several tiles of rows."""
     return _nbits(g, g.input(dtype, (size[0], k)), dtype, (k, size[1]), bits, block, bias=bias)
+
+
+@family(
+    "MatMulNBits",
+    bases=[{"level": 4, "zeros": "packed", "bias": True}],
+    corners=[
+        {"bits": 8, "zeros": "packed", "bias": True, "size": (130, 96, 192)},
+        {"bits": 8, "level": 4, "dtype": "f32"},
+    ],
+    dtype=["f16", "f32"],
+    bits=[4, 8],
+    size=[(70, 64, 128), (33, 32, 64), (128, 64, 128), (130, 96, 192)],
+    zeros=[None, "packed"],
+    bias=sweeps.FLAGS,
+    level=[None, 4],
+    values=["integers"],
+)
+def whole_tiles(
+    g: Graph, dtype: str, bits: int, size: Shape, zeros: str | None, bias: bool, level: int | None
+) -> Value:
+    """A prompt against columns that fill tiles of 64, as a subgroup's matrix units need."""
+    m, k, n = size
+    a = g.input(dtype, (m, k))
+    return _nbits(g, a, dtype, (k, n), bits, 32, scales=choice([1, -1]), zeros=zeros, bias=bias, level=level)
 
 
 @family(

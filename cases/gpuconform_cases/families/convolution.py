@@ -36,6 +36,13 @@ def _result_extents(
 
 def _declare(op: str, name: str, bases: Sequence[Mapping[str, Any]], **options: Options) -> None:
     """The families of each rank differ only in their options. `channels` and `filters` count per group."""
+    skewed = _SKEWED[name] | {"batch": 3 if name == "plane" else 2, "values": "integers"}
+    corners = [
+        skewed | {"dtype": dtype, "group": group, "channels": channels, "filters": filters}
+        for dtype in sweeps.FLOATS
+        for group, channels, filters in [(1, 4, 4), (1, 3, 3), (1, 6, 2), (2, 4, 4), (2, 3, 2), (2, 1, 1)]
+        if group == 1 or name != "volume"
+    ]
 
     def builder(
         g: Graph,
@@ -76,7 +83,7 @@ def _declare(op: str, name: str, bases: Sequence[Mapping[str, Any]], **options: 
         )
 
     builder.__name__ = name
-    family(op, bases=bases, **(_ANY_RANK | options))(builder)
+    family(op, bases=bases, corners=corners, **(_ANY_RANK | options))(builder)
 
 
 _ANY_RANK: dict[str, Options] = {
@@ -115,6 +122,13 @@ _VOLUME: dict[str, Options] = {
     "dilations": [None, (2, 1, 1), (1, 2, 3)],
     "padding": [None, (1, 1, 1, 1, 1, 1), (1, 0, 2, 0, 0, 0), (0, 0, 0, 2, 1, 0), *_AUTO_PADS],
 }
+
+_SKEWED: dict[str, dict[str, Shape]] = {
+    "line": {"strides": (3,), "dilations": (2,), "padding": (2, 0)},
+    "plane": {"image": (8, 8), "strides": (3, 1), "dilations": (1, 2), "padding": (2, 0, 0, 1)},
+    "volume": {"strides": (2, 1, 1), "dilations": (1, 2, 3), "padding": (1, 0, 2, 0, 0, 0)},
+}
+"""Windows in which no step is 1 or 0 on every axis, since those hide a wrong factor or a wrong sign."""
 
 _declare("Conv", "line", [{"strides": (2,), "padding": "SAME_UPPER", "group": 2} | _HALF_INTEGERS], **_LINE)
 _declare(

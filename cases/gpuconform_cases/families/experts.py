@@ -9,7 +9,7 @@ from gpuconform_cases import sweeps
 from gpuconform_cases.case import Array
 from gpuconform_cases.definitions import defines
 from gpuconform_cases.families.gate_math import sigmoid
-from gpuconform_cases.families.quantization import CODES, packed_length, unpack
+from gpuconform_cases.families.quantization import CODES, float_codes, packed_length, unpack
 from gpuconform_cases.family import family
 from gpuconform_cases.graph import MS, Graph, Value
 from gpuconform_cases.values import Shape, uniform
@@ -31,7 +31,7 @@ _ACTIVATIONS: dict[str, dict[str, Any]] = {
 }
 _SWEPT: dict[str, Any] = {
     "dtype": sweeps.FLOATS,
-    "tokens": [(3,), (1,), (2,), (4,), (2, 3), (1, 1), (17,), (70,), (0,)],
+    "tokens": [(3,), (1,), (2,), (4,), (2, 3), (1, 1), (17,), (70,), (0,), (2050,)],
     "routing": {
         f"{k}of{experts}": (k, experts)
         for k, experts in [(2, 4), (1, 4), (4, 4), (1, 1), (2, 3), (3, 5), (4, 33)]
@@ -111,7 +111,11 @@ def _qmoe(
     for place in range(3):
         (weights, scales, bias), zeros = inputs[3 * place : 3 * place + 3], inputs[9 + place]
         bits = attributes.pop(f"fc{place + 1}_expert_weight_bits", expert_weight_bits)
-        if weights is not None:
+        if weights is not None and quant_type == "fp8":
+            _, rows, depth = weights.shape
+            tiles = scales.repeat(block_size, 1).repeat(block_size, 2)
+            weights = weights.astype(np.float64) * tiles[:, :rows, :depth]
+        elif weights is not None:
             weights = unpack(weights, bits)
             zeros = 2 ** (bits - 1) if zeros is None else unpack(zeros, bits)[..., : scales.shape[-1]]
             blocks = weights.reshape(*scales.shape, -1) - np.expand_dims(zeros, -1)
@@ -179,6 +183,19 @@ def invalid(g: Graph, flaw: tuple[int, int, int]) -> Value:
         {"activation": "swiglu", "block": 16, "zero": True},
         {"hidden": 128, "inter": 128, "block": 32, "tokens": (17,)},
     ],
+    corners=[
+        *({"activation": "swiglu", "normalize": 0, "tokens": tokens} for tokens in [(1,), (2, 3)]),
+        *({"hidden": 20, "inter": 12, "bits": "8", "tokens": tokens} for tokens in [(1,), (3,)]),
+        *(
+            {"hidden": 128, "inter": 128, "tokens": tokens, "block": block, "bits": bits}
+            for tokens in [(1,), (2,), (70,)]
+            for block, bits in [(32, "8"), (None, "4"), (128, "2")]
+        ),
+        *(
+            {"dtype": "f16", "hidden": 64, "tokens": (70,), "block": 32, "bits": bits, "zero": zero}
+            for bits, zero in [("4", False), ("8", True)]
+        ),
+    ],
     **_SWEPT,
     hidden=[32, 8, 20, 48, 64, 128, 256],
     inter=[64, 4, 12, 16, 32, 96, 128],
@@ -243,3 +260,28 @@ def quantized_mixture(
         weights_prepacked=0,
         **activation,
     )
+
+
+@family(
+    "QMoE",
+    bases=[{"tokens": (1,)}],
+    dtype=sweeps.FLOATS,
+    tokens=[(5,), (1,)],
+    widths=[(132, 8), (8, 132), (7, 5)],
+    activation={name: _ACTIVATIONS[name] for name in ("swiglu", "relu", "swiglu_apart")},
+    biased=[True, False],
+    values=["normal"],
+)
+def float_mixture(
+    g: Graph, dtype: str, tokens: Shape, widths: tuple[int, int], activation: dict[str, Any], biased: bool
+) -> Value:
+    """Weights of 8-bit floats, with a scale for each tile of 128 by 128."""
+    experts, tile, largest_code = 3, 128, 448
+    inputs = _routed(g, dtype, tokens, widths[0], experts)
+    for n, depth, bias in _layers(*widths, activation, (biased, biased)):
+        step = 4 / largest_code * depth**-0.5
+        inputs.append(float_codes(g, "e4m3", (experts, n, depth)))
+        inputs.append(g.input("f32", (experts, -(-n // tile), -(-depth // tile)), uniform(step / 2, step)))
+        inputs.append(g.input(dtype, (experts, n), uniform(-1, 1)) if bias else None)
+    layout = {"quant_type": "fp8", "expert_weight_bits": 8, "block_size": tile}
+    return g.node(MS + g.op, *inputs, k=2, normalize_routing_weights=1, **layout, **activation)

@@ -65,6 +65,7 @@ _ACTIVATIONS: dict[str, Activation] = _FUSABLE | {
     "Elu": ("Elu", (0.5,)),
     "ThresholdedRelu": ("ThresholdedRelu", (0.0,)),
     **{name: (name, ()) for name in ("HardSwish", "Softplus", "Gelu", "SiLU")},
+    "QuickGelu": (MS + "QuickGelu", (1.5,)),
 }
 _MEANINGS: dict[str, Callable[..., Array]] = {
     "": lambda y: y,
@@ -157,7 +158,7 @@ def _activate(g: Graph, dtype: str, y: Value, activation: Activation) -> Value:
 
 @family(
     "Conv",
-    bases=[{"layer": "grouped", "dtype": "f16"}, {"layer": "small-pointwise"}],
+    bases=[{"layer": "grouped", "dtype": "f16"}, {"layer": "small-pointwise"}, {"dtype": "f16"}],
     dtype=sweeps.FLOATS,
     layer=_LAYERS,
     activation=_ACTIVATIONS,
@@ -168,6 +169,29 @@ def activated(g: Graph, dtype: str, layer: Layer, activation: Activation, shared
     """A `shared` result is an output too, and so has to survive the fusion."""
     y = layer.conv(g, dtype)
     return [_activate(g, dtype, y, activation), *[y] * shared]
+
+
+@family(
+    "Conv",
+    bases=[{"layer": "deep-pointwise", "dtype": "f32"}, {"layer": "tiled-pointwise"}],
+    dtype=["f16", "f32"],
+    layer={
+        "many-filters": Layer((2, 3, 4, 5), (130, 3, 2, 3)),
+        "many-channels": Layer((1, 66, 4, 5), (65, 66, 3, 3)),
+        "large-image": Layer((1, 2, 47, 46), (65, 2, 2, 2)),
+        "deep-pointwise": Layer((2, 516, 2, 3), (8, 516, 1, 1)),
+        "wide-pointwise": Layer((1, 36, 9, 8), (516, 36, 1, 1)),
+        "tiled-pointwise": Layer((2, 32, 5, 7), (34, 32, 1, 1)),
+        "deep-whole-image": Layer((3, 60, 3, 3), (12, 60, 3, 3)),
+    },
+    bias=[True, False],
+    activation={"none": None, "LeakyRelu": _FUSABLE["LeakyRelu"]},
+    values=["integers", "normal"],
+)
+def broad(g: Graph, dtype: str, layer: Layer, bias: bool, activation: Activation | None) -> Value:
+    """Layers just large enough for the kernels that a runtime tunes for one maker's GPUs."""
+    y = layer.conv(g, dtype, bias)
+    return _activate(g, dtype, y, activation) if activation else y
 
 
 @family(

@@ -16,7 +16,7 @@ from gpuconform_cases.values import Shape, uniform
 _SWEPT: dict[str, Any] = {
     "dtype": sweeps.FLOATS,
     "rows": [(1, 1), (1,), (1, 2), (2, 1), (2, 9), (1, 0)],
-    "k": [64, 32, 40, 96, 128, 1056],
+    "k": [64, 32, 40, 96, 128, 1056, 33, 34, 4128],
     "packing": {"4in32": (4, 32), "8in32": (8, 32), "4in16": (4, 16)},
     "biased": sweeps.FLAGS,
     "epsilon": [None, 0.5],

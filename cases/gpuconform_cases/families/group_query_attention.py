@@ -1,14 +1,14 @@
 """GroupQueryAttention."""
 
 import itertools
-import math
 from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from gpuconform_cases import sweeps
-from gpuconform_cases.case import Array, Feeds
+from gpuconform_cases.case import Feeds
+from gpuconform_cases.families import exact_caches
 from gpuconform_cases.families.attention_math import (
     BIASES,
     Steps,
@@ -18,7 +18,7 @@ from gpuconform_cases.families.attention_math import (
 from gpuconform_cases.families.group_query_definition import group_query
 from gpuconform_cases.family import family
 from gpuconform_cases.graph import MS, Graph, Value
-from gpuconform_cases.values import DTYPES, Sampler, Shape, choice, fixed, uniform
+from gpuconform_cases.values import DTYPES, Shape, choice, fixed, uniform
 
 _OP = "GroupQueryAttention"
 _PROMPT, _DECODE, _CHUNK, _LONG = Steps(5, 0), Steps(1, 6), Steps(3, 4), Steps(35, 0)
@@ -113,6 +113,11 @@ class _Call:
         {"steps": _DECODE},
         {"steps": _LONG},
         {"steps": _DECODE, "spare": 3, "batch": "ragged"},
+    ],
+    corners=[
+        {"steps": Steps(1, 2100), "batch": "ragged", "dtype": "f16", "width": 8, "heads": (6, 1)},
+        {"steps": Steps(65, 0), "batch": "ragged", "spare": 3, "packed": True, "width": 24},
+        {"steps": Steps(33, 40), "dtype": "f16", "width": 128, "spare": 3},
     ],
     dtype=sweeps.FLOATS,
     steps=_STEPS,
@@ -308,41 +313,68 @@ def decoding(
     return call.node(local_window_size=window, **attributes)
 
 
-def _eight_bits(width: int) -> Sampler:
-    """Each head is its own power of two times whole numbers that reach 127, so 8 bits and a scale hold it."""
+_INNER: dict[str, Any] = {
+    "batch": [1, 2],
+    "packed": sweeps.FLAGS,
+    "rotary": sweeps.FLAGS,
+    "dtype": sweeps.FLOATS,
+    "roomy": sweeps.FLAGS,
+    "values": ["normal"],
+    "const": [False],
+    "bases": [{"packed": True, "rotary": True}],
+    "corners": [
+        {"turns": (1, 1), "batch": 2},
+        {"packed": True, "rotary": True, "roomy": True, "turns": (5, 3)},
+    ],
+}
+_TURNS = [(5, 1), (1, 1), (5, 3), (35, 1), (31, 31, 3)]
 
-    def sample(rng: np.random.Generator, shape: Shape, dtype: np.dtype[Any]) -> Array:
-        codes = rng.integers(-127, 128, (math.prod(shape) // width, width))
-        codes[np.arange(len(codes)), rng.integers(0, width, len(codes))] = rng.choice([-127, 127], len(codes))
-        return np.reshape(codes * 2.0 ** rng.integers(-8, -5, (len(codes), 1)), shape)
 
-    return sample
-
-
-@family(
-    _OP,
-    bases=[{"packed": True, "rotary": True}],
-    turns=[(5, 1), (1, 1), (5, 3), (35, 1), (31, 31, 3)],
-    width=[16, 128],
-    batch=[1, 2],
-    packed=sweeps.FLAGS,
-    rotary=sweeps.FLAGS,
-    dtype=sweeps.FLOATS,
-    values=["normal"],
-    const=[False],
-)
+@family(_OP, turns=_TURNS, width=[16, 128], **_INNER)
 def inner_cache(
-    g: Graph, turns: Shape, width: int, batch: int, packed: bool, rotary: bool, dtype: str
+    g: Graph, turns: Shape, width: int, batch: int, packed: bool, rotary: bool, dtype: str, roomy: bool
 ) -> list[Value]:
-    """A node for each of `turns` hands its cache to the next, so a runtime may keep that as it likes."""
+    form = exact_caches.eight_bits(width)
+    return _handed_on(g, form, turns, width, batch, packed, rotary, dtype, roomy)
+
+
+@family(_OP, turns=_TURNS, width=[64, 32, 128], **_INNER)
+def inner_codebook_cache(
+    g: Graph, turns: Shape, width: int, batch: int, packed: bool, rotary: bool, dtype: str, roomy: bool
+) -> list[Value]:
+    form = exact_caches.four_bits(width)
+    return _handed_on(g, form, turns, width, batch, packed, rotary, dtype, roomy)
+
+
+def _handed_on(
+    g: Graph,
+    form: exact_caches.Form,
+    turns: Shape,
+    width: int,
+    batch: int,
+    packed: bool,
+    rotary: bool,
+    dtype: str,
+    roomy: bool,
+) -> list[Value]:
+    """A node for each of `turns` hands its cache to the next, so a runtime may keep that as it likes.
+
+    With `roomy`, the prompt is padded to the final length, so that later nodes can append in place.
+    """
     results: list[Value] = []
     cache: list[Value] = []
     for new, total in zip(turns, itertools.accumulate(turns), strict=True):
-        call = _Call(g, Steps(new, total - new), dtype, [0] * batch, width=width, packed=packed, cache=cache)
-        call.redefine(call.inputs.query, call.inputs.key, call.inputs.value, domain=_eight_bits(width))
+        padding = sum(turns) - new if roomy and not cache else 0
+        steps = Steps(new + padding, total - new)
+        call = _Call(g, steps, dtype, [padding] * batch, width=width, packed=packed, cache=cache)
+        call.redefine(call.inputs.query, call.inputs.key, call.inputs.value, domain=form.heads)
+        if roomy:
+            # A runtime can plan to reuse a buffer only if it knows the length.
+            g.inputs.pop()
+            call.inputs.total_sequence_length = g.constant([sum(steps)], "i32")
         if rotary:
-            # Quarter turns, which only move a head's values and change their signs.
-            angles = np.pi / 2 * (np.arange(total)[:, None] + np.arange(width // 2))
+            rows = np.arange(sum(turns) if roomy else total)[:, None]
+            angles = np.pi / 2 * (rows + form.quarter_turns_by_pair * np.arange(width // 2))
             call.inputs.cos_cache, call.inputs.sin_cache = (
                 g.constant(np.rint(turn(angles)), dtype) for turn in (np.cos, np.sin)
             )

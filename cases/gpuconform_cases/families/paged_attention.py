@@ -22,6 +22,7 @@ Requests = tuple[Shape, ...]
 
 _MIXED: Requests = ((3, 0), (1, 18), (2, 15))
 _DECODE: Requests = ((1, 5), (1, 16))
+_PROMPTS: Requests = ((70, 30), (35, 0))
 _SWEPT: dict[str, Any] = {
     "requests": [
         _MIXED,
@@ -31,6 +32,7 @@ _SWEPT: dict[str, Any] = {
         ((33, 0), (2, 3)),
         ((1, 130),),
         ((2, 4), (0, 3), (1, 0)),
+        _PROMPTS,
     ],
     "heads": tokens.HEADS,
     "width": tokens.WIDTHS,
@@ -86,6 +88,10 @@ def _pages(
 @family(
     "PagedAttention",
     bases=[{"requests": _DECODE, "width": 32, "rotation": "halves"}],
+    corners=[
+        {"requests": _PROMPTS, "page": 32} | changes
+        for changes in [{}, {"logits": "both_ways"}, {"logits": "window"}, {"sink": True}, {"hinted": True}]
+    ],
     **_SWEPT,
     logits=_LOGITS,
     spelt_out=sweeps.FLAGS,

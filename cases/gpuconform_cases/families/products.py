@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from gpuconform_cases import sweeps
 from gpuconform_cases.case import Array
-from gpuconform_cases.family import family
+from gpuconform_cases.family import Options, family
 from gpuconform_cases.graph import Graph, Value
 from gpuconform_cases.values import Shape, uniform
 
@@ -24,6 +24,24 @@ _BATCHES: list[tuple[Shape, Shape]] = [
         for pair in [(a, b), (b, a)]
     ],
 ]  # fmt: skip
+
+_DEEP, _WIDE, _WHOLE_TILES = (5, 772, 12), (70, 36, 516), (33, 48, 70)
+_LAYERS: dict[str, Options] = {
+    "dtype": sweeps.FLOATS,
+    "size": [
+        _DEEP,
+        _WIDE,
+        _WHOLE_TILES,
+        (1, 512, 8),
+        (17, 512, 34),
+        (65, 33, 513),
+        (70, 64, 516),
+        (33, 48, 71),
+    ],
+    "values": ["integers", "normal"],
+}
+"""The least sizes at which runtimes split a sum, share tiles in a subgroup, or use its matrix units."""
+_LAYER_BASES: list[dict[str, object]] = [{"size": _WIDE}, {"size": _WHOLE_TILES, "dtype": "f16"}]
 
 
 def _operands(g: Graph, dtype: str, size: Size, trans_a: int = 0, trans_b: int = 0) -> tuple[Value, Value]:
@@ -97,7 +115,7 @@ def vector(g: Graph, dtype: str, outer: tuple[Shape, Shape], k: int) -> Value:
     dtype=sweeps.FLOATS,
     size=[
         (2, 256, 8), (1, 1024, 36), (3, 2049, 5), (1, 4100, 1), (16, 1024, 16), (17, 515, 35), (2051, 4, 4),
-        (2, 4, 2052), (2, 3, 2051), (130, 68, 132),
+        (2, 4, 2052), (2, 3, 2051), (130, 68, 132), (1, 2052, 20), (1, 2051, 64),
     ],
     values=["integers", "carry", "normal"],
 )  # fmt: skip
@@ -118,6 +136,35 @@ def wide_tiles(g: Graph, dtype: str, shape: Size) -> Value:
     """Enough results for a runtime to take its largest tiles, from few inputs."""
     batches, m, n = shape
     return g.node("MatMul", g.input(dtype, (batches // 10, 1, m, 16)), g.input(dtype, (10, 16, n)))
+
+
+@family(
+    "MatMul",
+    bases=_LAYER_BASES,
+    corners=[
+        {"dtype": "f16", "size": (33, 48, 71), "const": True},
+        {"dtype": "f16", "size": (33, 48, 71), "batches": ((2,), ()), "const": True},
+        {"dtype": "f16", "size": (17, 512, 34), "batches": ((2,), (2,))},
+        {"size": (65, 33, 513), "batches": ((2,), (2,))},
+    ],
+    **_LAYERS,
+    batches=[((), ()), ((2,), (2,)), ((2,), ()), ((), (2,)), ((2, 1), (2,))],
+)
+def layer(g: Graph, dtype: str, batches: tuple[Shape, Shape], size: Size) -> Value:
+    return batched(g, dtype, batches, size)
+
+
+@family(
+    ["MatMul", "Gemm"],
+    size=[(65, 16, 8130)],
+    transposed=lambda op: ["none", *["a", "b"] * (op == "Gemm")],
+    values=["integers"],
+    const=[False],
+)
+def many_tiles(g: Graph, size: Size, transposed: str) -> Value:
+    """One matrix with enough of the largest tiles to fill a GPU, most of them partial."""
+    flips = int(transposed == "a"), int(transposed == "b")
+    return g.node(g.op, *_operands(g, "f16", size, *flips), transA=flips[0] or None, transB=flips[1] or None)
 
 
 @family("MatMul", size=[(1, 8, 4), (1, 9, 1)], values=["integers"], const=[False])
@@ -168,6 +215,27 @@ def scaled(
     extents = {"M": size[0], "N": size[2], "1": 1}
     bias = None if c == "none" else g.input(dtype, (extents[name] for name in c if name in extents))
     return g.node("Gemm", a, b, bias, transA=trans_a, transB=trans_b, alpha=alpha, beta=beta)
+
+
+@family(
+    "Gemm",
+    bases=_LAYER_BASES,
+    corners=[
+        {"dtype": "f16", "size": _WHOLE_TILES, "trans_a": 1, "trans_b": 1},
+        {"dtype": "f16", "size": (34, 512, 18), "trans_a": 1, "c": "MxN"},
+        {"dtype": "f16", "size": (17, 512, 34), "trans_b": 1, "c": "Mx1"},
+    ],
+    **_LAYERS | {"size": [*_LAYERS["size"], (34, 512, 18)]},
+    c=["N", "MxN", "none", "1", "Mx1"],
+    trans_a=[0, 1],
+    trans_b=[0, 1],
+    alpha=[2.0, 1.0, 0.0],
+    beta=[-3.0, 1.0, 0.0],
+)
+def scaled_layer(
+    g: Graph, dtype: str, size: Size, c: str, trans_a: int, trans_b: int, alpha: float, beta: float
+) -> Value:
+    return scaled(g, dtype, size, c, trans_a, trans_b, alpha, beta)
 
 
 @family(

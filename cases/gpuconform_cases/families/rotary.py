@@ -1,5 +1,7 @@
 """RotaryEmbedding, standard and contrib, and its form for positions along three axes."""
 
+from typing import Any
+
 import numpy as np
 
 from gpuconform_cases import sweeps
@@ -8,7 +10,7 @@ from gpuconform_cases.definitions import defines
 from gpuconform_cases.families.attention_math import merge_heads, rotate, split_heads
 from gpuconform_cases.family import family
 from gpuconform_cases.graph import MS, Graph, Value
-from gpuconform_cases.values import Shape, uniform
+from gpuconform_cases.values import Shape, fixed, uniform
 
 _POSITIONS = 12
 _SHAPES = [
@@ -83,13 +85,34 @@ def contrib(
     return g.node(MS + "RotaryEmbedding", x, ids, *caches, **attributes, **hints)
 
 
+@family(
+    "RotaryEmbedding",
+    positions={
+        "just_past": [[_POSITIONS - 1, _POSITIONS, 2], [_POSITIONS + 1, 5, _POSITIONS]],
+        "far_past": [[1, 1 << 20, 3], [(1 << 31) - 1, 4, 7]],
+        "negative": [[3, -1, 2], [-_POSITIONS, 6, 1]],
+        "running_out": [_POSITIONS - 2],
+    },
+    interleaved=[None, 1],
+    dtype=sweeps.FLOATS,
+    values=["normal"],
+    const=[False],
+)
+def beyond_table(g: Graph, positions: list[Any], interleaved: int | None, dtype: str) -> Value:
+    """onnxruntime's CPU refuses these. Its GPU providers cannot, and leave such a token unrotated."""
+    x, ids = _input(g, dtype, (2, 2, 3, 8), 4), g.input("i64", np.shape(positions), fixed(positions))
+    caches = [g.input(dtype, (_POSITIONS, 4), uniform(-1, 1)) for _ in "cs"]
+    return g.node(MS + g.op, x, ids, *caches, interleaved=interleaved)
+
+
 @defines(MS + "RotaryEmbedding")
 def _contrib(
     x: Array, ids: Array, cos: Array, sin: Array, *, interleaved: int = 0, num_heads: int = 0, **_: float
 ) -> Array:
     heads = x if x.ndim == 4 else split_heads(x, num_heads or x.shape[2] // (2 * cos.shape[1]))
     at = ids if ids.ndim == 2 else ids + np.arange(heads.shape[2])[None]
-    y = rotate(heads, cos[at], sin[at], interleaved)
+    y = rotate(heads, cos.take(at, 0, mode="clip"), sin.take(at, 0, mode="clip"), interleaved)
+    y = np.where(((at >= 0) & (at < len(cos)))[:, None, :, None], y, heads)
     return y if x.ndim == 4 else merge_heads(y)
 
 

@@ -39,6 +39,11 @@ def _option(name: str, key: str, value: str) -> Toggle:
     return Toggle(name, {key: value}, needs=frozenset({key}))
 
 
+def _buffer_caches(mode: str) -> Toggle:
+    options = {f"{kind}BufferCacheMode": mode for kind in ("storage", "uniform", "default")}
+    return Toggle(f"{mode}-buffer-cache", options, needs=frozenset(options), affects=toggles.is_base)
+
+
 _COMBINABLE = [
     _option(toggles.NO_OPTIMIZATION, OPTIMIZATION, "none"),
     _option("nchw", LAYOUT, "NCHW").only(toggles.HAS_A_LAYOUT),
@@ -50,11 +55,15 @@ _COMBINABLE = [
     _option("no-buffer-cache", "storageBufferCacheMode", "disabled").only(toggles.is_base),
 ]
 _APART = [
+    *(_buffer_caches(mode) for mode in ("lazyRelease", "simple", "bucket")),
     _option("robustness", "enableRobustness", "1").only(toggles.is_base),
     _option("no-subgroupMatrix", "disableFeatures", "subgroupMatrix").only(toggles.MULTIPLIES_MATRICES),
     # The cache is then in a form of the provider's own, and only these cases lose nothing in it.
     _option("int8-cache", "kvCacheQuantizationBits", "8").only(
         lambda case: case.family == "GroupQueryAttention/inner_cache"
+    ),
+    _option("int4-cache", "kvCacheQuantizationBits", "4").only(
+        lambda case: case.family == "GroupQueryAttention/inner_codebook_cache"
     ),
     # The rotary caches of these cases have as many rows to spare. Positions that are given need no offset.
     _option("rotary-offset", ROTARY_OFFSET, "4").only(
