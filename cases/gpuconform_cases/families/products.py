@@ -38,7 +38,7 @@ _LAYERS: dict[str, Options] = {
         (70, 64, 516),
         (33, 48, 71),
     ],
-    "values": ["integers", "normal"],
+    "values": ["signs", "normal"],
 }
 """The least sizes at which runtimes split a sum, share tiles in a subgroup, or use its matrix units."""
 _LAYER_BASES: list[dict[str, object]] = [{"size": _WIDE}, {"size": _WHOLE_TILES, "dtype": "f16"}]
@@ -112,12 +112,13 @@ def vector(g: Graph, dtype: str, outer: tuple[Shape, Shape], k: int) -> Value:
 @family(
     ["MatMul", "Gemm"],
     bases=[{"dtype": "f16"}],
+    corners=[{"dtype": "f16", "values": "signs", "size": size} for size in [(3, 2049, 5), (16, 1024, 16)]],
     dtype=sweeps.FLOATS,
     size=[
         (2, 256, 8), (1, 1024, 36), (3, 2049, 5), (1, 4100, 1), (16, 1024, 16), (17, 515, 35), (2051, 4, 4),
-        (2, 4, 2052), (2, 3, 2051), (130, 68, 132), (1, 2052, 20), (1, 2051, 64),
+        (2, 4, 2052), (2, 3, 2051), (130, 68, 132),
     ],
-    values=["integers", "carry", "normal"],
+    values=["integers", "carry", "normal", "signs"],
 )  # fmt: skip
 def long(g: Graph, dtype: str, size: Size) -> Value:
     """Whole numbers, so that one dropped term of a long sum shows."""
@@ -147,7 +148,7 @@ def wide_tiles(g: Graph, dtype: str, shape: Size) -> Value:
         {"dtype": "f16", "size": (17, 512, 34), "batches": ((2,), (2,))},
         {"size": (65, 33, 513), "batches": ((2,), (2,))},
     ],
-    **_LAYERS,
+    **_LAYERS | {"size": [*_LAYERS["size"], (1, 2052, 20), (1, 2051, 64)]},
     batches=[((), ()), ((2,), (2,)), ((2,), ()), ((), (2,)), ((2, 1), (2,))],
 )
 def layer(g: Graph, dtype: str, batches: tuple[Shape, Shape], size: Size) -> Value:

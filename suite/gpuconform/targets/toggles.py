@@ -25,6 +25,7 @@ def is_base(case: Case) -> bool:
 
 MULTIPLIES_MATRICES = ops_like("MatMul|Gemm|Conv|Attention|Einsum")
 MAY_USE_SUBGROUPS = ops_like("Reduce|Norm|Softmax|MatMul|Gemm|Attention")
+HAS_SEVERAL_KERNELS = ops_like("Attention$|MoE|LSTM|GRU|TopK|Conv$")
 HAS_A_LAYOUT = ops_like("Conv|Pool|Norm|Space|Resize|Grid")
 
 SUBGROUP_TOGGLES = [

@@ -19,6 +19,7 @@ from gpuconform.targets.ort.rewrites import OPTIMIZER
 from gpuconform.targets.tap import locating
 from gpuconform.targets.target import ShaderText, Target
 from gpuconform.targets.workarounds import FailingModel
+from gpuconform_cases.case import Case
 from gpuconform_webgpu import driver
 
 _UNUSABLE = {
@@ -39,9 +40,14 @@ def _option(name: str, key: str, value: str) -> Toggle:
     return Toggle(name, {key: value}, needs=frozenset({key}))
 
 
+def _reuses_buffers(case: Case) -> bool:
+    """A run frees a buffer and takes another only if it has several nodes or kernels."""
+    return case.is_base and (len(case.under_test) > 1 or toggles.HAS_SEVERAL_KERNELS(case))
+
+
 def _buffer_caches(mode: str) -> Toggle:
     options = {f"{kind}BufferCacheMode": mode for kind in ("storage", "uniform", "default")}
-    return Toggle(f"{mode}-buffer-cache", options, needs=frozenset(options), affects=toggles.is_base)
+    return Toggle(f"{mode}-buffer-cache", options, needs=frozenset(options), affects=_reuses_buffers)
 
 
 _COMBINABLE = [
@@ -50,7 +56,7 @@ _COMBINABLE = [
     _option("int64", INT64, "1").only(toggles.uses("int64")),
     _option("f32-accumulation", F32_ACCUMULATION, "1").only(toggles.MULTIPLIES_MATRICES),
     _option("few-bindings", "maxStorageBuffersPerShaderStage", "8").only(
-        toggles.ops_like("Concat|Split|Max$|Min$|Attention|LSTM|GRU|MoE|Einsum")
+        toggles.ops_like("Concat|Split|Max$|Min$|Attention|LSTM|GRU|MoE|Einsum|DeltaNet")
     ),
     _option("no-buffer-cache", "storageBufferCacheMode", "disabled").only(toggles.is_base),
 ]
