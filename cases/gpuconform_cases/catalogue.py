@@ -59,8 +59,9 @@ def find(case_id: str) -> Case:
         return GraphCase.parse(name, changes)
     if name == node_tests.FAMILY and families_of(op):
         return node_tests.find(op, _opset_of(op), changes)
-    if name == real_sizes.FAMILY and not changes and real_sizes.cases_of(op):
-        return real_sizes.cases_of(op)[0]
+    for case in real_sizes.cases_of(op):
+        if case.id == case_id.strip():
+            return case
     if family_id not in all_families():
         near = difflib.get_close_matches(family_id, all_families(), n=5, cutoff=0)
         raise BadCase(f"no case family {family_id!r}; the nearest are {', '.join(near)}")

@@ -1,4 +1,4 @@
-"""One case for each kind of kernel, with a tensor just over what a device binds at once by default.
+"""Cases for each kind of kernel, with its data or its weights just over what a device binds by default.
 
 They are no families, so nothing sweeps, draws, splices or shrinks them. Their arithmetic is the least that
 still reads or writes both sides of the limit.
@@ -7,6 +7,7 @@ still reads or writes both sides of the limit.
 import functools
 from collections.abc import Callable, Iterable, Mapping
 
+import numpy as np
 import onnx
 
 from gpuconform_cases.case import Case, Feeds, stable_seed
@@ -20,8 +21,10 @@ _WIDTH = 4096
 _ROWS = BINDING_BYTES // (4 * _WIDTH) + 8
 _MATRIX = (_ROWS, _WIDTH)
 _IMAGE = (1, 4, _ROWS // 4, _WIDTH)
+_FILTERS = (_ROWS, _WIDTH // 4, 2, 2)
 _BYTE_ROWS = BINDING_BYTES // _WIDTH + 8
 _BLOCK = 128
+_MEBIBYTES = (BINDING_BYTES >> 20) + 1
 
 
 class _Graph(Graph):
@@ -61,6 +64,20 @@ def _scatter(g: _Graph) -> Value:
     return g.one(g.whole(_MATRIX), rows, g.whole((4, _WIDTH)))
 
 
+def _experts(g: _Graph) -> Value:
+    """Each expert has a mebibyte in its first layer, and the two tokens choose the last two experts."""
+    is_quantized, inner = g.op == "QMoE", 16
+    hidden = (1 << 20) // (inner if is_quantized else 4 * inner) // 2
+    logits = g.constant(4 * np.eye(_MEBIBYTES)[-2:], "f32")
+    inputs: list[Value | None] = [g.whole((2, hidden), -1, 1), logits]
+    for shape in (_MEBIBYTES, 2 * inner, hidden), (_MEBIBYTES, hidden, inner):
+        quantized = [g.whole(shape, 127, 129, "u8"), g.whole(shape[:2], 1, 2)] if is_quantized else []
+        inputs += [*(quantized or [g.whole(shape, -1, 1)]), None]
+    bits = {"expert_weight_bits": 8, "weights_prepacked": 0} if is_quantized else {}
+    gated = {"activation_type": "swiglu", "swiglu_fusion": 1}
+    return g.node(MS + g.op, *inputs, k=1, normalize_routing_weights=1, **gated, **bits)
+
+
 _BUILDERS: dict[str, Callable[[_Graph], Value | list[Value]]] = {
     "Relu": lambda g: g.one(g.whole(_MATRIX)),
     "Add": lambda g: g.one(g.whole(_MATRIX), g.whole([_WIDTH])),
@@ -82,10 +99,15 @@ _BUILDERS: dict[str, Callable[[_Graph], Value | list[Value]]] = {
     "Softmax": lambda g: g.one(g.whole(_MATRIX)),
     "LayerNormalization": lambda g: g.one(g.whole(_MATRIX), g.whole([_WIDTH], 1, 2)),
     "MatMul": lambda g: g.one(g.whole((1, _ROWS)), g.whole(_MATRIX)),
+    "MatMul:large=data": lambda g: g.one(g.whole(_MATRIX), g.whole((_WIDTH, 4))),
     "Gemm": lambda g: g.one(g.whole((1, _WIDTH)), g.whole(_MATRIX), transB=1),
     "MatMulNBits": _quantized_product,
+    "MoE": _experts,
+    "QMoE": _experts,
     "GatherBlockQuantized": _quantized_lookup,
     "Conv": lambda g: g.one(g.whole(_IMAGE), g.whole((4, 4, 2, 2)), strides=[64, 64]),
+    "Conv:large=weights": lambda g: g.one(g.whole((1, _WIDTH // 4, 2, 3)), g.whole(_FILTERS)),
+    "ConvTranspose": lambda g: g.one(g.whole((1, _ROWS, 1, 1)), g.whole(_FILTERS)),
     "MaxPool": lambda g: g.one(g.whole(_IMAGE), kernel_shape=[2, 2], strides=[64, 64]),
     "Resize": lambda g: g.one(g.whole(_IMAGE), None, None, g.constant([1, 4, _IMAGE[2], 16])),
 }
@@ -96,10 +118,11 @@ class RealSizeCase(Case):
     is_base = False
     draws = 1
 
-    def __init__(self, op: str) -> None:
-        self.op, self.id = op, f"{op}/{FAMILY}"
-        self.family, self._graph = self.id, _Graph(op)
-        outputs = _BUILDERS[op](self._graph)
+    def __init__(self, name: str) -> None:
+        self.op, colon, variant = name.partition(":")
+        self.family, self._graph = f"{self.op}/{FAMILY}", _Graph(self.op)
+        self.id = self.family + colon + variant
+        outputs = _BUILDERS[name](self._graph)
         self.outputs = (outputs,) if isinstance(outputs, str) else tuple(outputs)
 
     def model(self) -> onnx.ModelProto:
@@ -124,4 +147,4 @@ class RealSizeCase(Case):
 
 @functools.cache
 def cases_of(op: str) -> list[Case]:
-    return [RealSizeCase(op)] if op in _BUILDERS else []
+    return [RealSizeCase(name) for name in _BUILDERS if name.partition(":")[0] == op]

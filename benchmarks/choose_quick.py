@@ -1,0 +1,98 @@
+"""Chooses the cases of the quick profile from stored runs of the full one on `ort`, and writes their list.
+
+python benchmarks/choose_quick.py STORE RUN...
+
+Where several runs have a verdict on the same step, the last one named counts.
+"""
+
+import argparse
+import json
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
+
+from gpuconform.core.configuration import DEFAULT
+from gpuconform.core.status import Mode, Status
+from gpuconform.planning.profiles import LARGE_ELEMENTS, QUICK_LIST
+from gpuconform.store.files import Row, Store
+from gpuconform.store.reader import Reader
+from gpuconform_cases import catalogue
+from gpuconform_cases.family import FamilyCase
+
+Features = set[Hashable]
+Verdicts = Mapping[FamilyCase, Row]
+
+_COLUMNS = ("case_id", "mode", "toggle", "status", "kernels", "shader_hashes")
+# These vary the driver, and the provider only copies its subgroup size into the same shaders.
+_OF_THE_DRIVER = ("subgroup-4", "subgroup-16")
+
+
+def verdicts_by_way(reader: Reader, runs: list[str]) -> dict[str, Verdicts]:
+    """For each toggle, and for each mode without one, the small cases that were judged, in their order."""
+    rows: defaultdict[str, dict[str, Row]] = defaultdict(dict)
+    for run in runs:
+        for row in reader.scanner.read("results", run, _COLUMNS).to_pylist():
+            rows[row["mode"] if row["toggle"] == DEFAULT else row["toggle"]][row["case_id"]] = row
+    cases = [case for family in catalogue.all_families().values() for case in family.cases]
+    return {
+        way: {
+            case: row
+            for case in cases
+            if (row := by_id.get(case.id))
+            and row["status"] in (Status.PASS, Status.MISMATCH)
+            and case.elements <= LARGE_ELEMENTS
+        }
+        for way, by_id in rows.items()
+    }
+
+
+def shaders(row: Row) -> Features:
+    return set(row["shader_hashes"])
+
+
+def shaders_and_values(case: FamilyCase, row: Row) -> Features:
+    """A value counts once for each kernel, since another kernel has other code for it."""
+    places = row["kernels"] or [case.op]
+    return shaders(row) | {(place, *change) for place in places for change in case.changes.items()}
+
+
+def cover(features: Mapping[FamilyCase, Features], seen: Features) -> list[FamilyCase]:
+    """Few cases that have all the features not yet `seen`. Among equals the first is taken."""
+    chosen = []
+    for least in (8, 4, 3, 2, 1):
+        for case, own in features.items():
+            if len(own - seen) >= least:
+                chosen.append(case)
+                seen |= own
+    return chosen
+
+
+def choose(ways: Mapping[str, Verdicts]) -> dict[str, list[FamilyCase]]:
+    cold = {case: shaders_and_values(case, row) for case, row in ways[Mode.COLD].items()}
+    # A case that is wrong already hides a further fault, so it only fills the gaps.
+    passing = {case: own for case, own in cold.items() if ways[Mode.COLD][case]["status"] == Status.PASS}
+    seen = {feature for case, own in passing.items() if case.is_base or case.is_corner for feature in own}
+    chosen = {str(Mode.COLD): [*cover(passing, seen), *cover(cold, seen)]}
+    toggles = sorted(ways.keys() - {*Mode, *_OF_THE_DRIVER}, key=lambda name: (name == "combined", name))
+    for way in [Mode.CAPTURED, *toggles]:
+        chosen[way] = cover({case: shaders(row) for case, row in ways[way].items()}, seen)
+        chosen[Mode.COLD] += chosen[way]
+    return {way: cases for way, cases in chosen.items() if cases}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("store")
+    parser.add_argument("runs", nargs="+", metavar="run")
+    arguments = parser.parse_args()
+    lines = [
+        "# Written by benchmarks/choose_quick.py. Base points and corners run cold without being listed."
+    ]
+    for way, cases in choose(verdicts_by_way(Reader(Store(arguments.store)), arguments.runs)).items():
+        ids = sorted({case.id for case in cases})
+        lines += ["", f"{way} = [", *(f"{json.dumps(text)}," for text in ids), "]"]
+        print(f"{way}: {len(ids):,} cases")
+    QUICK_LIST.write_text("\n".join(lines) + "\n", "utf-8")
+
+
+if __name__ == "__main__":
+    main()
