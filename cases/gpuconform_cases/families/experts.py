@@ -184,7 +184,11 @@ def invalid(g: Graph, flaw: tuple[int, int, int]) -> Value:
         {"hidden": 128, "inter": 128, "block": 32, "tokens": (17,)},
     ],
     corners=[
-        *({"activation": "swiglu", "normalize": 0, "tokens": tokens} for tokens in [(1,), (2, 3)]),
+        *(
+            {"activation": "swiglu", "block": 32, "normalize": normalize, "tokens": tokens}
+            for normalize in (0, 1)
+            for tokens in [(1,), (2, 3)]
+        ),
         *({"hidden": 20, "inter": 12, "bits": "8", "tokens": tokens} for tokens in [(1,), (3,)]),
         *(
             {"hidden": 128, "inter": 128, "tokens": tokens, "block": block, "bits": bits}

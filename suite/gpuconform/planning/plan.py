@@ -8,6 +8,7 @@ from gpuconform.core.configuration import DEFAULT
 from gpuconform.core.errors import BadInput, one_of
 from gpuconform.core.selection import Selection
 from gpuconform.core.settings import Settings
+from gpuconform.core.status import Mode
 from gpuconform.core.trial import Step, Trial
 from gpuconform.oracle import extents
 from gpuconform.planning import modes, profiles, sources, toggling
@@ -136,15 +137,24 @@ class Plan:
         # The catalogue's large cases are there for their size alone.
         light = [c for c in cases if not c.in_catalogue or (_is_small(c) and not is_heavy(c))]
         if batch.toggle != DEFAULT:
-            affected = list(filter(self.toggles[batch.target][batch.toggle].affects, light))
+            affects = self.toggles[batch.target][batch.toggle].affects
+            affected = self._repeated(list(filter(affects, light)), batch.toggle)
             if affected and batch.op != MIXED:
                 yield modes.sampled(batch.op, toggling.sample(affected, profile.toggled, batch.toggle))
         elif batch.op == MIXED:
             for number, chunk in enumerate(modes.chunks(modes.shuffled(light, MIXED, seed or 0))):
                 yield modes.sampled(f"{MIXED} {number}", chunk)
         else:
+            material = modes.Material(
+                batch.op, cases, self._repeated(light, Mode.CAPTURED), seed, profile.twins
+            )
             for mode in self.targets[batch.target].modes:
-                yield from modes.MODES[mode](modes.Material(batch.op, cases, light, seed, profile.twins))
+                yield from modes.MODES[mode](material)
+
+    def _repeated(self, cases: list[Case], listed_under: str) -> list[Case]:
+        """A case that the user names runs in every way."""
+        sample = {*self.source.profile.repeated(cases, listed_under), self._named}
+        return [case for case in cases if case in sample]
 
 
 def _is_plain(batch: Batch) -> bool:

@@ -29,19 +29,18 @@ class Profile:
     repeats_one_in: int | None = None
     """How few of an op's cases run in other ways than cold, or None if all do."""
 
-    def repeated(self, cases: Sequence[Case], listed_under: str) -> list[Case]:
+    def repeated(self, cases: Sequence[Case], listed_under: str) -> set[Case]:
         """A sample of the fixed cases, those listed under a mode or toggle, and all that are not fixed."""
         fixed = [case for case in cases if case.in_catalogue and not case.is_drawn]
         if self.repeats_one_in is None or not fixed:
-            return list(cases)
+            return set(cases)
         largest_family = statistics.mode(case.family for case in fixed)
         base = next(case for case in fixed if case.family == largest_family)
         small = [case for case in fixed if case != base and case.elements <= LARGE_ELEMENTS // 16]
         # A twin with other extents shares the base's dynamic model, and a large one fills several workgroups.
         twin = sorted(small, key=lambda case: (case.shape_class == base.shape_class, case.elements))[-1:]
         sample = {base, *twin, *shuffled(small, base.op)[: len(fixed) // self.repeats_one_in]}
-        left_out = {case for case in fixed if case not in sample and case.id not in listed(listed_under)}
-        return [case for case in cases if case not in left_out]
+        return sample | {case for case in fixed if case.id in listed(listed_under)} | ({*cases} - {*fixed})
 
 
 EVERYTHING = Profile()
