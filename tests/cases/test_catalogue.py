@@ -7,12 +7,38 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuconform_cases import catalogue
+from gpuconform_cases.families import exact_caches
 
 FAMILIES = list(catalogue.all_families().values())
 
 
 def test_every_family_starts_at_a_valid_base_point():
     assert [family.id for family in FAMILIES if [case.id for case in family.cases[:1]] != [family.id]] == []
+
+
+def test_every_corner_is_a_fixed_case_for_one_of_its_ops():
+    for family in FAMILIES:
+        siblings = [other for other in FAMILIES if other.builder is family.builder]
+        most = max(sum(case.is_corner and not case.is_drawn for case in other.cases) for other in siblings)
+        assert most == len(family.corner_changes), family.id
+
+
+def test_every_value_of_a_parameter_is_in_some_case():
+    listed, used = set(), set()
+    for family in FAMILIES:
+        swept = {name: labels for name, labels in family.options.items() if name not in ("values", "const")}
+        listed |= {(family.builder, name, text) for name in swept for text in list(swept[name])[1:]}
+        used |= {(family.builder, *change) for case in family.cases for change in case.changes.items()}
+    assert {(builder.__name__, name, text) for builder, name, text in listed - used} == set()
+
+
+@pytest.mark.parametrize("width", exact_caches.LEVEL_COUNTS)
+def test_the_four_bit_codebook_holds_the_heads_made_for_it(width):
+    heads = exact_caches.four_bits(width).heads(np.random.default_rng(0), (5, width), np.dtype("f4"))
+    hadamard = (-1.0) ** np.bitwise_count(np.arange(width)[:, None] & np.arange(width))
+    turned = heads @ hadamard
+    unit = np.abs(turned) / np.linalg.norm(turned, axis=1, keepdims=True)
+    assert np.abs(unit[..., None] - exact_caches.LEVELS).min(-1).max() < 1e-6
 
 
 @given(family=st.sampled_from(FAMILIES), seed=st.integers(0, 1000))

@@ -1,9 +1,13 @@
+import tomllib
+from collections import Counter
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gpuconform.core.settings import Settings
 from gpuconform.core.trial import Step
+from gpuconform.planning import profiles
 from gpuconform.planning.plan import Plan
 from gpuconform_cases import catalogue
 
@@ -29,6 +33,29 @@ def test_shards_share_out_the_trials(everything):
     shards = [planned(shard=(index, 3)) for index in (1, 2, 3)]
     assert sum(map(len, shards)) == len(everything)
     assert shards[0] | shards[1] | shards[2] == everything
+
+
+def test_the_quick_list_names_only_cases_and_toggles_that_exist():
+    listed = tomllib.loads(profiles.QUICK_LIST.read_text("utf-8"))
+    declared = {case.id for family in catalogue.all_families().values() for case in family.cases}
+    assert {text for ids in listed.values() for text in ids} - declared == set()
+    assert listed.keys() <= {"cold", "captured", *Plan(Settings(targets=("ort",))).toggles["ort"]}
+
+
+def test_quick_runs_a_listed_case_under_its_toggle():
+    trials = planned(targets=("ort",), ops=("GroupQueryAttention",), toggles=("int4-cache",))
+    assert (
+        {step.case.id for steps in trials.values() for step in steps}
+        >= profiles.listed("int4-cache")
+        != set()
+    )
+
+
+def test_a_named_case_runs_in_every_mode_though_quick_would_run_it_only_cold(everything):
+    runs = Counter(step.case.id for steps in everything.values() for step in steps)
+    only_cold = next(text for text, count in runs.items() if count == 1 and text.startswith("Add/broadcast"))
+    modes = {trial.mode for batch in Plan(Settings(case=only_cold)).batches() for trial in batch.trials}
+    assert modes >= {"cold", "warm", "reordered", "captured"}
 
 
 def test_a_seed_adds_cases_that_replay_from_their_ids():

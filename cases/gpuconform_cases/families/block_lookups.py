@@ -53,6 +53,7 @@ def _gather_block_quantized(
         {"data": "bytes2", "shape": (5, 48), "index": "i32"},
         {"data": "bytes8", "shape": (3, 2, 36), "quantize": -1},
     ],
+    corners=[{"data": "u4", "shape": (40,), "quantize": 0}],
     data={"bytes4": ("u8", 4), "bytes8": ("u8", 8), "bytes2": ("u8", 2), "u4": ("u4", 4), "i4": ("i4", 4)},
     dtype=sweeps.FLOATS,
     shape=[

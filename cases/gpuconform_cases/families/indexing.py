@@ -50,6 +50,7 @@ def _signed(rng: Generator, indices: Array, extents: Shape, signs: str) -> Array
 @family(
     "Gather",
     bases=[{"dtype": "bool", "shape": (5, 3), "axis": 1}, {"dtype": "u8", "shape": (5, 3)}],
+    corners=[{"shape": (2, 5, 4), "picks": (2, 3), "axis": axis} for axis in (1, 2)],
     dtype=sweeps.types(),
     shape=[(5, 4), (7,), (1, 1), (5, 3), (5, 6), (5, 0), (2, 5, 4), (2, 3, 1, 2, 3), (2100, 2), (33, 68)],
     picks=[(3,), (), (1,), (4,), (2, 3), (2, 1, 2), (0,), (257,)],
@@ -108,6 +109,7 @@ def elements(
 @family(
     "GatherND",
     bases=[{"batch": 1}],
+    corners=[{"shape": (7,), "depth": 1}],
     dtype=sweeps.types(),
     shape=[(2, 3, 4, 2), (3, 3, 3), (7,), (5, 6), (2, 3, 0), (2, 3, 2, 3, 2), (3, 2100), (5, 9, 68)],
     picks=[(3,), (), (1,), (2, 2), (0,), (257,)],
@@ -181,6 +183,7 @@ def legacy(g: Graph, dtype: str, shapes: tuple[Shape, Shape], axis: int | None) 
         {"reduction": "add", "picks": (9,)},
         {"reduction": "max", "dtype": "i32", "depth": 3},
     ],
+    corners=[{"shape": (7,), "depth": 1}],
     dtype=sweeps.types(),
     shape=[(3, 2, 4), (3, 3, 3), (7,), (5, 6), (3, 2, 0), (3, 2, 2, 3, 2), (2100, 1), (5, 9, 68)],
     picks=[(3,), (), (1,), (2, 2), (0,), (9,), (130,)],

@@ -135,6 +135,7 @@ def per_axis(
         {"dtype": "i4", "scale": "f16", "axis": 0, "shape": (7, 5)},
         {"dtype": "i8", "axis": -1, "shape": (8,)},
     ],
+    corners=[{"shape": (2, 4, 3, 2), "axis": 2, "dtype": dtype} for dtype in ("u8", "i4")],
     **_SWEPT,
     shape=[
         (4, 8), (8,), (7,), (3, 5), (3, 6), (7, 5), (1, 4), (4, 1), (2, 5, 3), (2, 4, 3, 2), (3, 3, 1, 2, 3),
