@@ -36,7 +36,7 @@ class Rotation(NamedTuple):
         """`x` is [..., width], and `positions` broadcast to its other axes.
 
         `origin` has a stride for each of those, and says from which row a position counts. Unless they are
-        `checked`, positions beyond the tables take the first row.
+        `checked`, positions beyond the tables leave their heads as they are.
         """
         cos, sin, *_ = self
         require(cos.rank > 1 and cos.shape == sin.shape, "the shapes of the cosines and sines do not fit")

@@ -23,6 +23,20 @@ def RotaryEmbedding(
     num_heads: int = 0,
     rotary_embedding_dim: int = 0,
 ) -> Tensor:
+    return _rotated(x, cos, sin, position_ids, interleaved, num_heads, rotary_embedding_dim, checked=True)
+
+
+def _rotated(
+    x: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    position_ids: Tensor | None,
+    interleaved: int,
+    num_heads: int,
+    rotary_embedding_dim: int,
+    *,
+    checked: bool,
+) -> Tensor:
     # The heads stay where the input has them, so that the result needs no further copy.
     heads, axis = (x, 1) if x.rank == 4 else (split_heads(x, num_heads).move_axis(1, 2), 2)
     width = rotary_embedding_dim or heads.shape[3]
@@ -39,7 +53,8 @@ def RotaryEmbedding(
         position_ids, origin = position_ids.expand(batch, steps), [0, 0]
     origin.insert(axis, 0)
     positions = position_ids and position_ids[..., None].move_axis(2, axis)
-    return Rotation(cos, sin, interleaved)(heads, positions, x.dtype, tuple(origin)).reshape(*x.shape)
+    rotation = Rotation(cos, sin, interleaved)
+    return rotation(heads, positions, x.dtype, tuple(origin), checked=checked).reshape(*x.shape)
 
 
 @op_in(MICROSOFT, "RotaryEmbedding")
@@ -59,15 +74,8 @@ def ContribRotaryEmbedding(
         raise Unsupported("a scale other than 1 is not implemented: the schema does not say what it scales")
     # Packed batching only allows more tokens than the caches have rows, which needs nothing here.
     heads = num_heads or x.shape[-1] // max(2 * cos.shape[-1], 1)
-    return RotaryEmbedding(
-        x,
-        cos,
-        sin,
-        position_ids,
-        interleaved=interleaved,
-        num_heads=heads,
-        rotary_embedding_dim=rotary_embedding_dim,
-    )
+    # As on onnxruntime's GPU providers, a token whose position is beyond the caches stays unrotated.
+    return _rotated(x, cos, sin, position_ids, interleaved, heads, rotary_embedding_dim, checked=False)
 
 
 @op_in(MICROSOFT)
