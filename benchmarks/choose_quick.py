@@ -8,7 +8,7 @@ Where several runs have a verdict on the same step, the last one named counts.
 import argparse
 import json
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 
 from gpuconform.core.configuration import DEFAULT
 from gpuconform.core.status import Mode, Status
@@ -66,12 +66,25 @@ def cover(features: Mapping[FamilyCase, Features], seen: Features) -> list[Famil
     return chosen
 
 
+def for_other_targets(judged: Verdicts) -> Iterator[FamilyCase]:
+    """Of each family that the provider does not run, a case in f16 and the largest."""
+    for family in catalogue.all_families().values():
+        if judged.keys().isdisjoint(family.cases):
+            small = [
+                case for case in family.cases if case.elements <= LARGE_ELEMENTS and not case.must_reject
+            ]
+            yield from [case for case in small if "float16" in case.dtypes][:1]
+            yield from sorted(small, key=lambda case: -case.elements)[:1]
+
+
 def choose(ways: Mapping[str, Verdicts]) -> dict[str, list[FamilyCase]]:
     cold = {case: shaders_and_values(case, row) for case, row in ways[Mode.COLD].items()}
     # A case that is wrong already hides a further fault, so it only fills the gaps.
     passing = {case: own for case, own in cold.items() if ways[Mode.COLD][case]["status"] == Status.PASS}
     seen = {feature for case, own in passing.items() if case.is_base or case.is_corner for feature in own}
-    chosen = {str(Mode.COLD): [*cover(passing, seen), *cover(cold, seen)]}
+    chosen = {
+        str(Mode.COLD): [*cover(passing, seen), *cover(cold, seen), *for_other_targets(ways[Mode.COLD])]
+    }
     toggles = sorted(ways.keys() - {*Mode, *_OF_THE_DRIVER}, key=lambda name: (name == "combined", name))
     for way in [Mode.CAPTURED, *toggles]:
         chosen[way] = cover({case: shaders(row) for case, row in ways[way].items()}, seen)
