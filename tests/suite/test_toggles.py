@@ -22,7 +22,7 @@ TOGGLES = registry.resolve("reference").toggles()
 def dispatches(interpreter, options, steps):
     interpreter.runtime.reset(options)
     interpreter.runtime.trace.clear()
-    for instruction in program_of([steps], options, None).instructions:
+    for instruction in program_of(steps, options, None).instructions:
         interpreter.perform(instruction)
     return [(dispatch.pipeline.source, dispatch.grid) for dispatch in interpreter.runtime.trace]
 
@@ -77,6 +77,7 @@ def test_a_toggle_that_is_not_on_offer_is_unsupported_and_never_green(tmp_path):
         ("rotary-offset", "rotary:steps=1x3", "pass"),
         ("rotary-offset", "rotary:steps=3x4", "mismatch"),
         ("int8-cache", "inner_cache", "pass"),
+        ("int4-cache", "inner_codebook_cache:roomy=true", "pass"),
     ],
 )
 def test_options_that_change_attention_are_held_to_what_they_mean(tmp_path, toggle, case, status):
@@ -85,3 +86,4 @@ def test_options_that_change_attention_are_held_to_what_they_mean(tmp_path, togg
     [result] = dataset(tmp_path, "results").itertuples()
     assert result.status == status
     assert any("Int8" in kernel for kernel in result.kernels) == (toggle == "int8-cache")
+    assert any("TurboQuant" in kernel for kernel in result.kernels) == (toggle == "int4-cache")
