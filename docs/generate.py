@@ -18,6 +18,7 @@ from gpuconform.analysis import known
 from gpuconform.analysis.assessor import NOT_RED
 from gpuconform.core.configuration import COMBINED, Toggle
 from gpuconform.core.finding import Blame
+from gpuconform.core.poses import POSES
 from gpuconform.core.status import Mode, Status
 from gpuconform.oracle.settlements import CPU_IS_WRONG
 from gpuconform.report.listing import RELEASE
@@ -84,10 +85,29 @@ def toggles() -> Iterator[str]:
     return _table(["Toggle", "Sets", "On"], rows)
 
 
+def poses() -> Iterator[str]:
+    rows = (
+        [
+            f"`{pose.toggle}`",
+            pose.stands_for,
+            _codes(filter(None, [pose.vendor, pose.architecture])),
+            str(pose.subgroup_size) if pose.subgroup_sizes else "none",
+            ", ".join(dict.fromkeys(f"{s.component} {s.m}×{s.n}×{s.k}" for s in pose.matrices)),
+        ]
+        for pose in POSES.values()
+    )
+    return _table(["Toggle", "Stands for", "Reports", "Subgroup size", "Subgroup matrices"], rows)
+
+
 def _settings(toggle: Toggle) -> str:
     if toggle.name == COMBINED:
         # Which those are depends on the installed release.
         return "at once, all that can go together"
+    if toggle.goes_by_traces:
+        what = (
+            f"the kernels for {toggle.pose.stands_for}" if toggle.pose else "its own kernels in the simulator"
+        )
+        return f"[{what}](other-gpus.md)"
     return _codes(f"{key}={value}" for key, value in {**toggle.options, **toggle.environment}.items())
 
 
@@ -136,7 +156,8 @@ def _option(action: argparse.Action) -> tuple[str, str]:
 
 
 _TABLES = {
-    make.__name__: make for make in (statuses, not_red, blame, modes, toggles, settlements, faults, commands)
+    make.__name__: make
+    for make in (statuses, not_red, blame, modes, toggles, poses, settlements, faults, commands)
 }
 
 

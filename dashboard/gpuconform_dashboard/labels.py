@@ -42,6 +42,7 @@ _KINDS: dict[str, str] = {
     Status.MISMATCH: "Wrong result",
     Status.STATE_DEPENDENT: "Result that depends on earlier work",
     Status.FLAKY: "Result that varies from run to run",
+    Status.HAZARD: "Race or stray access",
     Status.ERROR: "Error",
     Status.CRASH: "Crash",
     Status.TIMEOUT: "Timeout",
@@ -51,6 +52,7 @@ _KINDS: dict[str, str] = {
 _BLAMES: dict[str, str] = {
     Blame.PROVIDER: "the provider's own code",
     Blame.OPTIMIZER: "a rewrite of the graph",
+    Blame.COMPILER: "the shader compiler",
     Blame.DRIVER: "the GPU's driver",
     Blame.ORACLE: "what computes the expected values",
     Blame.MODEL: "the model itself",

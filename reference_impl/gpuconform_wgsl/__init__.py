@@ -5,6 +5,7 @@ from gpuconform_wgsl.coverage import Way
 from gpuconform_wgsl.errors import InvalidShader, LimitExceeded, SimulationError, Unsupported
 from gpuconform_wgsl.reports import Invocation, Kind, Report
 from gpuconform_wgsl.shader import MAX_INVOCATIONS, MAX_STEPS, SUBGROUP_SIZES, Outcome, Shader
+from gpuconform_wgsl.subgroups import uses_subgroups
 
 __all__ = [
     "MAX_INVOCATIONS",
@@ -22,4 +23,5 @@ __all__ = [
     "SimulationError",
     "Unsupported",
     "Way",
+    "uses_subgroups",
 ]

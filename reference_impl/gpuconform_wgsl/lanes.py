@@ -33,7 +33,8 @@ class Lanes:
 
     @functools.cached_property
     def subgroup(self) -> Array:
-        return self.workgroup * self.subgroups_in_workgroup + self.subgroup_id
+        number: Array = self.workgroup * self.subgroups_in_workgroup + self.subgroup_id
+        return number
 
     @functools.cached_property
     def leaders(self) -> Array:

@@ -48,9 +48,9 @@ class Outcome:
 
 class Shader:
     def __init__(self, source: str, name: str = "shader", entry_point: str | None = None) -> None:
-        self.name, source = name, source.removeprefix("\ufeff")
-        self.lines = source.split("\n")
-        self.module = parse(source)
+        self.name, self.source = name, source.removeprefix("\ufeff")
+        self.lines = self.source.split("\n")
+        self.module = parse(self.source)
         entries = [
             function
             for function in self.module.declarations.values()

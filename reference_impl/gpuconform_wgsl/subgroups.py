@@ -1,6 +1,7 @@
 """The built-in functions that exchange values within a subgroup. Only active lanes take part."""
 
 import functools
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -8,6 +9,9 @@ import numpy as np
 from gpuconform_wgsl.machine import Machine
 from gpuconform_wgsl.reports import Kind
 from gpuconform_wgsl.values import U32, Array, Value, concrete, spread
+
+_FUNCTION = re.compile(r"\b(subgroup[A-Z]|quadSwap|quadBroadcast)\w*\s*[<(]")
+_INPUT = re.compile(r"@builtin\(\s*\w*subgroup\w*\s*\)\s*(\w+)")
 
 _REDUCTIONS: dict[str, np.ufunc] = {
     "subgroupAdd": np.add,
@@ -32,6 +36,13 @@ _SOURCES: dict[str, Callable[..., Array]] = {
     "quadSwapDiagonal": lambda own: own ^ 3,
 }
 """The place in its subgroup from which a lane reads, given its own place and the function's arguments."""
+
+
+@functools.lru_cache(maxsize=1024)
+def uses_subgroups(source: str) -> bool:
+    """True if a result may depend on the subgroup size. To declare a built-in value is no use of it."""
+    mentions = (re.findall(rf"\b{name}\b", source) for name in _INPUT.findall(source))
+    return bool(_FUNCTION.search(source)) or any(len(each) > 1 for each in mentions)
 
 
 def _reduce(combine: np.ufunc, machine: Machine, value: Array) -> Array:

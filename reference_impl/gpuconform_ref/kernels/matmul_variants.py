@@ -1,14 +1,13 @@
 """The variants of the matrix-product kernel, and the choice between them."""
 
-import functools
-import importlib
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from gpuconform_ref.dtypes import F16, DType
 from gpuconform_ref.runtime.context import active, enabled
-from gpuconform_ref.runtime.device import Adapter
+from gpuconform_ref.runtime.device import MatrixConfig
 from gpuconform_ref.runtime.spec import Kernel
 
 
@@ -233,20 +232,18 @@ def _fragment_for(dtypes: set[DType]) -> Fragment | None:
     components = ("f16", "f32") if dtypes == {F16} and enabled("f16") else ("f32",)
     fitting = [
         fragment
-        for fragment in _fragments(active().device.adapter)
+        for fragment in _fragments(active().matrix_configs)
         # lavapipe offers its fragments to wider subgroups too, and then crashes.
         if fragment.component in components and (fragment.lanes == fragment.side or not active().is_software)
     ]
     return max(fitting, key=lambda f: (f.component == "f16", f.side, f.depth), default=None)
 
 
-@functools.cache
-def _fragments(adapter: Adapter) -> list[Fragment]:
+def _fragments(configs: Sequence[MatrixConfig]) -> list[Fragment]:
     """The kernel gives each subgroup a fixed part of the tile, so their size has to be fixed."""
-    properties = importlib.import_module("wgpudawn.backends.dawn.extras").get_adapter_properties(adapter)
     return [
         Fragment(config["component_type"], config["m"], config["k"], config["max_subgroup_size"])
-        for config in properties.get("subgroup_matrix_configs", ())
+        for config in configs
         if config["result_component_type"] == "f32"
         and config["m"] == config["n"] <= config["max_subgroup_size"]
         and config["min_subgroup_size"] == config["max_subgroup_size"]

@@ -3,13 +3,13 @@
 import contextlib
 import functools
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import NamedTuple, ParamSpec, TypeVar, cast
 
 from gpuconform_ref import features
 from gpuconform_ref.runtime.commands import Commands
-from gpuconform_ref.runtime.device import Api, Device, open_device
+from gpuconform_ref.runtime.device import Api, Device, MatrixConfig, matrix_configs_of, open_device
 from gpuconform_ref.runtime.grid import Grid
 from gpuconform_ref.runtime.parts import Parts
 from gpuconform_ref.runtime.pipelines import Pipeline, PipelineCache
@@ -54,6 +54,11 @@ class Context:
         """Set this to a list to have each dispatch appended to it."""
         self.recording: Recording | None = None
         self._lock = threading.RLock()
+
+    @functools.cached_property
+    def matrix_configs(self) -> Sequence[MatrixConfig]:
+        """Set this and `is_software` to get the kernels of another adapter."""
+        return matrix_configs_of(self.device.adapter)
 
     @contextlib.contextmanager
     def activate(self, enabled: frozenset[str] | None = None) -> Iterator["Context"]:

@@ -2,7 +2,7 @@
 
 import functools
 import importlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gpuconform_ref import features
@@ -11,6 +11,8 @@ from gpuconform_webgpu.adapters import Api as Api
 from gpuconform_webgpu.adapters import best_adapter, enumerate_adapters
 
 Device = Any
+MatrixConfig = Mapping[str, Any]
+"""A shape of subgroup matrix, as wgpudawn describes it."""
 
 
 def open_device(api: Api, request: Mapping[str, bool], limits: Mapping[str, int]) -> Device:
@@ -43,3 +45,9 @@ def _request_device(api: Api, wanted: frozenset[str], lowered: frozenset[tuple[s
     return adapter.request_device_sync(
         required_features=sorted(wanted), required_limits=dict(adapter.limits) | dict(lowered)
     )
+
+
+@functools.cache
+def matrix_configs_of(adapter: Adapter) -> Sequence[MatrixConfig]:
+    properties = importlib.import_module("wgpudawn.backends.dawn.extras").get_adapter_properties(adapter)
+    return list(properties.get("subgroup_matrix_configs", ()))

@@ -66,7 +66,7 @@ class Assessor:
         case, trial, fixed = result.case, result.trial, None
         if is_whole_step and result.index == len(trial.steps) - 1:
             fixed = self.witnesses.get(trial.id)
-        if trial.mode is Mode.COLD and case.cold_draws == 1:
+        if trial.mode is Mode.COLD and case.cold_draws == 1 and not result.observation.is_simulated:
             fixed = fixed or self.known.shown_by_cold(case.id, case.op, self.toggles)
         return Assessment(result, expected=False, fixes=fixed.cause) if fixed else Assessment(result)
 

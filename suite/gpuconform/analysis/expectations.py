@@ -78,10 +78,10 @@ class Expectations:
         """The failures of one op or of all, whether or not they are expected here."""
         return self._by_op[op.casefold()] if op else self._failures
 
-    def lists(self, op: str, case_id: str, options: Collection[str]) -> bool:
-        """True if a known fault should strike this case when it runs alone."""
+    def striking(self, op: str, case_id: str, options: Collection[str]) -> list[Fault]:
+        """The known faults that should strike this case when it runs alone."""
         alone = (f for f in self.listed(op) if self._holds(f, options) and Mode.CAPTURED not in f.detail)
-        return any(_has_parameters(case_id, listed) for failure in alone for listed in failure.cases)
+        return [self.faults[f.fault] for f in alone if any(_has_parameters(case_id, c) for c in f.cases)]
 
     def is_due(self, fault: Fault, options: Collection[str]) -> bool:
         """True if a pass of its witness means that it is fixed."""

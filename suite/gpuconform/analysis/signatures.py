@@ -28,6 +28,11 @@ def of(result: Result) -> Signature:
     if result.clash:
         used, due = result.clash
         return Signature(result.case.op, COLLISION, (due.kernel,), _lines_that_differ(used, due))
+    if result.status is Status.HAZARD:
+        hazards = result.observation.hazards
+        lines = {f"{h.kernel}: {h.kind}, {h.variable}: {_LITERAL.sub('#', h.text)}" for h in hazards}
+        kernels = tuple(sorted({hazard.kernel for hazard in hazards}))
+        return Signature(result.case.op, result.status.value, kernels, tuple(sorted(lines)))
     own = _as_seen(result)
     if not result.alone or result.alone.status is not result.status:
         return own

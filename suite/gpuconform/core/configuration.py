@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
+from gpuconform.core.poses import Pose
 from gpuconform.core.settings import FEATURE_LISTS
 from gpuconform_cases.case import Case
 
@@ -12,6 +13,7 @@ Options = Mapping[str, str]
 
 DEFAULT = "default"
 COMBINED = "combined"
+SIMULATED = "simulated"
 
 
 def every_case(case: Case) -> bool:
@@ -29,6 +31,10 @@ class Toggle:
     needs: frozenset[str] = frozenset()
     """Capabilities without which it would be ignored, and so is `unsupported`."""
     affects: Callable[[Case], bool] = every_case
+    pose: Pose | None = None
+    simulates: bool = False
+    drives: bool = True
+    """If it does both, the driver takes over what is too large for the simulator, where it can."""
 
     @staticmethod
     def of_options(options: Options, needs: Iterable[str] = ()) -> "Toggle":
@@ -49,14 +55,25 @@ class Toggle:
             options[key] = ",".join(dict.fromkeys(f"{self.options[key]},{other.options[key]}".split(",")))
         name = "+".join(toggle.name for toggle in (self, other) if toggle.name != DEFAULT) or DEFAULT
         environment = {**self.environment, **other.environment}
-        return Toggle(name, options, environment, self.needs | other.needs, other.affects)
+        return replace(
+            Toggle(name, options, environment, self.needs | other.needs, other.affects),
+            pose=other.pose or self.pose,
+            simulates=self.simulates or other.simulates,
+            drives=self.drives and other.drives,
+        )
+
+    @property
+    def goes_by_traces(self) -> bool:
+        """True if dry runs pick its cases, from among those that it `affects`."""
+        return self.simulates or self.pose is not None
 
     @property
     def switches(self) -> set[tuple[str, str]]:
         """Each thing that it sets, with a list of features taken apart."""
+        stand_in = {"gpu": self.pose.name if self.pose else SIMULATED} if self.goes_by_traces else {}
         return {
             (key, part)
-            for key, value in {**self.options, **self.environment}.items()
+            for key, value in {**self.options, **self.environment, **stand_in}.items()
             for part in (value.split(",") if key in FEATURE_LISTS else [value])
         }
 

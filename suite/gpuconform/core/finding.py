@@ -22,6 +22,8 @@ class Blame(StrEnum):
     """The runtime's own kernels or host code. A new finding has this blame unless more is known."""
     OPTIMIZER = "optimizer"
     """A rewrite of the graph."""
+    COMPILER = "compiler"
+    """The shader compiler, in Dawn or in the driver. The simulator runs the same WGSL rightly."""
     DRIVER = "driver"
     """The GPU's driver."""
     ORACLE = "oracle"
@@ -146,3 +148,5 @@ class Finding:
     dispatches: Sequence[Dispatch] = ()
     nearest_passing: Result | None = None
     """These two are looked for only if it is unexpected."""
+    in_simulator: str = ""
+    """What the simulator makes of a new wrong result of the driver."""

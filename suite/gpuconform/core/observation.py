@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from gpuconform.core.simulation import Hazard, Simulation
 from gpuconform.core.status import Status
 from gpuconform.core.trace import Shader, Trace
 from gpuconform_cases.case import Array
@@ -52,6 +53,15 @@ class Observation:
     """Of nodes, if the runtime tells."""
     trace: Trace = ()
     """Unless the tap was asked for one, it holds at most the request for a new device."""
+    simulation: Simulation | None = None
+
+    @property
+    def hazards(self) -> tuple[Hazard, ...]:
+        return self.simulation.hazards if self.simulation else ()
+
+    @property
+    def is_simulated(self) -> bool:
+        return self.simulation is not None
 
     @property
     def failure(self) -> Status | None:

@@ -10,7 +10,7 @@ GROWTH = 2.0
 """How many times its earlier size an error may be. Other adapters and subgroup sizes round differently."""
 GROWTH_ON_ONE_ADAPTER = 1.05
 
-OF_A_SHADER = (COLLISION,)
+OF_A_SHADER = (COLLISION, Status.HAZARD)
 """The kinds that shader lines identify, whichever case falls victim."""
 
 

@@ -8,6 +8,8 @@ class Status(StrEnum):
     """Within its bounds, and the same as its cold result; or an invalid model that was refused."""
     MISMATCH = "mismatch"
     """A wrong shape, type or value; or a result for an invalid model."""
+    HAZARD = "hazard"
+    """The output is right, but in the simulator a shader has a race or a stray access."""
     STATE_DEPENDENT = "state_dependent"
     """Right cold, but different after other work, if only by one bit."""
     FLAKY = "flaky"

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from gpuconform.core.poses import Pose
+
 TAP = "the tap"
 """The capability of a target on which the tap could be set up."""
 
@@ -16,6 +18,9 @@ class TapRequest:
     traces: bool = False
     is_dry: bool = False
     """No shader is compiled or dispatched, so the outputs have their shapes but not their values."""
+    pose: Pose | None = None
+    simulated_subgroup_size: int | None = None
+    """If it is given, the simulator computes the values that a dry run lacks."""
 
 
 NO_TAP = TapRequest()

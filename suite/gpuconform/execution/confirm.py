@@ -47,7 +47,8 @@ class Confirmer:
         is_dear = (
             result.status is Status.TIMEOUT or result.case.path or self._executor.target.is_heavy(result.case)
         )
-        return result.status.fails and result.status is not Status.FLAKY and not is_dear
+        is_settled = result.status in (Status.FLAKY, Status.HAZARD) or result.observation.is_simulated
+        return result.status.fails and not is_settled and not is_dear
 
     def _beside_second_cold_run(self, result: Result) -> Result:
         """A step that differs from its cold result may do so whatever ran before."""

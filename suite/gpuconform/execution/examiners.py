@@ -45,9 +45,13 @@ class Examiners:
 
     def of(self, target: Target, toggle: Toggle) -> Examiner:
         if (key := (target.name, toggle.name)) not in self._examiners:
-            offered = self.describe(target).capabilities
+            found = self.describe(target)
+            offered = found.capabilities
             tap = KEPT_DEVICE if self._keeps_devices and TAP in offered else NO_TAP
-            executor = Executor(self.workers, target, toggle, tap, sorted(toggle.needs - offered))
+            lacks = sorted(toggle.needs - offered)
+            if toggle.simulates and toggle.environment:
+                found = self.workers.ask(target, "describe", toggle)
+            executor = Executor(self.workers, target, toggle, tap, lacks, found.subgroup_size)
             self._examiners[key] = Examiner(executor, self.oracle)
         return self._examiners[key]
 

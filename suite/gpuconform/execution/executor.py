@@ -8,12 +8,14 @@ from dataclasses import dataclass, replace
 from gpuconform.core.configuration import Options, Toggle
 from gpuconform.core.observation import Ending, Observation
 from gpuconform.core.program import Program, Read
+from gpuconform.core.simulation import A_SIMULATOR
 from gpuconform.core.trace import TapRequest
 from gpuconform.core.trial import Step
 from gpuconform.execution.workers import SET_UP_SECONDS, Workers
 from gpuconform.planning.programs import OutputsOf, program_of
 from gpuconform.system.worker import WorkerDied, WorkerHung
 from gpuconform.targets.target import Target
+from gpuconform_wgsl import SUBGROUP_SIZES, uses_subgroups
 
 KEPT_DEVICE = TapRequest(keeps_device=True)
 
@@ -28,6 +30,8 @@ class Executor:
     tap: TapRequest = KEPT_DEVICE
     lacks: Sequence[str] = ()
     """The capabilities that the toggle needs and the target does not offer. With any, nothing runs."""
+    subgroup_size: int | None = None
+    """The adapter's, at which shaders are simulated unless there is a pose."""
 
     def with_options(self, options: Options) -> "Executor":
         return replace(self, toggle=self.toggle.plus(Toggle(options=options)))
@@ -49,15 +53,34 @@ class Executor:
         plain_run = functools.cache(lambda case: self.run([Step.of(case)])[0].outputs or [])
         return program_of(steps, self.toggle.options, outputs_of or plain_run)
 
-    def _observed(self, program: Program, patiences: Iterable[int]) -> Iterator[Observation]:
+    def _observed(self, program: Program, patiences: Sequence[int]) -> Iterable[Observation]:
+        pose = self.toggle.pose
+        tap = replace(self.tap, pose=pose)
+        if tap.is_dry or not self.toggle.simulates:
+            return self._in_worker(program, patiences, tap)
+        size = pose.subgroup_size if pose else self.subgroup_size or min(SUBGROUP_SIZES)
+        simulating = replace(tap, traces=True, is_dry=True, simulated_subgroup_size=size)
+        simulated = list(self._in_worker(program, patiences, simulating))
+        # A driver has its own subgroup size and matrix shapes, whatever the pose says.
+        sources = (shader.source for seen in simulated for shader in seen.shaders)
+        is_beyond_it = any(seen.lacks == A_SIMULATOR for seen in simulated)
+        if not (is_beyond_it and self.toggle.drives) or any(map(uses_subgroups, sources)):
+            return simulated
+        # If it lacks a feature or a limit of the pose, it runs other shaders, which do not count.
+        both = zip(list(self._in_worker(program, patiences, tap)), simulated, strict=False)
+        return [driven if set(driven.shaders) <= set(seen.shaders) else seen for driven, seen in both]
+
+    def _in_worker(
+        self, program: Program, patiences: Sequence[int], tap: TapRequest
+    ) -> Iterator[Observation]:
         if self.lacks:
             message = f"{self.target.name} does not offer {', '.join(self.lacks)} here"
             yield from (Observation(Ending.UNSUPPORTED, message, lacks=self.lacks[0]) for _ in patiences)
             return
-        worker = self.workers.of(self.target, self.toggle, traces=self.tap.traces)
+        worker = self.workers.of(self.target, self.toggle, traces=tap.traces)
         started = time.perf_counter()
         try:
-            while not worker.call("execute", program, self.tap, timeout=SET_UP_SECONDS):
+            while not worker.call("execute", program, tap, timeout=SET_UP_SECONDS):
                 # Only a new process can start cold.
                 worker.close()
             for patience in patiences:

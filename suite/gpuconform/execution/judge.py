@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from gpuconform.core.observation import Ending, Observation
+from gpuconform.core.simulation import summary_of
 from gpuconform.core.status import Status
 from gpuconform.core.trace import Shader
 from gpuconform.core.verdict import Truth, Verdict
@@ -72,6 +73,13 @@ def _by_its_numbers(answer: Answer) -> Verdict:
     return replace(verdict, oracle=answer.truth.source)
 
 
+def _with_its_hazards(answer: Answer) -> Verdict:
+    verdict, hazards = _by_its_numbers(answer), summary_of(answer.seen.hazards)
+    if verdict.status.fails:
+        return replace(verdict, message=f"{verdict.message}; {hazards}")
+    return replace(verdict, status=Status.HAZARD, message=hazards)
+
+
 def _flaky(history: History) -> Verdict:
     return replace(
         history.own, status=Status.FLAKY, message=f"two cold runs differ: {history.cold_variation}"
@@ -95,6 +103,7 @@ AGAINST_THE_ORACLE: _Table[Answer] = (
     (lambda a: a.is_error and a.truth.refused,                                     _no_oracle),
     (lambda a: a.is_error,                                                         _as_it_ended),
     (lambda a: not are_tensors(a.seen.outputs or []),                              _not_tensors),
+    (lambda a: a.seen.hazards,                                                     _with_its_hazards),
     (lambda a: True,                                                               _by_its_numbers),
 )
 

@@ -8,6 +8,7 @@ from gpuconform.analysis.assessor import Assessor
 from gpuconform.analysis.expectations import Expectations
 from gpuconform.core.configuration import DEFAULT, Description, Toggle
 from gpuconform.core.errors import BadInput
+from gpuconform.core.status import Status
 from gpuconform.core.trial import Step, Trial
 from gpuconform.core.verdict import Result
 from gpuconform.execution.examiner import Examiner
@@ -50,12 +51,17 @@ class Assessors:
 
     def is_clean(self, batch: Batch, case: Case) -> bool:
         """True if a case, run alone, has no known fault and does not fail on the baseline."""
-        if self.known[batch.target].lists(case.op, case.id, self._in_effect(batch.target, batch.toggle)):
+        if self.known[batch.target].striking(case.op, case.id, self._in_effect(batch.target, batch.toggle)):
             return False
         baseline = self._plan.settings.baseline and registry.resolve(self._plan.settings.baseline).name
         if not baseline or baseline == batch.target or batch.toggle not in self._plan.toggles[baseline]:
             return True
         return not self._examiner(baseline, batch.toggle).alone(Step.of(case)).status.fails
+
+    def blames(self, target: str, case: Case) -> list[str]:
+        """Of the known faults that should strike a case when it runs alone, under no toggle."""
+        faults = self.known[target].striking(case.op, case.id, self._in_effect(target, DEFAULT))
+        return [fault.blame for fault in faults]
 
     def _expectations(self, target: str) -> Expectations:
         settings = self._plan.settings
@@ -87,7 +93,7 @@ class Assessors:
 
     def _needed_toggle(self, batch: Batch, result: Result) -> str:
         """The least of this batch's toggle under which a case fails as it does, when cold."""
-        if batch.toggle == DEFAULT or result.clash:
+        if batch.toggle == DEFAULT or result.clash or result.status is Status.HAZARD:
             return ""
         step, signature = result.step.only(result.case), signatures.of(result)
         if signatures.of(self._examiner(batch.target, batch.toggle).alone(step)) != signature:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from gpuconform.analysis.assessor import Assessor
 from gpuconform.analysis.graphs.assessor import GraphAssessor
-from gpuconform.core.configuration import DEFAULT, Description
+from gpuconform.core.configuration import DEFAULT, SIMULATED, Description
 from gpuconform.core.settings import Settings
 from gpuconform.execution.examiner import Examiner
 from gpuconform.execution.examiners import Examiners
@@ -58,7 +58,8 @@ class Job:
         return self.examiners.of(self.plan.targets[target], self.plan.toggles[target][toggle])
 
     def survey(self, target: str, toggle: str) -> Survey:
-        found = self.identity.found[target]
+        """The simulator changes no trace, so it shares those of the default toggle."""
+        found, toggle = self.identity.found[target], DEFAULT if toggle == SIMULATED else toggle
         circumstances = f"{found.environment} {sorted(found.versions.items())}"
         return Survey(self.examiner(target, toggle).executor, circumstances, self.identity.run_id)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tqdm import tqdm
 
@@ -10,6 +11,7 @@ from gpuconform.core.hashing import short_hash
 from gpuconform.core.settings import Settings
 from gpuconform.core.trace import Shader
 from gpuconform.execution.examiners import Examiners
+from gpuconform.pipeline.picking import picked
 from gpuconform.pipeline.starting import batches_of, start_job
 from gpuconform.report import kernels
 from gpuconform.store.files import Row, Store
@@ -25,7 +27,9 @@ def measured(settings: Settings) -> list[Row]:
     with contextlib.closing(Examiners(settings)) as examiners:
         job = start_job(settings, examiners)
         for batch in tqdm(batches_of(job), "tracing", unit="batch", leave=False, disable=None):
-            footprints = job.survey(batch.target, batch.toggle).of(batch.cases)
+            footprints = job.survey(batch.target, batch.toggle).of(
+                replace(batch, trials=picked(job, batch)).cases
+            )
             shaders.update(shader for each in footprints.values() for shader in each.shaders)
     return by_kernel(texts, shaders)
 

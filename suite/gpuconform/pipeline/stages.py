@@ -5,18 +5,20 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from gpuconform.analysis import evidence, findings, kernels
+from gpuconform.analysis import causes, evidence, findings, kernels
 from gpuconform.analysis.hunt import Hunt
-from gpuconform.core.configuration import Toggle
+from gpuconform.core.configuration import SIMULATED, Toggle
 from gpuconform.core.finding import WORSE, Assessment
 from gpuconform.core.tally import Tally
 from gpuconform.pipeline.job import Job
+from gpuconform.pipeline.picking import picked
 from gpuconform.planning.plan import MIXED, Batch
 from gpuconform.report.replay import replay_command
 from gpuconform.store import rows
 from gpuconform.store.evidence import pack
 from gpuconform.store.files import Row
 from gpuconform.targets import registry
+from gpuconform.targets.toggles import IN_THE_SIMULATOR
 
 _REFERENCE = "reference"
 
@@ -31,7 +33,7 @@ def assessed_trials(job: Job, batch: Batch, hunt: Hunt | None = None) -> Iterato
     """The batch's trials and then the hunt's. Each is executed, judged, confirmed and assessed in turn."""
     job.turn_to(batch)
     examiner, assessor, hunt = job.examiner(batch.target, batch.toggle), job.assessor(batch), hunt or Hunt()
-    for trial in itertools.chain(batch.trials, hunt.trials() if job.plan.hunts else ()):
+    for trial in itertools.chain(picked(job, batch), hunt.trials() if job.plan.hunts else ()):
         results = examiner.results(trial)
         hunt.see(trial, results)
         yield assessor.assess(results)
@@ -62,6 +64,10 @@ def _finding_row(job: Job, batch: Batch, members: Sequence[Assessment]) -> Row:
         finding = replace(
             finding, dispatches=kernels.dispatches_of(smallest, examiner), nearest_passing=passing
         )
+    if SIMULATED in job.plan.toggles[batch.target] and causes.is_worth_simulating(finding):
+        toggle = examiner.executor.toggle.plus(IN_THE_SIMULATOR)
+        in_simulator = job.examiners.of(examiner.executor.target, toggle)
+        finding = causes.with_simulation(finding, in_simulator.last_of(smallest.steps, smallest.case))
     if batch.target != _REFERENCE:
         there = job.examiners.of(registry.resolve(_REFERENCE), Toggle()).last_of(
             smallest.steps, smallest.case

@@ -1,10 +1,10 @@
 """Plans a run. Trials are fixed by the profile and seed; the other options only select among them."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from gpuconform.core.configuration import DEFAULT
+from gpuconform.core.configuration import DEFAULT, Toggle
 from gpuconform.core.errors import BadInput, one_of
 from gpuconform.core.selection import Selection
 from gpuconform.core.settings import Settings
@@ -14,6 +14,7 @@ from gpuconform.oracle import extents
 from gpuconform.planning import modes, profiles, sources, toggling
 from gpuconform.targets import registry
 from gpuconform_cases.case import Case
+from gpuconform_cases.graphs.case import GRAPH
 
 MIXED = "mixed"
 """In place of an op, for the trials that put many ops through one cache and pool."""
@@ -82,7 +83,8 @@ class Plan:
             for real_size in (False, True)
             for target, toggles in self.toggles.items()
             for toggle in toggles
-            if (chosen is None or toggle in chosen) and (toggle == DEFAULT or not real_size)
+            if (toggle in chosen if chosen else not toggles[toggle].goes_by_traces)
+            and (toggle == DEFAULT or not real_size)
         ]
         planned = (replace(batch, trials=self.trials(batch, witnesses(batch))) for batch in batches)
         batches = [batch for batch in planned if _is_plain(batch) or batch.trials]
@@ -136,9 +138,11 @@ class Plan:
         is_heavy = self.targets[batch.target].is_heavy
         # The catalogue's large cases are there for their size alone.
         light = [c for c in cases if not c.in_catalogue or (_is_small(c) and not is_heavy(c))]
-        if batch.toggle != DEFAULT:
-            affects = self.toggles[batch.target][batch.toggle].affects
-            affected = self._repeated(list(filter(affects, light)), batch.toggle)
+        toggle = self.toggles[batch.target][batch.toggle]
+        if toggle.goes_by_traces:
+            yield from (Trial.of(Step.of(case)) for case in self._worth_tracing(batch.op, toggle, light))
+        elif batch.toggle != DEFAULT:
+            affected = self._repeated(list(filter(toggle.affects, light)), batch.toggle)
             if affected and batch.op != MIXED:
                 yield modes.sampled(batch.op, toggling.sample(affected, profile.toggled, batch.toggle))
         elif batch.op == MIXED:
@@ -155,6 +159,15 @@ class Plan:
         """A case that the user names runs in every way."""
         sample = {*self.source.profile.repeated(cases, listed_under), self._named}
         return [case for case in cases if case in sample]
+
+    def _worth_tracing(self, op: str, toggle: Toggle, light: Sequence[Case]) -> Iterator[Case]:
+        """A run picks among them by their traces. Generated graphs run no kernel that single ops do not."""
+        if op in (MIXED, GRAPH):
+            return
+        at_gates = profiles.base_points(op) if toggle.pose and not self.source.name else []
+        for case in dict.fromkeys([*light, *filter(_is_small, at_gates)]):
+            if toggle.affects(case) and not case.must_reject:
+                yield case
 
 
 def _is_plain(batch: Batch) -> bool:

@@ -3,6 +3,9 @@
 import difflib
 from collections.abc import Iterator, Sequence
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from gpuconform.core.errors import one_line
 from gpuconform.store.files import Row
 
@@ -43,3 +46,14 @@ def coverage(title: str, kernels: Sequence[Row], *, with_texts: bool) -> Iterato
         share, missed = row["reached"] / row["total"], row["total"] - row["reached"]
         yield f"  {one_line(row['kernel']):<44}{share:5.0%}, {missed:,} bytes missed"
         yield from (f"      {one_line(text, 200)}" for text in row["missed"] if with_texts)
+
+
+def ways(target: str, results: pa.Table, *, with_texts: bool) -> Iterator[str]:
+    """How the branches and loops went, in the steps that the simulator ran."""
+    taken, missed = (
+        set(pc.list_flatten(results[f"ways_{kind}"]).to_pylist()) for kind in ("taken", "missed")
+    )
+    if taken:
+        total = len(taken | missed)
+        yield f"{target}: in the simulator, branches and loops went {len(taken):,} of their {total:,} ways"
+        yield from (f"      {one_line(way, 200)}" for way in sorted(missed - taken) if with_texts)

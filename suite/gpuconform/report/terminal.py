@@ -25,6 +25,10 @@ def describe_finding(row: Row) -> Iterator[str]:
     if history:
         yield f"  after:  {one_line(' ; '.join(history), 400)}"
     yield f"  result: {one_line(row['message'], 600)}"
+    if row.get("stand_in"):
+        yield f"  seen:   {row['stand_in']}"
+    if row.get("in_simulator"):
+        yield f"  cause:  {one_line(row['in_simulator'], 600)}"
     if row.get("shader_diff"):
         yield f"  cause:  {row['summary']}"
         yield f"  key:    {one_line(row['key'], 200)}"

@@ -22,6 +22,7 @@ _WORST_FIRST = (
     Status.MISMATCH,
     Status.STATE_DEPENDENT,
     Status.FLAKY,
+    Status.HAZARD,
     Status.CRASH,
     Status.TIMEOUT,
 )

@@ -81,6 +81,10 @@ class Reader:
     def verdicts_of_case(self, part: Part, case_id: str) -> pa.Table:
         return self._read_verdicts(part, case_id=case_id)
 
+    def ways(self, part: Part) -> pa.Table:
+        """How the branches and loops went in each of its results."""
+        return self.scanner.results_of(part, self.runs[part.run_id], ("ways_taken", "ways_missed"))
+
     def gaps(self, part: Part) -> str:
         """Empty if all that was planned ran, and its results can be read."""
         if part.gaps:

@@ -12,6 +12,7 @@ from gpuconform.core.configuration import Toggle
 from gpuconform.core.errors import one_line
 from gpuconform.core.finding import Assessment, Finding
 from gpuconform.core.hashing import short_hash
+from gpuconform.core.observation import Observation
 from gpuconform.core.status import Status
 from gpuconform.core.trace import Dispatch
 from gpuconform.store.files import Row
@@ -24,6 +25,7 @@ _CONSTANT_ELEMENTS_SHOWN = 16
 def result_row(assessment: Assessment) -> Row:
     result, symptom, fixed = assessment.result, assessment.symptom, assessment.fixes
     verdict, seen, cause = result.verdict, result.observation, assessment.cause or fixed
+    ways = seen.simulation.ways if seen.simulation else {}
     return {
         "trial_id": result.trial.id,
         "step": result.index,
@@ -48,6 +50,9 @@ def result_row(assessment: Assessment) -> Row:
         "key_hashes": [shader.key and short_hash(shader.key) for shader in seen.shaders],
         "shader_hashes": [short_hash(shader.source) for shader in seen.shaders],
         "cpu_nodes": list(seen.cpu_nodes),
+        "simulated": seen.is_simulated,
+        "ways_taken": sorted(way for way in ways if ways[way]),
+        "ways_missed": sorted(way for way in ways if not ways[way]),
     }
 
 
@@ -71,6 +76,8 @@ def finding_row(finding: Finding, toggle: Toggle) -> Row:
         "parameter": finding.parameter,
         "graph": graph_text(smallest.case.model().graph),
         "reference_status": finding.reference_status,
+        "in_simulator": finding.in_simulator,
+        "stand_in": _stand_in(toggle, smallest.observation),
         **_kernels(finding),
     }
     if smallest.clash:
@@ -84,10 +91,19 @@ def finding_row(finding: Finding, toggle: Toggle) -> Row:
             "shader_due": due.source,
             "shader_diff": "\n".join(difflib.unified_diff(*sources, "due", "used", lineterm="", n=1)),
         }
+    if hazards := smallest.observation.hazards:
+        lines = sorted({hazard.line for hazard in hazards if hazard.source == hazards[0].source})
+        row |= {"hazard_shader": hazards[0].source, "hazard_lines": lines}
     if signature.needs:
         options = ", ".join(f"{key}={value}" for key, value in toggle.options.items())
         row["summary"] += f" (only under {': '.join(filter(None, [signature.needs, options]))})"
     return row
+
+
+def _stand_in(toggle: Toggle, seen: Observation) -> str:
+    """Says that a result is not the adapter's own, so that nobody takes it for one from real hardware."""
+    posed = [f"with the kernels for {toggle.pose.stands_for}, and not on such a GPU"] if toggle.pose else []
+    return ", ".join(["in the simulator"] * seen.is_simulated + posed)
 
 
 def _kernels(finding: Finding) -> Row:

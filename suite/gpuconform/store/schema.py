@@ -64,6 +64,9 @@ SCHEMAS = {
             "key_hashes": _TEXTS,
             "shader_hashes": _TEXTS,
             "cpu_nodes": _TEXTS,
+            "simulated": pa.bool_(),
+            "ways_taken": _TEXTS,
+            "ways_missed": _TEXTS,
         }
     ),
     "findings": pa.schema(
@@ -93,6 +96,10 @@ SCHEMAS = {
             "shader_diff": _TEXT,
             "graph": _TEXT,
             "reference_status": _TEXT,
+            "in_simulator": _TEXT,
+            "stand_in": _TEXT,
+            "hazard_shader": _TEXT,
+            "hazard_lines": pa.list_(pa.int32()),
             "kernels": _TEXTS,
             "nearest_passing": _TEXT,
             "kernels_not_when_passing": _TEXTS,

@@ -74,7 +74,7 @@ class Interpreter:
             # A replay runs the shaders that were recorded, though no runtime shows their keys again.
             shaders = self._recorded[model] = self._recorded.get(model) or shaders
         placements = [self._placements.get(i.model, Placement()) for i in block if isinstance(i, Load)]
-        return replace(
+        seen = replace(
             seen,
             shaders=tuple(shader for shader in shaders if shader.source),
             cpu_nodes=tuple(f"{op} {name}".strip() for placed in placements for op, name in placed.on_cpu),
@@ -82,6 +82,7 @@ class Interpreter:
             trace=self.runtime.take_trace(),
             seconds=time.perf_counter() - started,
         )
+        return self.runtime.conclude(seen)
 
     def _attempt(self, block: Sequence[Instruction]) -> Observation:
         """The exception stays in here, since its traceback would keep a model and so the cache alive."""

@@ -78,6 +78,10 @@ class Runtime(ABC):
         """What the tap has recorded since the last call. It is called after `take_shaders`."""
         return ()
 
+    def conclude(self, seen: Observation) -> Observation:
+        """The step's observation, with what the simulator has to add. It is called last."""
+        return seen
+
     def failure(self, error: Exception) -> Observation:
         """What an exception of an instruction means."""
         return Observation(Ending.ERROR, one_line(f"{type(error).__name__}: {error}"))

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Callable
 
-from gpuconform.core.configuration import Toggle
+from gpuconform.core.configuration import SIMULATED, Toggle
+from gpuconform.core.poses import POSES
+from gpuconform.core.trace import TAP
 from gpuconform.system.adapter import LAVAPIPE, subgroup_variables
 from gpuconform_cases.case import Case
 
@@ -32,3 +34,15 @@ SUBGROUP_TOGGLES = [
     Toggle(f"subgroup-{size}", {}, subgroup_variables(size), frozenset({LAVAPIPE}), MAY_USE_SUBGROUPS)
     for size in (4, 16)
 ]
+
+VARIES_BY_GPU = ops_like("MatMul|Gemm|Conv|Attention|Einsum|MoE|DeltaNet")
+"""The ops whose kernels onnxruntime picks by the adapter. The nightly tests look for others."""
+
+IN_THE_SIMULATOR = Toggle(SIMULATED, needs=frozenset({TAP}), simulates=True, drives=False)
+
+
+def posed(affects: Callable[[Case], bool] = VARIES_BY_GPU, *, simulates: bool = True) -> list[Toggle]:
+    return [
+        Toggle(pose.toggle, needs=frozenset({TAP}), affects=affects, pose=pose, simulates=simulates)
+        for pose in POSES.values()
+    ]

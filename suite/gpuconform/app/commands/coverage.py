@@ -11,7 +11,7 @@ from gpuconform.core.settings import PROFILES
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("run_id", nargs="?", metavar="RUN", help="default: the latest, unless --target is given")
-    add("--missed", action="store_true", help="also print each piece of shader text that is missed")
+    add("--missed", action="store_true", help="also print the shader text and the branches that are missed")
     add_options(add, "--store", "--target", "--profile", "--op")
 
 
@@ -28,6 +28,8 @@ def run(arguments: argparse.Namespace) -> int:
         store = Store(settings.store)
         for part in {part.target: part for part in Reader(store).run(arguments.run_id)}.values():
             print(*coverage.record(store, [part]), sep="\n")
+            for line in kernels.ways(part.target, Reader(store).ways(part), with_texts=arguments.missed):
+                print(line)
             if part.profile in PROFILES and not (part.selection.replay or part.selection.case):
                 for line in shader_coverage.record(store, part, with_texts=arguments.missed):
                     print(line)

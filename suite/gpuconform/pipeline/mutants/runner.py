@@ -92,7 +92,7 @@ class MutantRunner:
 
     def _is_green_when_sound(self, batch: Batch, trial: Trial) -> bool:
         same = replace(batch, target=self._target, trials=[trial])
-        return all(assessment.expected for assessment in next(stages.assessed_trials(self._sound, same)))
+        return all(assessment.expected for assessment in next(stages.assessed_trials(self._sound, same), []))
 
     def _with_node_tests(self, fate: Fate, job: Job) -> Fate:
         examiners = job.examiner(*job.plan.targets), self._sound.examiner(self._target)

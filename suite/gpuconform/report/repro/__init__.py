@@ -29,7 +29,9 @@ def files(finding: Row) -> dict[str, bytes]:
     stored = typed_outputs.declared(evidence.unpack(evidence.files_in(finding["evidence"])))
     name = finding["target"]
     target = registry.resolve(name) if registry.is_installed(name) else None
-    own = target.reproduction(stored, f"{finding['kind']} on {name}: {finding['summary']}") if target else {}
+    title = f"{finding['kind']} on {name}: {finding['summary']}"
+    # The output is right despite a hazard, so only a replay in the simulator shows it.
+    own = target.reproduction(stored, title) if target and stored.status != Status.HAZARD else {}
     arguments = shlex.split(finding["replay"])[1:]
     ignoring_known = ["--no-expectations"] if Status(stored.status).fails else []
     replay = _render("replay.py.jinja", arguments=[*arguments, *ignoring_known])

@@ -104,6 +104,9 @@ class OrtRuntime(Runtime):
         self._compiled.clear()
         self._changed.clear()
         self._options = dict(options)
+        if self.tap.simulated_subgroup_size:
+            # A pooled buffer is larger than its tensor, and would hide an overrun.
+            self._options.setdefault("storageBufferCacheMode", "disabled")
         if self.tap != NO_TAP and not self._has_loaded and self._dawn is None:
             self._dawn = self._tapped()
         if self._dawn:
@@ -237,6 +240,9 @@ class OrtRuntime(Runtime):
             else each
             for each in (self._dawn.take_trace() if self._dawn else ())
         )
+
+    def conclude(self, seen: Observation) -> Observation:
+        return self._dawn.tracer.recorder.conclude(seen) if self._dawn and self._dawn.tracer else seen
 
     def _compiled_in(self, log: str) -> dict[str, Shader]:
         return {key: Shader(kernel, key, source) for kernel, key, source in _DUMPED.findall(log)}

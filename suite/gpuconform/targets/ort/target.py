@@ -76,6 +76,8 @@ _APART = [
         lambda case: case.family == "GroupQueryAttention/rotary" and "int64" not in case.dtypes
     ),
     *toggles.SUBGROUP_TOGGLES,
+    toggles.IN_THE_SIMULATOR,
+    *toggles.posed(),
 ]
 
 

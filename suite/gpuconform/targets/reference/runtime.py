@@ -12,6 +12,7 @@ from gpuconform.core import trace
 from gpuconform.core.configuration import Description, Options
 from gpuconform.core.errors import one_line
 from gpuconform.core.observation import Ending, Observation
+from gpuconform.core.poses import Pose
 from gpuconform.core.program import Load, Run
 from gpuconform.core.trace import TAP, Shader, Trace
 from gpuconform.system import adapter
@@ -25,7 +26,7 @@ from gpuconform_ref.model import Model
 from gpuconform_ref.ops import all_ops
 from gpuconform_ref.plan import Plan
 from gpuconform_ref.runtime.context import Context, Dispatch
-from gpuconform_ref.runtime.device import Device, forget_devices, open_device
+from gpuconform_ref.runtime.device import Device, MatrixConfig, forget_devices, open_device
 from gpuconform_ref.runtime.parts import Parts
 from gpuconform_ref.runtime.pipelines import Pipeline
 from gpuconform_webgpu.adapters import Api, best_adapter
@@ -44,7 +45,7 @@ class ReferenceRuntime(Runtime):
         self._changed: set[str] = set()
         self._unread: dict[Plan, Run] = {}
         self.trace: list[Dispatch] = []
-        self._tapped: dict[tuple[Device, bool], TappedDevice] = {}
+        self._tapped: dict[tuple[Device, trace.TapRequest], TappedDevice] = {}
         self._tap: TappedDevice | None = None
         self._shaders: dict[str, Shader] = {}
         """Those of the last step, by their text."""
@@ -80,18 +81,20 @@ class ReferenceRuntime(Runtime):
             parts=_parts(options.get("fault")),
         )
         self._context.trace = self.trace if self._watched else None
+        if self.tap.pose:
+            self._context.is_software, self._context.matrix_configs = False, _matrix_configs(self.tap.pose)
 
     def _device(self, options: Options) -> Device:
-        """The reference keeps its devices by itself, so it is tapped only for a trace."""
+        """The reference keeps its devices by itself, so it is tapped only for a trace or a pose."""
         if self._watched and not self.tap.keeps_device:
             forget_devices()
             self._tapped.clear()
         request = features.parse_request(options.get("enableFeatures"), options.get("disableFeatures"))
         real, self._tap = open_device(self._api, request, limits_in(options)), None
-        if not self.tap.traces:
+        if not (self.tap.traces or self.tap.pose):
             return real
-        was_kept = (key := (real, self.tap.is_dry)) in self._tapped
-        self._tap = self._tapped[key] = self._tapped.get(key) or TappedDevice(real, is_dry=self.tap.is_dry)
+        was_kept = (key := (real, self.tap)) in self._tapped
+        self._tap = self._tapped[key] = self._tapped.get(key) or TappedDevice(real, self.tap)
         self._tap.begin(was_kept=was_kept)
         return self._tap
 
@@ -172,6 +175,9 @@ class ReferenceRuntime(Runtime):
             for each in (self._tap.recorder.take() if self._tap else ())
         )
 
+    def conclude(self, seen: Observation) -> Observation:
+        return self._tap.recorder.conclude(seen) if self._tap else seen
+
     def failure(self, error: Exception) -> Observation:
         match error:
             case MissingCapability():
@@ -200,6 +206,15 @@ def _optimized(model: ModelSource, folder: Path) -> Path:
         message = one_line(f"onnxruntime cannot optimise it: {error}")
         raise Stopped(Ending.UNSUPPORTED, message, lacks="an optimiser") from None
     return path
+
+
+def _matrix_configs(pose: Pose) -> list[MatrixConfig]:
+    least, most = pose.subgroup_sizes or (0, 0)
+    sizes = {"min_subgroup_size": least, "max_subgroup_size": most}
+    return [
+        {"component_type": component, "result_component_type": result, "m": m, "n": n, "k": k, **sizes}
+        for component, result, m, n, k in pose.matrices
+    ]
 
 
 def _parts(fault: str | None) -> Parts:

@@ -30,6 +30,7 @@ _FEATURE_REACH = {
     "subgroupMatrix": toggles.MULTIPLIES_MATRICES,
     "packedDecode": toggles.ops_like("MatMulNBits"),
 }
+_VARIES_BY_GPU = toggles.ops_like("Reduce|Norm|Softmax|MatMul|Gemm|Conv|Attention|Einsum")
 
 
 def limits_in(options: Options) -> dict[str, int]:
@@ -99,6 +100,8 @@ class Reference(Target):
             Toggle.combining(combinable).only(_is_valid),
             small_bindings,
             *toggles.SUBGROUP_TOGGLES,
+            toggles.IN_THE_SIMULATOR,
+            *toggles.posed(_VARIES_BY_GPU),
         ]
 
     def configured(self, options: Options) -> Toggle:

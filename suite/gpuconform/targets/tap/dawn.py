@@ -5,6 +5,7 @@ from pathlib import Path
 from gpuconform.core.trace import TapRequest, Trace
 from gpuconform.targets.tap.devices import DeviceKeeper
 from gpuconform.targets.tap.locating import TablePlace
+from gpuconform.targets.tap.posing import Poser
 from gpuconform.targets.tap.table import FunctionTable
 from gpuconform.targets.tap.tracing import CallTracer
 
@@ -18,11 +19,12 @@ class DawnTap:
         """
         self.table = FunctionTable(library, place)
         self.devices = DeviceKeeper(self.table)
-        self.tracer = CallTracer(self.table) if traces else None
+        self._poser = Poser(self.table)
+        self.tracer = CallTracer(self.table, self.devices) if traces else None
 
     def begin(self, request: TapRequest) -> None:
         """Call it between two contexts."""
-        self.devices.keeps = request.keeps_device
+        self.devices.keeps, self._poser.request = request.keeps_device, request
         if self.tracer:
             self.tracer.begin(request)
 

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gpuconform.core.hashing import short_hash
+from gpuconform.core.observation import Observation
 from gpuconform.core.trace import DeviceRequest, Dispatch, Shader, Trace, Transfer
+from gpuconform_cases.case import Array
 
 
 @dataclass(eq=False)
@@ -64,15 +66,27 @@ class Recorder:
         else:
             self._trace.append(Transfer("upload", len(data), (offset,), short_hash(data)))
 
-    def read(self, span: Binding) -> None:
+    def read(self, span: Binding) -> Array | None:
+        """The bytes that the runtime is to get, if not the device's."""
         self._trace.append(Transfer("readback", span.size, (span.offset,)))
+        return None
 
     def encode(self, command: Command) -> None:
         self._encoded.append(command)
 
     def submit(self) -> None:
-        self._trace += map(_record_of, self._encoded)
-        self._encoded.clear()
+        encoded, self._encoded = self._encoded, []
+        for command in encoded:
+            self.perform(command)
+
+    def perform(self, command: Command) -> None:
+        self._trace.append(_record_of(command))
+
+    def reject(self, problem: str) -> None:
+        """The shader compiler refuses a shader that the device was not going to run."""
+
+    def conclude(self, seen: Observation) -> Observation:
+        return seen
 
     def take(self) -> Trace:
         taken, self._trace = tuple(self._trace), []

@@ -1,10 +1,14 @@
 """Tells a recorder of the calls that pass through Dawn's table. In a dry run, it keeps shaders from Dawn."""
 
+import functools
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 from gpuconform.core.trace import NO_TAP, TapRequest
-from gpuconform.targets.tap.recorder import Binding, Buffer, Clear, Copy, Launch, Pipeline, Recorder
+from gpuconform.targets.tap.devices import DeviceKeeper
+from gpuconform.targets.tap.recorder import Binding, Buffer, Clear, Copy, Launch, Pipeline
+from gpuconform.targets.tap.simulating import recorder_for
 from gpuconform.targets.tap.table import FunctionTable
 from gpuconform.targets.tap.webgpu import Pointer, address, chained, ffi, text
 
@@ -15,8 +19,9 @@ _GRID_BYTES = 12
 
 
 class CallTracer:
-    def __init__(self, table: FunctionTable) -> None:
-        self._table, self._dummies = table, itertools.count(1, 2)
+    def __init__(self, table: FunctionTable, devices: DeviceKeeper) -> None:
+        self._table, self._devices, self._dummies = table, devices, itertools.count(1, 2)
+        self._complaints: dict[str, list[str]] = {}
         self.begin(NO_TAP)
         wrappers: dict[str, Any] = {
             "DeviceCreateComputePipeline": self._create_pipeline,
@@ -45,7 +50,7 @@ class CallTracer:
     def begin(self, request: TapRequest) -> None:
         """Call it between two contexts."""
         self._request = request
-        self.recorder = Recorder()
+        self.recorder = recorder_for(request)
         self._objects: dict[int, Any] = {}
         """What is known of each of Dawn's objects, by its address."""
         self._mapped: dict[int, tuple[int, Any]] = {}
@@ -64,7 +69,19 @@ class CallTracer:
     def _create_module(self, inner: Any, device: Pointer, descriptor: Pointer) -> Pointer:
         wgsl = chained(descriptor, "ShaderSourceWGSL")
         module = Pipeline(text(descriptor.label), text(wgsl.code) if wgsl else "")
+        if self._request.pose and self._request.simulated_subgroup_size:
+            self._validate(module.source, functools.partial(inner, device, descriptor))
         return self._made("ShaderModule", module, inner, device, descriptor)
+
+    def _validate(self, source: str, create: Callable[[], Pointer]) -> None:
+        """The simulator checks no types, and no driver here may ever get this shader. So Dawn parses it."""
+        if source not in self._complaints:
+            with self._devices.catching_errors() as errors:
+                self._table.real("ShaderModuleRelease")(create())
+            # That this adapter lacks a feature of the pose is no fault of the shader.
+            self._complaints[source] = [error for error in errors if "error: extension" not in error]
+        for complaint in self._complaints[source]:
+            self.recorder.reject(complaint)
 
     def _pipeline_in(self, descriptor: Pointer) -> Pipeline | None:
         stage = descriptor.compute
@@ -140,8 +157,8 @@ class CallTracer:
         return memory
 
     def _map_for_reading(self, inner: Any, buffer: Pointer, offset: int, size: int) -> Pointer:
-        self.recorder.read(self._span(buffer, offset, size))
-        return inner(buffer, offset, size)
+        simulated = self.recorder.read(self._span(buffer, offset, size))
+        return inner(buffer, offset, size) if simulated is None else ffi.from_buffer(simulated)
 
     def _unmap(self, inner: Any, buffer: Pointer) -> None:
         if mapped := self._mapped.pop(address(buffer), None):

@@ -18,6 +18,14 @@ typedef struct {
     size_t disabledToggleCount;
     char const * const * disabledToggles;
 } WGPUDawnTogglesDescriptor;
+#define WGPUSType_AdapterPropertiesSubgroupMatrixConfigs 0x0005003B
+typedef struct {
+    WGPUChainedStruct chain;
+    size_t configCount;
+    uint32_t const * configs;
+} WGPUAdapterPropertiesSubgroupMatrixConfigs;
+typedef void (*WGPUProcAdapterPropertiesSubgroupMatrixConfigsFreeMembers)(
+    WGPUAdapterPropertiesSubgroupMatrixConfigs);
 """
 
 ffi = cffi.FFI()

@@ -1,11 +1,16 @@
 """The tap for a runtime on wgpu's Python API, which is handed a `TappedDevice` in place of its device."""
 
+import re
 import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gpuconform.core.trace import DeviceRequest
+from gpuconform.core.poses import Pose
+from gpuconform.core.trace import DeviceRequest, TapRequest
 from gpuconform.targets.tap.recorder import Binding, Buffer, Copy, Launch, Pipeline, Recorder
+from gpuconform.targets.tap.simulating import recorder_for
+
+_MAP_READ = 1
 
 
 class _Wrapper:
@@ -26,14 +31,32 @@ class _Tagged:
 
 
 class TappedDevice(_Wrapper):
-    def __init__(self, real: Any, *, is_dry: bool) -> None:
+    def __init__(self, real: Any, request: TapRequest) -> None:
         super().__init__(real, self)
-        self.is_dry, self.recorder, self.queue = is_dry, Recorder(), _Queue(real.queue, self)
+        self._request, self.is_dry = request, request.is_dry
+        self.recorder, self.queue = Recorder(), _Queue(real.queue, self)
+        self.readbacks: list[tuple[Any, Binding]] = []
+        """The copies into mappable buffers that are encoded and not yet submitted."""
+        if pose := request.pose:
+            self.features, self.limits = self._posed_features(pose), self._posed_limits(pose)
         self._buffers = weakref.WeakKeyDictionary[Any, Buffer]()
+
+    def _posed_features(self, pose: Pose) -> set[str]:
+        """Where shaders really run, a pose gets no more than the device has."""
+        real = {"subgroups" if name == "subgroup" else name for name in self._real.features}
+        posed = {name for name, has in pose.features.items() if has}
+        return real - pose.features.keys() | (posed if self.is_dry else posed & real)
+
+    def _posed_limits(self, pose: Pose) -> dict[str, int]:
+        real: dict[str, int] = self._real.limits
+        posed = {re.sub("(?=[A-Z])", "-", name).lower(): value for name, value in pose.limits.items()}
+        return real | {
+            name: value if self.is_dry else min(value, real[name]) for name, value in posed.items()
+        }
 
     def begin(self, *, was_kept: bool) -> None:
         """Call it for each new context."""
-        self.recorder = Recorder()
+        self.recorder = recorder_for(self._request)
         features, limits = tuple(sorted(self._real.features)), tuple(self._real.limits.items())
         self.recorder.open_device(DeviceRequest(features, limits, was_kept=was_kept))
 
@@ -71,6 +94,11 @@ class _Queue(_Wrapper):
     def submit(self, commands: Sequence[Any]) -> None:
         self._device.recorder.submit()
         self._real.submit(commands)
+        while self._device.readbacks:
+            buffer, span = self._device.readbacks.pop()
+            if (simulated := self._device.recorder.read(span)) is not None:
+                self._real.write_buffer(buffer, span.offset, simulated)
+                self._real.submit([])
 
 
 class _Encoder(_Wrapper):
@@ -82,6 +110,8 @@ class _Encoder(_Wrapper):
     ) -> None:
         span = self._device.span
         self._device.recorder.encode(Copy(span(source, start, size), span(destination, offset, size)))
+        if destination.usage & _MAP_READ:
+            self._device.readbacks.append((destination, span(destination, offset, size)))
         self._real.copy_buffer_to_buffer(source, start, destination, offset, size)
 
 
