@@ -86,6 +86,7 @@ def add_regression(store, **more):
         (["Add/a"], {"profile": "quick"}),
         (["Add/a"], {"selection": Selection(replay=("Add/a",))}),
         (["Mul/a"], {"seed": 2}),
+        (["Add/a", "Add/b"], {"selection": Selection(option=("preferredLayout=NCHW",))}),
         (["Add/a", "Add/b"], {"adapter": "gpu", "environment": "gpu"}),
         (["net"], {"selection": Selection(cases="net", case="net")}),
     ],
@@ -153,3 +154,20 @@ def test_a_narrow_run_cannot_excuse_what_a_wide_one_found_unlisted(store, visit)
     listed = [verdict("Add/a", "mismatch", expected=True)], [finding("Add-1", "Add/a", **KNOWN)]
     add_run(store, "narrow", *listed, night=1, profile="quick")
     assert rows(visit(""))[0]["Faults"] == "✖ 1 new"
+
+
+@pytest.mark.parametrize("later", [{"selection": Selection(hunt=True)}, {"profile": "quick"}])
+def test_a_run_that_excuses_one_of_its_cases_does_not_close_a_fault(store, visit, later):
+    add_regression(store)
+    verdicts = [verdict("Add/a", "mismatch", expected=True), *[verdict("Add/b")] * ("selection" in later)]
+    found = [finding("overflow", "Add/a", **KNOWN)] * ("profile" in later)
+    add_run(store, "later", verdicts, found, night=1, **later)
+    assert rows(visit(""))[0]["Faults"].startswith("✖ 1 new")
+
+
+def test_a_checked_model_that_passes_again_fixes_the_finding_of_its_node(store, visit):
+    selection = Selection(cases="net", models=("net",))
+    failing = [verdict("net", "mismatch"), verdict("net node 3", "mismatch")]
+    add_run(store, "a", failing, [finding("Conv-1", "net node 3", "net")], night=0, selection=selection)
+    add_run(store, "b", [verdict("net")], night=1, selection=selection)
+    assert rows(visit(""))[0]["Faults"] == "✔ 1 fixed"

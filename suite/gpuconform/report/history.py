@@ -90,6 +90,9 @@ def _may_hold(run: Part, bad: Part, op: str, case_ids: Sequence[str]) -> bool:
     selection = run.selection
     if run.scope == bad.scope:
         return True
+    if selection.option != bad.selection.option:
+        # A pass under another option is a workaround, and no fix.
+        return False
     if selection.replay:
         return all(any(case_id in step for step in selection.replay) for case_id in case_ids)
     if selection.case:

@@ -26,7 +26,6 @@ _WORST_FIRST = (
     Status.CRASH,
     Status.TIMEOUT,
 )
-_STILL_OPEN = (Change.NOT_RECHECKED, Change.INCOMPARABLE)
 
 
 class State(StrEnum):
@@ -158,8 +157,8 @@ def _fault(reader: Reader, streak: Streak) -> Fault | None:
     for run, fate in streak.rechecks(reader):
         if fate and fate.change is Change.FIXED:
             return replace(fault, state=State.FIXED, since=run, note="")
-        if fate and fate.change in _STILL_OPEN:
-            fault = replace(fault, note=f"not rechecked by run {run.run_id}; {fate.note}")
+        if fate:
+            fault = replace(fault, note=f"in run {run.run_id}, {fate.note}")
         elif not run.selection.replay:
             # Its cases now fail under another id, and that finding is open in its place.
             return None

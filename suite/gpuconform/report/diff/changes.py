@@ -116,6 +116,10 @@ class Comparison:
         return {case for id_ in self._had.keys() & self._has.keys() for case in self._has[id_]["case_ids"]}
 
     @functools.cached_property
+    def _cases_of_later_findings(self) -> set[str]:
+        return {case for row in self._has.values() for case in row["case_ids"]}
+
+    @functools.cached_property
     def broken_cases(self) -> int:
         return sum(self._broke(case) for cases in self.cases.values() for case in cases)
 
@@ -164,13 +168,15 @@ class Comparison:
         return FindingChange(Change.FIRST_FAILURE, row, self.after, "its cases were not judged before")
 
     def _departure(self, row: Row) -> FindingChange | None:
-        cases = Counter(self._recheck(row, checks) for checks in self._checks.of(row["case_ids"]).values())
+        # `check` runs a model's nodes alone only while the model fails.
+        models = {*self.before.selection.models, self.before.model}.intersection(row["case_ids"])
+        checks = self._checks.of(models or row["case_ids"])
+        cases = Counter(self._recheck(row, of_case) for of_case in checks.values())
         passing, others = cases[_Recheck.PASSES], (fate for fate in cases if fate is not _Recheck.PASSES)
         note = f"cases that pass: {passing} of {cases.total()}"
         note += "".join(f"; {fate}: {cases[fate]}" for fate in others)
         if cases[_Recheck.FAILS]:
-            is_taken_over = any({*row["case_ids"]} & {*other["case_ids"]} for other in self._has.values())
-            if is_taken_over and not passing:
+            if not (cases[_Recheck.NOT_RUN] or self._cases_of_later_findings.isdisjoint(checks)):
                 return None
             return FindingChange(Change.STILL_FAILING, row, self.before, note)
         if cases[_Recheck.UNSUPPORTED]:
@@ -198,7 +204,9 @@ class Comparison:
         if not (was and now and now.fails):
             return _Recheck.NOT_RUN
         # A regression also strikes cases that have a fault of their own, and so does a collision.
-        is_back_to_listed = now.expected and not was.expected
+        is_back_to_listed = (
+            now.expected and not was.expected and check.case_id in self._cases_of_later_findings
+        )
         outlives_it = row["kind"] == COLLISION and check.case_id in self._cases_of_lasting_findings
         if (is_back_to_listed or outlives_it) and not (self.is_migration or self.spans_rules):
             return _Recheck.OTHER_FAULT if self._checks.is_regression(now, was, check.op) else _Recheck.FAILS
