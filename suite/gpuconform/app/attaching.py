@@ -9,8 +9,6 @@ from collections.abc import Iterator
 from gpuconform.core.errors import BadInput
 from gpuconform.core.settings import Settings
 from gpuconform.targets import registry
-from gpuconform.targets.browser import relay
-from gpuconform.targets.browser.target import Jsep
 
 _WAIT_MINUTES = 10
 
@@ -21,6 +19,10 @@ def attached(settings: Settings, is_wanted: bool) -> Iterator[Settings]:
     if not is_wanted:
         yield settings
         return
+    # Few runs need these, and they take long to import.
+    from gpuconform.targets.browser import relay
+    from gpuconform.targets.browser.target import Jsep
+
     browsers = [target for target in map(registry.resolve, settings.targets) if isinstance(target, Jsep)]
     if len(browsers) != 1 or settings.jobs not in (None, 1):
         raise BadInput("--attach takes one web@ or jsep@ target, and one job")
