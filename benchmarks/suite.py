@@ -1,8 +1,14 @@
-"""Measures the suite itself: start-up, cold verdicts on `ort` against a plain loop, and growth with size.
+"""Measures the suite itself.
 
-python benchmarks/suite.py [start] [cold] [growth] [packing-quick] [packing-full]
+python benchmarks/suite.py [PART ...]
 
-The last two compare a packed run on `ort` with one that gives each trial a context.
+start        `--help`, and a run of one case
+cold         cold verdicts on `ort`, beside a plain loop
+quick, full  that profile on `ort`, with its peak memory
+reference    quick on the reference
+web          quick on onnxruntime-web
+devices      quick on `ort` with a kept device and with `--no-packing`, verdict by verdict
+baseline     `--baseline` by traces, for an edit of one shader
 """
 
 import contextlib
@@ -22,7 +28,7 @@ import psutil
 from gpuconform.planning import profiles
 from gpuconform.store.files import Row, Store
 from gpuconform.store.scan import Scanner
-from gpuconform_cases import catalogue
+from gpuconform.targets.ort.target import Ort
 from gpuconform_cases.case import Case
 from gpuconform_webgpu import driver
 
@@ -34,7 +40,7 @@ COLD_OPS = (
 )
 PLAIN_LOOP_EVERY = 8
 _FATAL_ONLY = 4
-_DIFFERENCES_SHOWN = 20
+_DIFFERENCES_SHOWN, _EDITS = 20, 3
 _VERDICT = ("toggle", "trial_id", "step", "case_id", "mode", "status")
 
 
@@ -91,19 +97,16 @@ def cold() -> None:
         print(f"{name}: {len(run.results)} cold verdicts, {ours * 1e3:.1f} ms each: {each / ours:.1f}×")
 
 
-def packing(profile: str) -> None:
-    command = ("run", "--target", "ort", "--profile", profile)
-    packed, unpacked = measure(*command), measure(*command, "--no-packing")
-    for name, run in (("packed", packed), ("unpacked", unpacked)):
+def devices() -> None:
+    kept, new = measure("run", "--target", "ort"), measure("run", "--target", "ort", "--no-packing")
+    for name, run in (("kept", kept), ("new", new)):
         print(f"{name}: {len(run.results)} verdicts in {run.seconds:.0f} s, {run.megabytes:.0f} MB")
     verdict = operator.itemgetter(*_VERDICT)
-    seen = set(map(verdict, packed.results))
-    differing = [row for row in unpacked.results if verdict(row) not in seen]
+    seen = set(map(verdict, kept.results))
+    differing = [row for row in new.results if verdict(row) not in seen]
     print(f"{len(differing)} verdicts differ, {sum(row['mode'] == 'cold' for row in differing)} of them cold")
     print(*differing[:_DIFFERENCES_SHOWN], sep="\n")
-    print(
-        f"of {len(unpacked.findings)} findings, packing loses {sorted(unpacked.findings - packed.findings)}"
-    )
+    print(f"of {len(new.findings)} findings, a kept device loses {sorted(new.findings - kept.findings)}")
 
 
 def plain_loop(cases: Sequence[Case]) -> float:
@@ -111,7 +114,6 @@ def plain_loop(cases: Sequence[Case]) -> float:
     import onnxruntime
 
     from gpuconform.targets.ort.runtime import load_plugin
-    from gpuconform.targets.ort.target import Ort
 
     onnxruntime.set_default_logger_severity(_FATAL_ONLY)
     devices, works = load_plugin(Ort("ort").build), [(case.source(), case.feeds(0)) for case in cases]
@@ -125,17 +127,29 @@ def plain_loop(cases: Sequence[Case]) -> float:
     return time.perf_counter() - started
 
 
-def growth() -> None:
-    for profile in ("quick", "full"):
-        run = measure("run", "--profile", profile)
-        cases = sum(len(profiles.cases_of(op, profile, None)) for op in catalogue.ops())
-        print(
-            f"{profile}: {cases} cases, {len(run.results)} rows, {run.seconds:.0f} s, {run.megabytes:.0f} MB"
-        )
+def profile_on(target: str, profile: str) -> None:
+    run = measure("run", "--target", target, "--profile", profile)
+    each = f"{run.seconds / len(run.results) * 1e5:.0f} s for 100,000"
+    print(f"{len(run.results)} verdicts in {run.seconds:.0f} s, or {each}, in {run.megabytes:.0f} MB")
 
 
-PARTS: dict[str, Callable[[], None]] = {"start": start, "cold": cold, "growth": growth} | {
-    f"packing-{profile}": functools.partial(packing, profile) for profile in profiles.PROFILES
+def baseline() -> None:
+    """The first edit also traces the baseline."""
+    for mutant in Ort("ort").mutants(seed=0)[:_EDITS]:
+        with mutant.planted() as planted:
+            run = measure("run", "--target", planted.target, "--baseline", "ort")
+        print(f"{mutant.description}: {len(run.results)} verdicts in {run.seconds:.0f} s")
+
+
+PARTS: dict[str, Callable[[], None]] = {
+    "start": start,
+    "cold": cold,
+    "quick": functools.partial(profile_on, "ort", "quick"),
+    "full": functools.partial(profile_on, "ort", "full"),
+    "reference": functools.partial(profile_on, "reference", "quick"),
+    "web": functools.partial(profile_on, "web@1.31.1", "quick"),
+    "devices": devices,
+    "baseline": baseline,
 }
 
 if __name__ == "__main__":

@@ -126,4 +126,6 @@ def _has_the_outputs_of(seen: Observation, cold: Result) -> bool:
     if not (own and earlier and len(own) == len(earlier) and are_tensors(own) and are_tensors(earlier)):
         return False
     pairs = zip(own, earlier, strict=True)
-    return all((a.dtype, a.shape, a.tobytes()) == (b.dtype, b.shape, b.tobytes()) for a, b in pairs)
+    return seen.hazards == cold.observation.hazards and all(
+        (a.dtype, a.shape, a.tobytes()) == (b.dtype, b.shape, b.tobytes()) for a, b in pairs
+    )
