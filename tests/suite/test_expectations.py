@@ -9,6 +9,7 @@ from gpuconform.core.configuration import Description
 from gpuconform.core.errors import BadInput
 from gpuconform.core.finding import Signature, Symptom, Trigger
 from gpuconform.report import listing
+from gpuconform.targets.ort import errors
 from suite_helpers import dataset, gpuconform, run_in_process
 
 CLEAN = """[[fault]]
@@ -164,6 +165,14 @@ def test_an_entry_reads_back_as_it_was_written(tmp_path):
 @pytest.mark.parametrize("place", ["program_manager.cc:51 Normalize ", "manager.cc:977 NormalizeSize "])
 def test_the_gist_of_an_error_has_no_prefix_place_or_extent(prefix, place):
     assert signatures.gist(f"{prefix}{place}Invalid dispatch size (1, 7, 0)") == "Invalid dispatch size"
+
+
+@pytest.mark.parametrize(
+    "folder", ["/src/onnxruntime/", "D:\\a\\onnxruntime\\onnxruntime\\", "../../onnxruntime/"]
+)
+def test_an_error_keeps_its_words_and_its_place_in_the_source_but_not_the_builders_folder(folder):
+    message = "contrib_ops/webgpu/matmul_nbits.cc:12 Compute it does not support q_bias/k_bias/v_bias yet"
+    assert errors.failure(folder + message).message == message
 
 
 @pytest.mark.parametrize("witness", ['witness = "Add/broadcast:shapes=5~5"', ""])
