@@ -155,7 +155,10 @@ def test_a_case_is_marked_as_varying_only_if_it_was_seen_to(tmp_path):
 def test_an_entry_reads_back_as_it_was_written(tmp_path):
     ids = tuple(f'my "case" \\ {n} é' for n in range(30))
     entry = known.Failure(fault="f", op="Add", kind="error", detail=("a, b",), cases=list(ids))
-    assert read(tmp_path, proposal.as_toml(entry)).failure == [entry]
+    twice = {"detail": ["output 0: value", "output 1: value"], "cases": {"Add/a": [0.5, 0.5]}}
+    wrong = known.Failure(fault="f", op="Add", kind="mismatch", **twice)
+    assert read(tmp_path, proposal.as_toml(entry) + proposal.as_toml(wrong)).failure == [entry, wrong]
+    assert wrong.signature("Add/a").sizes == (0.5, 0.5)
 
 
 @pytest.mark.parametrize(

@@ -113,12 +113,12 @@ def _as_table(given: Any) -> Any:
 
 def _checked_sizes(given: Any, validate: Callable[[Any], Any]) -> Any:
     try:
-        return validate(given)
+        return validate([given] if isinstance(given, int | float) else given)
     except ValidationError:
         raise ValueError(f'the size of an error is a number, a list of numbers or "{VARIES}"') from None
 
 
-_Sizes = Annotated[Many[NonNegativeFloat] | Literal["varies"], WrapValidator(_checked_sizes)]
+_Sizes = Annotated[tuple[NonNegativeFloat, ...] | Literal["varies"], WrapValidator(_checked_sizes)]
 
 
 class Failure(Scope, frozen=True):
