@@ -196,6 +196,18 @@ def test_a_device_is_kept_unless_the_run_says_otherwise(rig):
     assert kept == [False, True, False]
 
 
+def test_an_error_of_the_device_fails_its_own_context_and_costs_the_device(rig):
+    invalid = "ArgMin/position:shape=7"
+    before, failed, after = (traced(rig(JSEP), case) for case in (WHOLE, invalid, WHOLE))
+    assert [seen.failure for seen in (before, failed, after)] == [None, Status.ERROR, None]
+    assert "WGSL" in failed.message
+    assert (kept_its_device(failed), kept_its_device(after)) == (True, False)
+
+
+def test_a_refusal_by_the_cpu_after_a_fallback_is_unsupported(rig):
+    assert rig(JSEP).run([step("GRU/options:layout=1")])[0].failure is Status.UNSUPPORTED
+
+
 def test_a_release_that_keeps_its_context_still_starts_cold(rig):
     assert [rig("web@1.24.3").run([step(WHOLE)])[0].failure for _ in range(2)] == [None, None]
 

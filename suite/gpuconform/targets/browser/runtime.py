@@ -70,17 +70,21 @@ class BrowserRuntime(Runtime):
             answer, _ = self._ask(request | self._offer(load.source))
         else:
             answer, _ = self._ask(request, [load.source])
-        placed = placements.in_log(answer["log"])
-        self._sessions[load.model] = load
-        self._locked.discard(load.model)
-        provider = self._release.provider.name
+        placed, provider = placements.in_log(answer["log"]), self._release.provider.name
         if others := placed.keys() - {_CPU, provider}:
             raise BadInput(f"{self._release.bundle} holds {min(others)}, not {provider}")
+        on_cpu = tuple(placed.get(_CPU, []))
+        # Nodes are placed before their kernels are made, and a refusal by the CPU's says nothing of WebGPU.
+        if answer["error"] and (placed.keys() == {_CPU} or load.under_test & {op for op, _ in on_cpu}):
+            raise Stopped(Ending.UNSUPPORTED, "it fell back to the CPU, which refused it")
+        self._raise_any_failure(answer, is_loading=True)
+        self._sessions[load.model] = load
+        self._locked.discard(load.model)
         # When one provider takes the whole graph, the log names no nodes.
         if placed.get(provider) == []:
             return Placement()
         on_webgpu = placed.get(provider, [])
-        return Placement(frozenset(op for op, _ in on_webgpu), tuple(placed.get(_CPU, [])), len(on_webgpu))
+        return Placement(frozenset(op for op, _ in on_webgpu), on_cpu, len(on_webgpu))
 
     def _offer(self, model: Path) -> dict[str, Any]:
         """The page fetches a model's files itself, as an application does."""
@@ -128,6 +132,7 @@ class BrowserRuntime(Runtime):
         # An exception can leave its session locked, so that a second run would wait for ever.
         self._locked.add(run.model)
         ran, outputs = self._ask(request | {"slot": run.model, "layouts": layouts}, data)
+        self._raise_any_failure(ran)
         self._locked.remove(run.model)
         self.buffers |= zip(run.outputs.values(), map(wire.decode, ran["layouts"], outputs), strict=True)
         return ran
@@ -152,14 +157,17 @@ class BrowserRuntime(Runtime):
         self._shaders += records.shaders(answer)
         if self.tap.traces:
             self._trace += tuple(records.trace(answer))
+        return answer, returned
+
+    def _raise_any_failure(self, answer: dict[str, Any], *, is_loading: bool = False) -> None:
         if not answer["error"]:
-            return answer, returned
+            return
         failed = errors.failure(answer["error"])
         if not self._has_f16 and re.search(r"requires f16|'f16' (type|extension)", failed.message):
             raise _no_f16()
         if self._setup["limits"] and "exceeds WebGPU maximum" in failed.message:
             raise Stopped(Ending.UNSUPPORTED, failed.message, lacks="a higher limit")
-        if request["method"] == "load" and _OLDER_THAN_THE_MODEL.search(failed.message):
+        if is_loading and _OLDER_THAN_THE_MODEL.search(failed.message):
             raise Stopped(Ending.UNSUPPORTED, failed.message)
         raise Stopped(Ending.CRASH if answer["fatal"] else failed.ending, failed.message, lacks=failed.lacks)
 
