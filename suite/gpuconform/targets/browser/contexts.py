@@ -62,7 +62,7 @@ class Page:
             return False
         # A model may be refused before the runtime needs a device, which then says nothing of the release.
         if not answer["error"]:
-            self._drops_contexts = answer["hasAskedForDevice"]
+            self._drops_contexts = self._drops_contexts or answer["hasAskedForDevice"]
         return bool(answer["hasAskedForDevice"])
 
     def _call(self, request: dict[str, Any], attachments: Sequence[bytes]) -> Answer:

@@ -42,8 +42,10 @@ async function recorded(action) {
 }
 
 function failedRun(error) {
-  // The native provider's exceptions skip its destructors, which leaves its context alive.
-  isInDisorder ||= !bundleHoldsState();
+  // A kernel that returns a failure leaves the native provider in order, but one that throws skips its destructors.
+  // On a device of ours nothing would show that the context had outlived even the first kind.
+  const hasReturned = String(error).includes("Non-zero status code returned");
+  isInDisorder ||= !bundleHoldsState() && (setup.externalDevice || !hasReturned);
   throw error;
 }
 
