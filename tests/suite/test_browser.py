@@ -247,6 +247,17 @@ def test_f32_accumulation_changes_the_shader(rig):
     assert off[0].source != on[0].source
 
 
+def test_a_pose_picks_other_kernels_and_gives_no_result_at_a_foreign_subgroup_size(workers, rig):
+    web = registry.resolve(WEB)
+    posed = {toggle.name: Executor(workers, web, toggle) for toggle in web.toggles() if toggle.pose}
+    half = step("Conv/activated:dtype=f16,activation=Relu")
+    intel, plain = (executor.run([half])[0] for executor in (posed["gpu-intel"], rig(WEB)))
+    assert ["Im2ColMatMul" in {s.kernel for s in seen.shaders} for seen in (intel, plain)] == [True, False]
+    assert plain.failure is None
+    [attention] = posed["gpu-qualcomm"].run([step("MultiHeadAttention/self_attention:steps=33x0")])
+    assert (attention.failure, attention.lacks) == (Status.UNSUPPORTED, "the posed GPU's subgroups")
+
+
 @pytest.mark.parametrize("process", ["renderer", "gpu-process"])
 def test_a_dead_tab_or_device_is_one_crash(workers, rig, process):
     rig(JSEP).run([step(WHOLE)])

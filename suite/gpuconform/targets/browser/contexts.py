@@ -1,6 +1,5 @@
 """Gives each program a cold context in a page, on a kept device wherever that can be shown to be cold."""
 
-import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -37,7 +36,7 @@ class Page:
 
     def start_context(self, setup: dict[str, Any], tap: TapRequest) -> None:
         """The page learns of it with the next request, which saves a round trip."""
-        self._context = {"setup": setup, "tap": dataclasses.asdict(tap)}
+        self._context = {"setup": setup, "tap": {"traces": tap.traces, "isDry": tap.is_dry}}
         # A runtime shows that it has made a new context by asking for a device, unless it is handed one.
         can_show_cold = self._drops_contexts or (self._drops_contexts is None and not setup["externalDevice"])
         if not (tap.keeps_device and can_show_cold):

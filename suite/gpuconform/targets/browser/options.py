@@ -3,6 +3,7 @@
 from typing import Any
 
 from gpuconform.core.configuration import Options
+from gpuconform.core.poses import Pose
 from gpuconform.targets.ort.options import FORCE_CPU, INT64, LAYOUT, OPTIMIZATION, OPTIMIZATION_LEVELS
 from gpuconform.targets.ort.precision import F32_ACCUMULATION
 from gpuconform_webgpu import feature_lists
@@ -24,12 +25,17 @@ NATIVE_CHOICES = dict.fromkeys((EXTERNAL_DEVICE, *SWITCHES), ("0", "1"))
 PROVIDER_PREFIX = "ep.webgpuexecutionprovider."
 
 
-def for_page(options: Options) -> dict[str, Any]:
+def for_page(options: Options, pose: Pose | None = None) -> dict[str, Any]:
     """The `setup` that `page/setup.js` takes."""
     disabled = feature_lists.wishes(None, options.get("disableFeatures"))
+    if pose:
+        # A page can hide what its adapter has, but cannot give it another GPU's subgroups or matrices.
+        disabled |= {"subgroupMatrix": False} | ({} if pose.subgroup_sizes else {"subgroups": False})
+    limits = {name: int(options[name]) for name in LIMITS if name in options}
     return {
+        "adapterInfo": {"vendor": pose.vendor, "architecture": pose.architecture} if pose else {},
         "hiddenFeatures": [hidden for name in disabled for hidden in FEATURES[name]],
-        "limits": {name: int(options[name]) for name in LIMITS if name in options},
+        "limits": pose.limits | limits if pose else limits,
         "externalDevice": options.get(EXTERNAL_DEVICE) == "1",
         "session": session_options(options),
     }

@@ -20,6 +20,7 @@ from gpuconform.targets.ort import errors, placements
 from gpuconform.targets.runtime import Placement, Runtime, Stopped
 from gpuconform_cases.case import Array
 from gpuconform_cases.folders import external_tensors
+from gpuconform_wgsl import uses_subgroups
 
 _CPU = "CPUExecutionProvider"
 _OLDER_THAN_THE_MODEL = re.compile(r"has (in|out)put size \d+ not in range|Unrecognized attribute", re.I)
@@ -52,7 +53,7 @@ class BrowserRuntime(Runtime):
         )
 
     def reset(self, chosen: Options) -> None:
-        self._setup = options.for_page(chosen)
+        self._setup = options.for_page(chosen, self.tap.pose)
         self._page.start_context(self._setup, self.tap)
         self._sessions: dict[str, Load] = {}
         self._locked: set[str] = set()
@@ -134,8 +135,20 @@ class BrowserRuntime(Runtime):
         ran, outputs = self._ask(request | {"slot": run.model, "layouts": layouts}, data)
         self._raise_any_failure(ran)
         self._locked.remove(run.model)
+        self._refuse_foreign_subgroups()
         self.buffers |= zip(run.outputs.values(), map(wire.decode, ran["layouts"], outputs), strict=True)
         return ran
+
+    def _refuse_foreign_subgroups(self) -> None:
+        """A result at a subgroup size that the posed GPU never has would say nothing of that GPU."""
+        if self.tap.is_dry or not (self.tap.pose and self.tap.pose.subgroup_sizes):
+            return
+        (least, greatest), size = self.tap.pose.subgroup_sizes, self._page.adapter["subgroupMinSize"] or 0
+        if not least <= size <= greatest and any(uses_subgroups(shader.source) for shader in self._shaders):
+            message = (
+                f"its shaders use subgroups, which have {size} lanes here and {least} to {greatest} there"
+            )
+            raise Stopped(Ending.UNSUPPORTED, message, lacks="the posed GPU's subgroups")
 
     def drop(self, model: str) -> None:
         """The page releases its sessions when the next context starts."""
@@ -165,7 +178,7 @@ class BrowserRuntime(Runtime):
         failed = errors.failure(answer["error"])
         if not self._has_f16 and re.search(r"requires f16|'f16' (type|extension)", failed.message):
             raise _no_f16()
-        if self._setup["limits"] and "exceeds WebGPU maximum" in failed.message:
+        if self._setup["limits"] and not self.tap.pose and "exceeds WebGPU maximum" in failed.message:
             raise Stopped(Ending.UNSUPPORTED, failed.message, lacks="a higher limit")
         if is_loading and _OLDER_THAN_THE_MODEL.search(failed.message):
             raise Stopped(Ending.UNSUPPORTED, failed.message)

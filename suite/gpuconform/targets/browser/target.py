@@ -78,7 +78,7 @@ class Jsep(Target):
         )
 
     def toggles(self) -> list[Toggle]:
-        return [*_COMBINABLE, _FOLDED_GRID]
+        return [*_COMBINABLE, _FOLDED_GRID, *toggles.posed(simulates=False)]
 
     def configured(self, options: Options) -> Toggle:
         usable = [*FEATURE_LISTS, *LIMITS, *self.choices, *self.texts]

@@ -16,7 +16,7 @@ const hex = (bytes) => Array.from(bytes, (byte) => byte.toString(16).padStart(2,
 function watch(owner, method, observe, dryResult) {
   const real = owner[method];
   owner[method] = function (...given) {
-    const result = tap.is_dry && dryResult ? dryResult() : real.apply(this, given);
+    const result = tap.isDry && dryResult ? dryResult() : real.apply(this, given);
     const observed = (value) => (observe.call(this, value, ...given), value);
     return result instanceof Promise ? result.then(observed) : observed(result);
   };

@@ -1,24 +1,27 @@
 // Puts the unmodified runtime into a configuration, and turns bytes into its tensors.
 
-/** Make every adapter and device report fewer features and lower limits than it has. `setup` may change. */
+/** Have a getter return `change(value)` in place of its value. */
+function changeGetter({ prototype }, name, change) {
+  const real = Object.getOwnPropertyDescriptor(prototype, name).get;
+  Object.defineProperty(prototype, name, {
+    get() {
+      return change(real.call(this));
+    },
+  });
+}
+
+/** Make every adapter and device report other names, fewer features and lower limits. `setup` may change. */
 export function restrictWebGpu(setup) {
+  for (const name of ["vendor", "architecture"]) {
+    changeGetter(GPUAdapterInfo, name, (real) => setup.adapterInfo[name] ?? real);
+  }
   for (const name of Object.keys(GPUSupportedLimits.prototype)) {
-    const real = Object.getOwnPropertyDescriptor(GPUSupportedLimits.prototype, name).get;
-    Object.defineProperty(GPUSupportedLimits.prototype, name, {
-      get() {
-        return name in setup.limits ? Math.min(setup.limits[name], real.call(this)) : real.call(this);
-      },
-    });
+    changeGetter(GPUSupportedLimits, name, (real) => (name in setup.limits ? Math.min(setup.limits[name], real) : real));
   }
   // By part of the name, since asking for a feature such as subgroup-size-control also brings subgroups.
   const isShown = (name) => !setup.hiddenFeatures.some((hidden) => name.includes(hidden));
-  for (const { prototype } of [GPUAdapter, GPUDevice]) {
-    const real = Object.getOwnPropertyDescriptor(prototype, "features").get;
-    Object.defineProperty(prototype, "features", {
-      get() {
-        return new Set([...real.call(this)].filter(isShown));
-      },
-    });
+  for (const owner of [GPUAdapter, GPUDevice]) {
+    changeGetter(owner, "features", (real) => new Set([...real].filter(isShown)));
   }
 }
 
