@@ -64,6 +64,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
         (CLEAN.replace('op = "Add"', "op = 3"), "op takes text in quotes, not 3"),
         (CLEAN + "oops", "line 14|end of document"),
         (CLEAN + 'versions = "==0.5.0"', "versions is a key of an earlier format.*`gpuconform expect`"),
+        (CLEAN.replace("0.04", "[0.04, 1]"), "has 2 size.s., but 1 output"),
         (CLEAN.replace("0.04", '"much"'), "failure 1: .*a number, a list of numbers or .varies."),
     ],
 )

@@ -154,6 +154,15 @@ def test_a_crash_in_a_drawn_case_is_new(op, how):
     assert not any(is_excused("ort@0.5.0", failing(case, how), frozenset()) for case in cases)
 
 
+def test_each_wrong_value_in_the_providers_list_has_its_size():
+    expectations, failures = shipped("ort@0.5.0")
+    # A fault of the driver shows only on some processors, so it cannot be measured everywhere.
+    for listed in (f for f in failures if expectations.faults[f.fault].blame != "driver"):
+        values = list(listed.signature().flaws.values()).count(Flaw.VALUE)
+        for case_id, sizes in listed.cases.items():
+            assert sizes == known.VARIES or len(sizes) == values, case_id
+
+
 def test_no_listed_gap_covers_a_case_that_runs():
     expectations, _ = shipped("ort@0.5.0")
     for op in ("Conv", "CumSum", "Add", "MatMul", "Resize", "Cast"):

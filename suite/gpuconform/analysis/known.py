@@ -21,6 +21,7 @@ from gpuconform.core.configuration import DEFAULT, Description
 from gpuconform.core.finding import Blame, Cause, Signature
 from gpuconform.core.sameness import OF_A_SHADER
 from gpuconform.core.status import Status
+from gpuconform.core.verdict import Flaw
 from gpuconform.system import toml_files
 from gpuconform.system.toml_files import Many, Table, Text, among
 
@@ -131,6 +132,16 @@ class Failure(Scope, frozen=True):
     kernels: Many[Text] = ()
     cases: Annotated[dict[Text, _Sizes], BeforeValidator(_as_table)] = {}  # noqa: RUF012
     """For each id, the size of the error in each output that is wrong in value."""
+
+    @model_validator(mode="after")
+    def _check_sizes(self) -> "Failure":
+        due = list(self.signature().flaws.values()).count(Flaw.VALUE)
+        for case_id, sizes in self.cases.items():
+            if sizes != VARIES and len(sizes) not in (0, due):
+                raise ValueError(
+                    f"{case_id} has {len(sizes)} size(s), but {due} output(s) are wrong in value"
+                )
+        return self
 
     def signature(self, case_id: str = "") -> Signature:
         sizes, kernels = self.cases.get(case_id, ()), tuple(sorted(self.kernels))

@@ -1,13 +1,13 @@
 """Brings a run's known faults together with its examiners. Only this part of a run knows what is expected."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from gpuconform.analysis import known, signatures
 from gpuconform.analysis.assessor import Assessor
 from gpuconform.analysis.expectations import Expectations
 from gpuconform.core.configuration import DEFAULT, Description, Toggle
 from gpuconform.core.errors import BadInput
+from gpuconform.core.sameness import is_same
 from gpuconform.core.status import Status
 from gpuconform.core.trial import Step, Trial
 from gpuconform.core.verdict import Result
@@ -103,7 +103,8 @@ class Assessors:
             n for n, t in self._plan.toggles[batch.target].items() if n in in_effect and t.affects(step.case)
         ]
         for name in (DEFAULT, *parts):
-            if replace(signatures.of(self._examiner(batch.target, name).alone(step)), needs="") == signature:
+            without = signatures.of(self._examiner(batch.target, name).alone(step))
+            if without == signature and is_same(without, signature):
                 return "" if name == DEFAULT else name
         return batch.toggle
 
