@@ -6,6 +6,7 @@ from dataclasses import replace
 from gpuconform.core.observation import Ending, Observation
 from gpuconform.core.program import Program
 from gpuconform.core.status import Mode, Status
+from gpuconform.core.trace import Shader
 from gpuconform.core.trial import Step, Trial
 from gpuconform.core.verdict import Result, Truth
 from gpuconform.execution.confirm import Confirmer
@@ -48,6 +49,11 @@ class Examiner:
         if step not in self._alone:
             self._alone[step] = self._under_capture(step) if step.captured else self._cold(step)
         return self._alone[step]
+
+    def shaders_seen(self) -> dict[Case, tuple[Shader, ...]]:
+        """Those of each case that has run cold so far."""
+        plain = (result for step, result in self._alone.items() if step == Step.of(result.case))
+        return {result.case: result.observation.shaders for result in plain}
 
     def last_of(self, steps: Sequence[Step], case: Case) -> Result | None:
         """The result for `case` in the last of `steps`, run as a trial of their own."""

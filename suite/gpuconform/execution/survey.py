@@ -27,6 +27,8 @@ class Footprint:
 
     digest: str
     shaders: tuple[Shader, ...]
+    reads_back: bool = False
+    """It goes by what a kernel wrote, so it had to run."""
 
 
 class Survey:
@@ -57,14 +59,15 @@ class Survey:
         if problem := self._tap_problem:
             raise BadInput(f"{self._dry.target.name} cannot be traced: {problem}")
         [seen] = self._dry.run([Step.of(case)])
-        if _goes_by_a_readback(seen):
+        if reads_back := _goes_by_a_readback(seen):
             [seen] = self._real.run([Step.of(case)])
         observed, outputs = [seen], seen.outputs or []
         # A decoder's step runs other kernels under capture.
         if case.fed_back and outputs and programs.can_be_captured(case, outputs):
             observed += self._dry.run([Step.of(case, captured=True)], lambda _: outputs)
         shaders = (replace(s, source=sys.intern(s.source)) for each in observed for s in each.shaders)
-        return Footprint(short_hash(repr(list(map(_essence, observed)))), tuple(dict.fromkeys(shaders)))
+        digest = short_hash(repr(list(map(_essence, observed))))
+        return Footprint(digest, tuple(dict.fromkeys(shaders)), reads_back)
 
     @functools.cached_property
     def _tap_problem(self) -> str:

@@ -11,6 +11,7 @@ from gpuconform.core.trace import TAP, Shader
 from gpuconform.core.trial import Trial
 from gpuconform.execution.survey import Footprint
 from gpuconform.pipeline.job import Job
+from gpuconform.pipeline.picking import picked
 from gpuconform.planning.plan import Batch, Plan
 from gpuconform.store.files import Row
 from gpuconform.targets import registry
@@ -34,8 +35,9 @@ def narrowed(job: Job, batch: Batch) -> Callable[[Iterable[Trial]], Iterator[Tri
     """Picks the batch's trials that a change can affect, and adds the quick profile if that is due."""
     if not traces_decide(job):
         return iter
-    footprints = [job.survey(target, batch.toggle).of(batch.cases) for target in job.plan.targets]
-    changed = {case for case in batch.cases if len({each[case].digest for each in footprints}) > 1}
+    cases = picked(job, batch).cases
+    footprints = [job.survey(target, batch.toggle).of(cases) for target in job.plan.targets]
+    changed = {case for case in cases if len({each[case].digest for each in footprints}) > 1}
     keys = {shader.key for each in footprints for case in changed for shader in each[case].shaders}
     # The hunt needs the cold results of all that share a key with a changed case.
     sharing = {case for each in footprints for case in each if any(s.key in keys for s in each[case].shaders)}
@@ -66,7 +68,7 @@ def has_other_machine_code(job: Job) -> bool:
 
 def _of_quick(job: Job, batch: Batch) -> Iterator[Trial]:
     if has_other_machine_code(job):
-        for trial in _quick_plan(job.plan).trials(batch):
+        for trial in picked(job, replace(batch, trials=_quick_plan(job.plan).trials(batch)), "quick").trials:
             is_named_by_its_steps = trial.id == Trial.of(*trial.steps).id
             yield trial if is_named_by_its_steps else replace(trial, id=f"quick {trial.id}")
 
@@ -81,7 +83,7 @@ def changes(job: Job, batches: Iterable[Batch], target: str) -> Changes:
     baseline = registry.resolve(job.plan.settings.baseline or "")
     traced, changed, shaders = set[Case](), set[Case](), set[Shader]()
     kernels: dict[str, Row] = {}
-    for batch in (batch for batch in batches if batch.target == target):
+    for batch in (picked(job, batch) for batch in batches if batch.target == target):
         before, after = (job.survey(name, batch.toggle).of(batch.cases) for name in (baseline.name, target))
         traced |= after.keys()
         shaders.update(shader for each in (*before.values(), *after.values()) for shader in each.shaders)

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import replace
 
 from tqdm import tqdm
 
@@ -27,9 +26,7 @@ def measured(settings: Settings) -> list[Row]:
     with contextlib.closing(Examiners(settings)) as examiners:
         job = start_job(settings, examiners)
         for batch in tqdm(batches_of(job), "tracing", unit="batch", leave=False, disable=None):
-            footprints = job.survey(batch.target, batch.toggle).of(
-                replace(batch, trials=picked(job, batch)).cases
-            )
+            footprints = job.survey(batch.target, batch.toggle).of(picked(job, batch).cases)
             shaders.update(shader for each in footprints.values() for shader in each.shaders)
     return by_kernel(texts, shaders)
 

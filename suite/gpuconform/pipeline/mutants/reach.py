@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from gpuconform.execution.survey import Footprint
 from gpuconform.pipeline.job import Job
+from gpuconform.pipeline.picking import picked
 from gpuconform.pipeline.starting import batches_of
 from gpuconform.planning.plan import Batch
 from gpuconform_cases.case import Case
@@ -21,7 +22,8 @@ class Reach:
     @functools.cached_property
     def _surveyed(self) -> list[tuple[Batch, dict[Case, Footprint]]]:
         job = self._sound
-        surveyed = [(b, job.survey(b.target, b.toggle).of(b.cases)) for b in batches_of(job)]
+        batches = (picked(job, batch) for batch in batches_of(job))
+        surveyed = [(batch, job.survey(batch.target, batch.toggle).of(batch.cases)) for batch in batches]
         job.examiners.close()
         return surveyed
 

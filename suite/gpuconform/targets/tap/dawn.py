@@ -20,7 +20,7 @@ class DawnTap:
         self.table = FunctionTable(library, place)
         self.devices = DeviceKeeper(self.table)
         self._poser = Poser(self.table)
-        self.tracer = CallTracer(self.table, self.devices) if traces else None
+        self.tracer = CallTracer(self.table, self._poser) if traces else None
 
     def begin(self, request: TapRequest) -> None:
         """Call it between two contexts."""

@@ -1,13 +1,11 @@
 """Hands each new context the device that an earlier one had, since making a device is what is dear."""
 
-import contextlib
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpuconform.core.trace import DeviceRequest
 from gpuconform.targets.tap.table import FunctionTable
-from gpuconform.targets.tap.webgpu import Pointer, address, chained, constants, ffi, text
+from gpuconform.targets.tap.webgpu import Pointer, address, chained, constants, ffi
 
 _ZEROES_NEW_BUFFERS = "lazy_clear_resource_on_first_use"
 _MOST_PIPELINES = 768
@@ -44,7 +42,6 @@ class DeviceKeeper:
         self._backend = 0
         self._idle: dict[tuple[int, DeviceRequest], _Device] = {}
         self._loan: _Loan | None = None
-        self._caught: list[str] | None = None
         self._on_error = table.callback("WGPUUncapturedErrorCallback", self._pass_on_error)
         self._on_loss = table.callback("WGPUDeviceLostCallback", self._pass_on_loss)
         table.wrap("CreateInstance", self._create_instance)
@@ -68,13 +65,6 @@ class DeviceKeeper:
         """The present context's device goes to no other."""
         if self._loan:
             self._loan.may_be_kept = False
-
-    @contextlib.contextmanager
-    def catching_errors(self) -> Iterator[list[str]]:
-        """The messages of the tap's own calls, of which the context is not told."""
-        self._caught = []
-        yield self._caught
-        self._caught = None
 
     def _set_pipeline(self, inner: Any, encoder: Pointer, pipeline: Pointer) -> None:
         """While a pipeline lives, Dawn compiles nothing for a request of the same text. That hides no key."""
@@ -157,9 +147,7 @@ class DeviceKeeper:
         self._table.real("DeviceRelease")(device.handle)
 
     def _pass_on_error(self, device: Pointer, kind: int, message: Pointer, *_: Pointer) -> None:
-        if self._caught is not None:
-            self._caught.append(text(message))
-        elif loan := self._loan_of(device[0]):
+        if loan := self._loan_of(device[0]):
             self._tell(loan, loan.on_error, device, kind, message)
 
     def _pass_on_loss(self, device: Pointer, reason: int, message: Pointer, *_: Pointer) -> None:

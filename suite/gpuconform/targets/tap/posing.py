@@ -24,6 +24,7 @@ class Poser:
 
     def __init__(self, table: FunctionTable) -> None:
         self.request, self._table = NO_TAP, table
+        self._lacks_features = False
         self._arrays: dict[tuple[object, ...], Pointer] = {}
         for name, change in {
             "DeviceGetAdapterInfo": self._adapter_info,
@@ -38,6 +39,11 @@ class Poser:
             "AdapterPropertiesSubgroupMatrixConfigsFreeMembers": lambda matrices: matrices.configs,
         }.items():
             table.wrap(name, self._unless_ours(pointer))
+
+    @property
+    def could_compile(self) -> bool:
+        """True under a pose whose features the device really has."""
+        return bool(self.request.pose) and not self._lacks_features
 
     def _when_posing(self, change: Any) -> Any:
         def wrapper(inner: Any, *given: Any) -> Any:
@@ -89,7 +95,8 @@ class Poser:
 
     def _features(self, pose: Pose, inner: Any, device: Pointer, supported: Pointer) -> None:
         inner(device, supported)
-        offered = self._offered(pose, set(supported.features[0 : supported.featureCount]))
+        offered = self._offered(pose, real := set(supported.features[0 : supported.featureCount]))
+        self._lacks_features = bool(offered - real)
         self._table.real("SupportedFeaturesFreeMembers")(supported[0])
         supported.features, supported.featureCount = self._array("WGPUFeatureName", *offered), len(offered)
 

@@ -82,9 +82,6 @@ class Recorder:
     def perform(self, command: Command) -> None:
         self._trace.append(_record_of(command))
 
-    def reject(self, problem: str) -> None:
-        """The shader compiler refuses a shader that the device was not going to run."""
-
     def conclude(self, seen: Observation) -> Observation:
         return seen
 

@@ -74,11 +74,10 @@ class Simulator(Recorder):
                 # The runtime has no way to hear of it, so it goes on, and `conclude` drops its outputs.
                 try:
                     self._launch(command)
+                except wgsl.LimitExceeded:
+                    self._problem = wgsl.LimitExceeded(f"{command.pipeline.label or 'a kernel'} at this size")
                 except wgsl.SimulationError as error:
-                    self._problem = self._problem or type(error)(f"{command.pipeline.label}: {error}")
-
-    def reject(self, problem: str) -> None:
-        self._problem = self._problem or wgsl.InvalidShader(problem)
+                    self._problem = type(error)(f"{command.pipeline.label}: {error}")
 
     def _launch(self, launch: Launch) -> None:
         pipeline, grid = launch.pipeline, launch.grid
@@ -118,7 +117,9 @@ class Simulator(Recorder):
                 ways[f"{shader.name or kernels.get(shader.source, '')}: {way}"] |= is_taken
         simulation = Simulation(named, self._inexact, dict(ways))
         if isinstance(self._problem, wgsl.InvalidShader):
-            seen = replace(seen, ending=Ending.ERROR, message=one_line(self._problem), outputs=None)
+            # If the runtime has passed on the compiler's own words, they say more.
+            message = seen.message or one_line(self._problem)
+            seen = replace(seen, ending=Ending.ERROR, message=message, outputs=None)
         elif self._problem:
             message = f"the simulator cannot run {self._problem}"
             seen = replace(seen, ending=Ending.UNSUPPORTED, message=message, lacks=A_SIMULATOR, outputs=None)

@@ -1,12 +1,10 @@
 """Tells a recorder of the calls that pass through Dawn's table. In a dry run, it keeps shaders from Dawn."""
 
-import functools
 import itertools
-from collections.abc import Callable
 from typing import Any
 
 from gpuconform.core.trace import NO_TAP, TapRequest
-from gpuconform.targets.tap.devices import DeviceKeeper
+from gpuconform.targets.tap.posing import Poser
 from gpuconform.targets.tap.recorder import Binding, Buffer, Clear, Copy, Launch, Pipeline
 from gpuconform.targets.tap.simulating import recorder_for
 from gpuconform.targets.tap.table import FunctionTable
@@ -19,9 +17,8 @@ _GRID_BYTES = 12
 
 
 class CallTracer:
-    def __init__(self, table: FunctionTable, devices: DeviceKeeper) -> None:
-        self._table, self._devices, self._dummies = table, devices, itertools.count(1, 2)
-        self._complaints: dict[str, list[str]] = {}
+    def __init__(self, table: FunctionTable, poser: Poser) -> None:
+        self._table, self._poser, self._dummies = table, poser, itertools.count(1, 2)
         self.begin(NO_TAP)
         wrappers: dict[str, Any] = {
             "DeviceCreateComputePipeline": self._create_pipeline,
@@ -69,19 +66,10 @@ class CallTracer:
     def _create_module(self, inner: Any, device: Pointer, descriptor: Pointer) -> Pointer:
         wgsl = chained(descriptor, "ShaderSourceWGSL")
         module = Pipeline(text(descriptor.label), text(wgsl.code) if wgsl else "")
-        if self._request.pose and self._request.simulated_subgroup_size:
-            self._validate(module.source, functools.partial(inner, device, descriptor))
+        if self._request.simulated_subgroup_size and self._poser.could_compile:
+            # The simulator checks no types, and no driver here may ever get this shader. So Dawn parses it.
+            self._table.real("ShaderModuleRelease")(inner(device, descriptor))
         return self._made("ShaderModule", module, inner, device, descriptor)
-
-    def _validate(self, source: str, create: Callable[[], Pointer]) -> None:
-        """The simulator checks no types, and no driver here may ever get this shader. So Dawn parses it."""
-        if source not in self._complaints:
-            with self._devices.catching_errors() as errors:
-                self._table.real("ShaderModuleRelease")(create())
-            # That this adapter lacks a feature of the pose is no fault of the shader.
-            self._complaints[source] = [error for error in errors if "error: extension" not in error]
-        for complaint in self._complaints[source]:
-            self.recorder.reject(complaint)
 
     def _pipeline_in(self, descriptor: Pointer) -> Pipeline | None:
         stage = descriptor.compute
