@@ -23,8 +23,9 @@ class FunctionTable:
         start = ffi.cast("uintptr_t *", symbol + place.distance - _HEADER_WORDS * POINTER_BYTES)
         self._original: list[int] = list(start[0 : _HEADER_WORDS + place.entries])
         self._copy = ffi.new("uintptr_t[]", self._original)
-        # A hash has bits where no pointer does.
-        has_header = any(word >> _POINTER_BITS for word in self._original[:_HEADER_WORDS])
+        # A hash has bits where no pointer does, or is all zeros, as in plugin 0.5.0.
+        header = self._original[:_HEADER_WORDS]
+        has_header = not any(header) or any(word >> _POINTER_BITS for word in header)
         self.address = address(self._copy + (0 if has_header else _HEADER_WORDS))
         """The value of the provider option `dawnProcTable`. The provider reads it once for a process."""
         self.errors: list[BaseException] = []
