@@ -164,8 +164,7 @@ class Plan:
         """A run picks among them by their traces. Generated graphs run no kernel that single ops do not."""
         if op in (MIXED, GRAPH):
             return
-        at_gates = profiles.base_points(op) if toggle.pose and not self.source.name else []
-        for case in dict.fromkeys([*light, *filter(_is_small, at_gates)]):
+        for case in light:
             if toggle.affects(case) and not case.must_reject:
                 yield case
 

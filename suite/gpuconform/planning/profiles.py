@@ -56,12 +56,6 @@ def cases_of(op: str, profile: str, seed: int | None) -> list[Case]:
     return [*cases, *others, *drawn(families, seed)]
 
 
-def base_points(op: str) -> list[Case]:
-    """Each also in its other types. They stand at the sizes from which other GPUs get other kernels."""
-    cases = (case for family in catalogue.families_of(op) for case in family.cases)
-    return [case for case in cases if set(case.changes) <= {"dtype"}]
-
-
 def drawn(families: Sequence[Family], seed: int | None) -> list[Case]:
     return [] if seed is None else [c for family in families for c in family.drawn(seed, _DRAWN_PER_FAMILY)]
 

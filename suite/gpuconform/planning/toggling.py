@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from gpuconform.core.configuration import DEFAULT, Options, Toggle
 from gpuconform.planning.modes import shuffled
+from gpuconform.planning.profiles import listed
 from gpuconform.targets.target import Target
 from gpuconform_cases.case import Case
 from gpuconform_webgpu import feature_lists
@@ -34,4 +35,5 @@ def sample(affected: Sequence[Case], size: int | None, toggle: str) -> list[Case
     ranked = dict.fromkeys([largest, *bases, *shuffled(fixed, toggle, 0)])
     # Families reach different kernels, and only their larger cases meet a lowered limit.
     by_family = {case.family: case for case in sorted(fixed, key=lambda case: case.elements)}
-    return list(dict.fromkeys([*list(ranked)[:size], *by_family.values(), *drawn[:size]]))
+    in_quick = [case for case in fixed if case.id in listed(toggle)]
+    return list(dict.fromkeys([*list(ranked)[:size], *by_family.values(), *in_quick, *drawn[:size]]))
