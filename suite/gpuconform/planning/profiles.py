@@ -17,6 +17,8 @@ QUICK_LIST = Path(__file__).with_name("quick.toml")
 
 # Above this a case is there for its size, and runs cold only.
 LARGE_ELEMENTS = 1 << 18
+# A sample of the cases that run many times keeps to these sizes.
+_TWIN_ELEMENTS, _REPEATED_ELEMENTS = 1 << 14, 1 << 12
 _DRAWN_PER_FAMILY = 3
 
 
@@ -36,10 +38,11 @@ class Profile:
             return set(cases)
         largest_family = statistics.mode(case.family for case in fixed)
         base = next(case for case in fixed if case.family == largest_family)
-        small = [case for case in fixed if case != base and case.elements <= LARGE_ELEMENTS // 16]
+        small = [case for case in fixed if case != base and case.elements <= _TWIN_ELEMENTS]
         # A twin with other extents shares the base's dynamic model, and a large one fills several workgroups.
         twin = sorted(small, key=lambda case: (case.shape_class == base.shape_class, case.elements))[-1:]
-        sample = {base, *twin, *shuffled(small, base.op)[: len(fixed) // self.repeats_one_in]}
+        others = shuffled(small, base.op)[: len(fixed) // self.repeats_one_in]
+        sample = {base, *twin, *(case for case in others if case.elements <= _REPEATED_ELEMENTS)}
         return sample | {case for case in fixed if case.id in listed(listed_under)} | ({*cases} - {*fixed})
 
 
