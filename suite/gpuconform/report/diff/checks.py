@@ -123,7 +123,13 @@ _CHECKS = """
         count(*), bool_and(expected), coalesce(max(error_ratio), 0),
         coalesce(min(message) FILTER (fails), max(message) FILTER (NOT passes), '')
     FROM verdicts WHERE case_id IN (FROM cases)
-    GROUP BY 1, 2, 3, 4, 5 ORDER BY case_id, toggle <> 'default', toggle, mode
+    GROUP BY 1, 2, 3, 4, 5
+    WINDOW of_case AS (PARTITION BY case_id)
+    -- One check is enough to say that a case without a failure was added, or is gone.
+    QUALIFY bool_or(is_later) OVER of_case <> bool_and(is_later) OVER of_case
+        OR bool_or(bool_or(fails)) OVER of_case
+        OR row_number() OVER (of_case ORDER BY mode <> 'cold', toggle <> 'default', toggle, mode) = 1
+    ORDER BY case_id, toggle <> 'default', toggle, mode <> 'cold', mode
 """
 
 _Sides = list[Seen | None]
