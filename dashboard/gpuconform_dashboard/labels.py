@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
+from gpuconform.core import poses
 from gpuconform.core.configuration import DEFAULT
 from gpuconform.core.errors import one_line
 from gpuconform.core.finding import COLLISION, Blame
@@ -114,7 +115,7 @@ def toggle(name: str) -> str:
 
 
 def is_posed(toggle: str) -> bool:
-    return any(name.startswith("gpu-") for name in toggle.split("+"))
+    return any(name.startswith(poses.PREFIX) for name in toggle.split("+"))
 
 
 def target(part: Part) -> Markup:

@@ -1,5 +1,6 @@
 """The pages, on stores that the commands wrote."""
 
+import html
 import re
 import shlex
 import shutil
@@ -155,3 +156,18 @@ def test_coverage_leads_from_a_kernel_to_the_text_that_is_missed(real_store, sto
     of_kernel = visit(links(page, "coverage")[rows(page)[0]["Kernel"]])
     [missed] = [code.value for code in of_kernel.code if code.language == "wgsl"]
     assert all(piece.split()[0] in printed for piece in missed.split("\n⋮\n"))
+
+
+@pytest.mark.nightly
+def test_a_hazard_under_a_pose_has_its_line_marked_and_is_no_result_of_hardware(store, visit):
+    chosen = ["--toggle", "gpu-apple", "--replay", "MoE/mixture", "--no-expectations", "--store", store.name]
+    assert cli.main(["run", "--target", "ort@0.5.0", *chosen]) == 1
+    stored = pd.read_parquet(store.path("findings")).iloc[0]
+    page = visit(f"page=finding&id={stored.finding_id}")
+    marked = re.findall(r"(\d+) ✖</div></td><td[^>]*><div><ins>(.*?)</ins>", source(page))
+    lines = stored.hazard_shader.splitlines()
+    assert [(int(n), html.unescape(line)) for n, line in marked] == [
+        (n, lines[n - 1]) for n in stored.hazard_lines
+    ]
+    assert "with the kernels for Apple silicon, and not on such a GPU" in text(page)
+    assert rows(visit("page=matrix&by=gpu")) == [{"Op": "MoE", "gpu-apple (posed)": "✖ 1 of 1"}]

@@ -72,6 +72,8 @@ def show(reader: Reader) -> None:
     _reproduction(row)
     if stored:
         wrong_elements.show(stored)
+    if row["hazard_shader"]:
+        _hazard(row)
     if row["shader_used"]:
         _collision(row)
     if row["shaders"]:
@@ -92,7 +94,9 @@ def _trigger(row: Row) -> list[tuple[str, object]]:
         ("Victim" if history else "Case", victim),
         ("They differ in", row["parameter"]),
         ("Mode, toggle", f"{row['mode']}, {labels.toggle(row['toggle'])}"),
+        ("It ran", row["stand_in"]),
         ("On the reference", row["reference_status"]),
+        ("In the simulator", row["in_simulator"]),
     ]
 
 
@@ -153,6 +157,13 @@ def _reproduction(row: Row) -> None:
         tables.download("Download the reproduction", archive, f"{name}.zip", "application/zip")
     else:
         markup.text("Its tensors were too large to store, so there is no reproduction to download.")
+
+
+def _hazard(row: Row) -> None:
+    markup.heading("The lines with a hazard")
+    shaders.show_marked(row["hazard_shader"], row["hazard_lines"])
+    with st.expander("The whole shader"):
+        shaders.show_whole(row["hazard_shader"])
 
 
 def _collision(row: Row) -> None:

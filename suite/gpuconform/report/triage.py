@@ -25,6 +25,7 @@ _WORST_FIRST = (
     Status.HAZARD,
     Status.CRASH,
     Status.TIMEOUT,
+    Status.HAZARD,
 )
 
 

@@ -17,7 +17,7 @@ from gpuconform.store.sql import query
 _ORIGIN = ("run_id", "target", "environment")
 _WHAT_RAN = ("trial_id", "step", "case_id", "op", "mode", "toggle", "mixed", "seconds")
 _VERDICT_COLUMNS = (*_WHAT_RAN, "status", "expected", "message", "finding_id", "signature", "error_ratio")
-_BULKY = ("evidence", "shader_used", "shader_due", "shader_diff", "shaders", "graph")
+_BULKY = ("evidence", "shader_used", "shader_due", "shader_diff", "shaders", "hazard_shader", "graph")
 _FINDING_COLUMNS = [column for column in SCHEMAS["findings"].names if column not in _BULKY]
 
 _SIGHTINGS = """
