@@ -166,7 +166,20 @@ def test_a_build_that_breaks_and_is_repaired_on_an_object_store(page, tmp_path, 
 
     def run_on(library):
         shutil.copyfile(library, build)
-        chosen = ["--op", "LayerNormalization", "--toggle", "default", "-j", "1", "--step-timeout", "900"]
+        # A process reads a build only once.
+        registry.resolve.cache_clear()
+        chosen = [
+            "--op",
+            "LayerNormalization",
+            "--mode",
+            "cold",
+            "--toggle",
+            "default",
+            "-j",
+            "1",
+            "--step-timeout",
+            "900",
+        ]
         return cli.main(["run", "--target", f"ort@{build}", *chosen, "--store", store])
 
     def look_at(query):
@@ -183,8 +196,8 @@ def test_a_build_that_breaks_and_is_repaired_on_an_object_store(page, tmp_path, 
             [row] = page.get_by_role("table").first.locator("tbody tr").all()
             expect(row).to_contain_text(re.compile(r"✖ \d+ new"))
             row.get_by_role("link", name="Wrong result in LayerNormalization").click()
-            expect(page.get_by_text(re.compile(r"✖ build \w{8}"))).to_be_visible()
-            good = page.get_by_text(re.compile(r"✔ build \w{8}")).inner_text()
+            good, bad = (page.get_by_text(re.compile(rf"{sign} build \w{{8}}")).inner_text() for sign in "✔✖")
+            assert good.split()[-1] != bad.split()[-1]
             of_finding = urlsplit(page.url).query
             page.get_by_role("link", name="what broke").click()
             expect(page.get_by_role("heading", name=re.compile(r"\d+ cases broke"))).to_be_visible()

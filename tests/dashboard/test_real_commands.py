@@ -125,18 +125,20 @@ def test_a_pull_request_from_its_changed_kernel_to_its_repair(store, visit, tmp_
 
     def against_the_baseline(library):
         shutil.copyfile(library, build)
+        # A process reads a build only once.
+        registry.resolve.cache_clear()
         # The command would trace the whole catalogue.
-        chosen = {"ops": ("BatchNormalization",), "toggles": ("default",), "profile": "full", "jobs": 1}
+        chosen = {"ops": ("Trilu",), "toggles": ("default",), "profile": "full", "jobs": 1}
         targets = "ort@0.5.0", f"ort@{build}"
         return through_pytest(Settings(targets, targets[0], only_affected=True, store=store.name, **chosen))
 
-    with edited_copy(sound, "(x - input_mean) * inverseSqrt", "(x + input_mean) * inverseSqrt") as broken:
+    with edited_copy(sound, "(row + uniforms.k) >= col", "(row - uniforms.k) >= col") as broken:
         assert against_the_baseline(broken).exit_status == 1
     compared = visit("page=compare")
-    assert "Kernels that changed BatchNormalization" in text(compared)
-    assert "(x <mark>+</mark> input_mean)" in source(compared)
-    address = links(compared, "finding")["Wrong result in BatchNormalization"]
-    assert any("(x + input_mean)" in code.value for code in visit(address).code if code.language == "wgsl")
+    assert "Kernels that changed Trilu" in text(compared)
+    assert "(row <mark>-</mark> uniforms.k)" in source(compared)
+    address = links(compared, "finding")["Wrong result in Trilu"]
+    assert any("(row - uniforms.k)" in code.value for code in visit(address).code if code.language == "wgsl")
 
     assert against_the_baseline(sound).exit_status == 0
     opening.forget()
