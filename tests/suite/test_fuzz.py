@@ -176,6 +176,11 @@ def test_a_kernels_fault_is_shrunk_to_its_node(assess):
             "y=Pad(v,p,_,k);out(y)",
         ),
         (
+            "transpose-quantizes-output",
+            "x=input(f32,[5,2,5],0.5,4);s=const(f32,[],[0.125]);z=const(u8,[],[128]);n=Neg(x);"
+            "t=Transpose(n,perm=[2,1,0]);i=Identity(t);q=QuantizeLinear(i,s,z);y=DequantizeLinear(q,s,z);out(n,y)",
+        ),
+        (
             "instance-norm-epsilon",
             "x=input(f32,[1,2,4],-2,2);s=const(f32,[2],0.5,2);b=const(f32,[2],-1,1);"
             "m=InstanceNormalization(x,s,b);t=Tanh(m);y=InstanceNormalization(t,s,b,epsilon=10.0);out(y)",
@@ -248,7 +253,7 @@ def test_the_witnesses_are_small_valid_graphs(target, evaluator):
     for fault in file.fault:
         sketch = catalogue.find(*fault.witness).sketch
         assert evaluator.values(sketch), fault.name
-        assert 2 <= len(sketch.op_types) <= 12
+        assert len(sketch.op_types) <= 12
 
 
 def test_a_kept_graph_is_a_case_folder(tmp_path):

@@ -12,6 +12,7 @@ from gpuconform.core.hashing import short_hash
 from gpuconform.core.observation import Ending
 from gpuconform.core.verdict import Result
 from gpuconform_cases.graphs.case import GRAPH, GraphCase
+from gpuconform_cases.values import DTYPES
 
 _CONTROL_FLOW = {"If", "Loop", "Scan"}
 
@@ -68,7 +69,8 @@ def _as_a_graph(fault: GraphFault) -> Symptom:
     detail = (*named, *fault.signature.detail[len(words) :])
     signature = Signature(GRAPH, fault.signature.kind, detail=detail)
     attributes = (name for node in sketch.every_node() for name in node.attributes)
-    parts = sorted({*sketch.op_types, *fault.case.dtypes, *attributes})
+    dtypes = (DTYPES[tensor.dtype].name for tensor in sketch.tensors.values())
+    parts = sorted({*sketch.op_types, *dtypes, *attributes})
     return Symptom(fault.case.id, signature, (Trigger(f"{GRAPH}/shrunk:{','.join(parts)}", signature),))
 
 

@@ -38,9 +38,7 @@ class Optimizing:
         if placement.on_webgpu == frozenset():
             return Observation(Ending.UNSUPPORTED, "no node would run on WebGPU")
         model = onnx.load(self._file)
-        for node in _nodes(model.graph):
-            if node.op_type.startswith("Memcpy"):
-                node.op_type = "Identity"
+        _remove_transfers(model.graph)
         return bytes(model.SerializeToString())
 
     def fired(self, source: bytes, options: Options) -> list[str]:
@@ -70,6 +68,25 @@ def _has_moved_channels(optimized: bytes | Observation) -> bool:
         onnx.load_model_from_string(optimized).graph if isinstance(optimized, bytes) else onnx.GraphProto()
     )
     return any(node.domain == _CHANNELS_LAST for node in _nodes(graph))
+
+
+def _remove_transfers(graph: onnx.GraphProto) -> None:
+    """The CPU has none. An Identity in its place would be one more thing for a rewrite to remove."""
+    outputs = {value.name for value in graph.output}
+    for node in list(graph.node):
+        for attribute in node.attribute:
+            _remove_transfers(attribute.g)
+        if not node.op_type.startswith("Memcpy"):
+            continue
+        [source], [copy] = node.input, node.output
+        may_rename_source = source not in outputs and any(source in other.output for other in graph.node)
+        if copy in outputs and not may_rename_source:
+            node.op_type = "Identity"
+            continue
+        renamed = {source: copy} if copy in outputs else {copy: source}
+        graph.node.remove(node)
+        for names in (side for other in _nodes(graph) for side in (other.input, other.output)):
+            names[:] = [renamed.get(name, name) for name in names]
 
 
 def _ops_of(source: bytes) -> list[str]:
