@@ -423,3 +423,40 @@ def test_a_known_fault_is_named_though_its_witness_is_of_another_op(tmp_path, ca
     path, x = saved(tmp_path, parsed(graph, sides=[2, 3])), np.ones((1, 2, 320, 320), np.float16)
     status, report = reported(capsys, path, *ORT, *inputs(tmp_path, x=x))
     assert (status, [fault["name"] for fault in report["known_faults"]]) == (1, ["reduce-f16-overflow"])
+
+
+def test_a_node_that_is_wrong_only_on_another_gpu_fails_the_model(tmp_path, monkeypatch, capsys):
+    """Intel splits a deep product, which is spoilt here."""
+    real = Executor.run
+
+    def run(executor, steps, *more):
+        observed = real(executor, steps, *more)
+        if not executor.toggle.pose or executor.toggle.options:
+            return observed
+        return [dataclasses.replace(seen, outputs=[2 * y for y in seen.outputs]) for seen in observed]
+
+    monkeypatch.setattr(Executor, "run", run)
+    path = saved(
+        tmp_path, parsed("(float[4, 1024] x) => (float[4, 16] y) { y = MatMul(x, w) }", w=normal(1024, 16))
+    )
+    status, report = reported(capsys, path, *ORT, *ONE_SET)
+    other = {gpu["name"]: gpu["other_kernels"] for gpu in report["gpus"] if gpu["status"] is None}
+    assert (status, other["intel-gen12"], other["amd"]) == (0, ["MatMul"], [])
+    status, report = reported(capsys, path, *ORT, *ONE_SET, "--gpu", "AMD", "--gpu", "intel-gen12")
+    assert (status, [gpu["bad_nodes"] for gpu in report["gpus"]]) == (1, [[], ["y"]])
+    results = dataset(tmp_path / "store", "results")
+    assert set(results[results.status == "mismatch"].toggle) == {"gpu-intel-gen12"}
+
+
+def test_a_fault_of_one_shader_is_named_only_on_the_gpus_that_run_it(tmp_path, capsys):
+    graph = """(float[1, 40, 32] q, float[1, 40, 32] k, float[1, 40, 32] v, int32[1] seqlens_k, int32 total)
+        => (float[1, 40, 32] y, float[1, 1, 40, 32] keys, float[1, 1, 40, 32] values) {
+        [attend] y, keys, values = com.microsoft.GroupQueryAttention<num_heads = 1, kv_num_heads = 1>(
+            q, k, v, "", "", seqlens_k, total)
+    }"""
+    feeds = dict(zip("qkv", normal(3, 1, 40, 32), strict=True), seqlens_k=np.int32([39]), total=np.int32(40))
+    gpus = ("--gpu", "nvidia", "--gpu", "amd")
+    assert check(saved(tmp_path, parsed(graph)), *ORT, *inputs(tmp_path, **feeds), *gpus) == 1
+    printed = capsys.readouterr().out
+    assert "nvidia: right; other kernels for GroupQueryAttention" in printed
+    assert "amd:    WRONG at GroupQueryAttention 'attend' (flash-attention-second-tile)" in printed

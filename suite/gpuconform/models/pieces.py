@@ -10,7 +10,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from gpuconform.core.hashing import short_hash
-from gpuconform.oracle.flat_run import FlatRun, subgraphs
+from gpuconform.oracle.flat_run import FlatRun, NodeName, subgraphs
 from gpuconform.oracle.tensors import Stored
 from gpuconform.store import evidence
 from gpuconform_cases.case import Array, Case, Feeds, ModelSource
@@ -47,6 +47,11 @@ class Piece(Case):
             "outputs": str([self.flat.like(name).shape if name else None for name in node.output]),
             "constants": str(constants),
         }
+
+    @property
+    def node(self) -> NodeName:
+        """Its first."""
+        return self.flat.node_name(self.places[0])
 
     @property
     def kind(self) -> str:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpuconform.core.errors import BadInput
+from gpuconform.core.errors import BadInput, one_of
+from gpuconform.core.poses import POSES
 
 MAX_EXTENT = 1 << 16
 MAX_INPUT_SETS = 100
@@ -56,6 +57,12 @@ class Request:
             if extents.setdefault(name, int(number)) != int(number):
                 raise BadInput(f"--dim gives {name} two values")
         return extents
+
+    @property
+    def gpus(self) -> list[str]:
+        """The names of the poses."""
+        names = [one_of("GPU", name, [*POSES, "all"]) for name in self.gpu]
+        return list(POSES if "all" in names else dict.fromkeys(names))
 
     def vet(self) -> None:
         if self.of_generated_inputs and self.inputs:

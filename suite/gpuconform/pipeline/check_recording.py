@@ -12,6 +12,7 @@ from gpuconform.core.tally import Tally
 from gpuconform.core.verdict import Result
 from gpuconform.models.request import Request
 from gpuconform.pipeline import stages
+from gpuconform.pipeline.job import Job
 from gpuconform.pipeline.run import Run
 from gpuconform.planning.plan import Batch
 from gpuconform.report.check.summary import HEADINGS, Entry, cells
@@ -21,34 +22,28 @@ from gpuconform.store.files import Row, origin_name
 
 def record(run: Run, request: Request, report: ModelReport) -> ModelReport:
     """Returns the report with its findings, and with whether the user's expectations accept it."""
-    job, batch = run.job, Batch(report.target, DEFAULT, report.subject.case.op)
-    assess = job.assessor(batch).assess
+    job, found = run.job, report.found
+    batch = Batch(report.target, DEFAULT, report.subject.case.op)
     causes: dict[Signature, Cause] = {}
-
-    def of_part(each: Assessment) -> Assessment:
-        """Nodes that fail in the same way share a finding."""
-        if not (each.cause and each.symptom):
-            return each
-        return _under(causes.setdefault(each.symptom.signature, each.cause), each)
-
-    trials = (list(map(of_part, assess(results))) for results in _by_trial(report.found.diagnosis.parts))
-    parts, cause = stages.store(job, batch, trials), next(iter(causes.values()), None)
+    parts = _stored(job, batch, found.diagnosis.parts, causes)
+    has_bad_part = bool(causes)
     # The whole model's failure belongs to the finding of its first bad node.
-    trials = (
-        [_under(cause, each) for each in assess(results)] for results in _by_trial(report.found.results)
-    )
-    whole = stages.store(job, batch, trials)
+    whole = _stored(job, batch, found.results, causes, next(iter(causes.values()), None))
+    assessed, rows = [*whole, *parts], stages.conclude(job, batch, parts if has_bad_part else whole)
+    for gpu in found.gpus:
+        only_there = (bad.result for bad in gpu.bad if bad.node not in {b.node for b in found.diagnosis.bad})
+        posed = replace(batch, toggle=gpu.pose.toggle)
+        assessed += (more := _stored(job, posed, filter(None, only_there), causes))
+        rows += stages.conclude(job, posed, more)
+    failed = [each for each in assessed if each.result.status.fails]
+    is_accepted = bool(failed) and all(each.expected for each in failed) and not found.diagnosis.obstacle
     options = [f"--option={key}={value}" for key, value in job.plan.settings.options]
     command = ["gpuconform", "check", str(report.subject.origin.path), "--target", batch.target]
     replay = shlex.join([*command, *request.options, *options])
-    rows = stages.conclude(job, batch, parts if cause else whole)
-    failed = [each for each in (*whole, *parts) if each.result.status.fails]
-    is_accepted = (
-        bool(failed) and all(each.expected for each in failed) and not report.found.diagnosis.obstacle
-    )
     rows = [row | _as_reported(row, report) | {"replay": replay, "expected": is_accepted} for row in rows]
-    run.add(Tally.of(batch.target, [*whole, *parts], rows, []))
-    return replace(report, findings=[row["finding_id"] for row in rows], is_accepted=is_accepted)
+    run.add(Tally.of(batch.target, assessed, rows, []))
+    findings = list(dict.fromkeys(row["finding_id"] for row in rows))
+    return replace(report, findings=findings, is_accepted=is_accepted)
 
 
 def record_models(run: Run, entries: Iterable[Entry]) -> None:
@@ -63,12 +58,23 @@ def record_models(run: Run, entries: Iterable[Entry]) -> None:
     run.store.write("models", run.identity.run_id, origin_name(rows[0]), rows)
 
 
-def _under(cause: Cause | None, assessment: Assessment) -> Assessment:
-    return (
-        replace(assessment, cause=cause)
-        if cause and assessment.cause and not assessment.expected
-        else assessment
-    )
+def _stored(
+    job: Job,
+    batch: Batch,
+    results: Iterable[Result],
+    causes: dict[Signature, Cause],
+    cause: Cause | None = None,
+) -> list[Assessment]:
+    """New failures go under `cause`, or else under that of the first which had the same signature."""
+
+    def filed(each: Assessment) -> Assessment:
+        if not (each.cause and each.symptom):
+            return each
+        first = cause or causes.setdefault(each.symptom.signature, each.cause)
+        return each if each.expected else replace(each, cause=first)
+
+    trials = (job.assessor(batch).assess(trial) for trial in _by_trial(results))
+    return stages.store(job, batch, (list(map(filed, trial)) for trial in trials))
 
 
 def _by_trial(results: Iterable[Result]) -> list[list[Result]]:

@@ -72,6 +72,8 @@ def _with_capture_apart(request: Request, settings: Settings) -> tuple[Request, 
     for target in map(registry.resolve, settings.targets):
         if needs_capture and Mode.CAPTURED not in target.modes:
             raise BadInput(f"{target.name} cannot be run under graph capture here")
+        if lacking := set(request.gpus) - {toggle.pose.name for toggle in target.toggles() if toggle.pose}:
+            raise BadInput(f"{target.name} cannot pose as the GPU {min(lacking)}")
     others = tuple(option for option in settings.options if option[0].casefold() != CAPTURE.casefold())
     request = replace(request, needs_capture=needs_capture, may_be_accepted=bool(settings.expectations))
     return request, replace(settings, options=others, toggles=(DEFAULT,))

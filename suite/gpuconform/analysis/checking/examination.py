@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from gpuconform.analysis.checking.decoding import Decoding, decode
+from gpuconform.analysis.checking.gpus import OnGpu, on_gpus
 from gpuconform.analysis.localising.diagnosis import Diagnosis, diagnose, distinct, nodes_apart
-from gpuconform.analysis.localising.records import CheckContext
+from gpuconform.analysis.localising.records import BadNode, CheckContext
 from gpuconform.core.status import Mode, Status
 from gpuconform.core.trial import Step, Trial
 from gpuconform.core.verdict import Result, Verdict
@@ -32,6 +33,12 @@ class Examination:
     captured: list[Result] = field(default_factory=list)
     decoding: Decoding | None = None
     needs_capture: bool = False
+    gpus: list[OnGpu] = field(default_factory=list)
+
+    @property
+    def bad(self) -> list[BadNode]:
+        """Here, or on any other GPU."""
+        return distinct([*self.diagnosis.bad, *(bad for gpu in self.gpus for bad in gpu.bad)])
 
     @property
     def results(self) -> list[Result]:
@@ -47,6 +54,9 @@ class Examination:
         if worst[0].status is Status.PASS and self.diagnosis.obstacle:
             reason = f"its nodes could not be examined one by one: {self.diagnosis.obstacle}"
             return Verdict(Status.UNJUDGED, reason), Mode.COLD
+        elsewhere = [gpu.verdict for gpu in self.gpus if gpu.verdict.status is not Status.PASS]
+        if worst[0].status is Status.PASS and elsewhere:
+            return min(elsewhere, key=lambda verdict: severity(verdict.status)), Mode.COLD
         if self.needs_capture and worst[0].status is Status.PASS and not self.capture.status.is_judged:
             return self.capture, Mode.CAPTURED
         return worst
@@ -74,6 +84,21 @@ def examine(
     context: CheckContext, subject: Subject, request: Request, ops: Collection[str] = ()
 ) -> Examination:
     """With `ops`, only such nodes run apart."""
+    found = _on_this_adapter(context, subject, request, ops)
+    if not found.status.is_judged or found.diagnosis.obstacle or (ops and not request.gpu):
+        return found
+    try:
+        gpus = on_gpus(context, subject, found.diagnosis, request.gpus)
+    except CannotInspect as reason:
+        return replace(found, diagnosis=replace(found.diagnosis, obstacle=str(reason)))
+    if found.status.fails and not found.diagnosis.bad:
+        gpus = [replace(gpu, doubt="it fails here, and no node shows why") for gpu in gpus]
+    return replace(found, gpus=gpus)
+
+
+def _on_this_adapter(
+    context: CheckContext, subject: Subject, request: Request, ops: Collection[str]
+) -> Examination:
     case = subject.case
     colds = _cold(context, [Step.of(case, draw) for draw in range(case.draws)])
     if all(cold.status is Status.UNSUPPORTED for cold in colds):

@@ -1,5 +1,6 @@
 """Names the known faults that a model's failure is, or probably is, from its target's list."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -42,18 +43,22 @@ class KnownFaults:
         """`cured` runs the target under the options in which the model passes."""
         matches = []
         for node, case, seen in _failures(subject, found):
-            names, is_certain = self._alike(case, seen), seen.has_message or seen.kind in OF_A_SHADER
+            poses = {gpu.pose.toggle for gpu in found.gpus if any(bad.node == node for bad in gpu.bad)}
+            names, is_certain = (
+                self._alike(case, seen, self._options | poses),
+                seen.has_message or seen.kind in OF_A_SHADER,
+            )
             faults = [self._known.faults[name] for name in names]
             if cured and len(faults) > 1:
                 faults = [fault for fault in faults if not _shows(cured, fault)]
             matches += [KnownMatch(node, fault.cause, is_certain and len(faults) == 1) for fault in faults]
         return matches
 
-    def _alike(self, case: Case, seen: Signature) -> list[str]:
+    def _alike(self, case: Case, seen: Signature, options: Collection[str]) -> list[str]:
         """The faults that fail in this way, and that need nothing which the case lacks."""
         by_fault = defaultdict(list)
         for failure in self._known.listed(None if seen.has_message else seen.op):
-            holds = failure.covers(*self._here) and failure.holds_under(self._options)
+            holds = failure.covers(*self._here) and failure.holds_under(options)
             if holds and is_same(replace(failure.signature(), op=seen.op), seen, one_case=False):
                 by_fault[failure.fault].append(failure)
         if seen.has_message or seen.kind in OF_A_SHADER:
@@ -70,7 +75,7 @@ def _failures(subject: Subject, found: Examination) -> Iterator[tuple[NodeName, 
         flat = subject.flat_run_of(Step.of(subject.case))
         for op, place in {node.op_type: place for place, node in enumerate(flat.nodes)}.items():
             yield flat.node_name(place), Piece(flat, [place]), replace(signatures.of(failed), op=op)
-    yield from ((b.node, b.result.case, signatures.of(b.result)) for b in found.diagnosis.bad if b.result)
+    yield from ((b.node, b.result.case, signatures.of(b.result)) for b in found.bad if b.result)
 
 
 def _needs(failures: Sequence[known.Failure]) -> set[str]:
@@ -79,6 +84,7 @@ def _needs(failures: Sequence[known.Failure]) -> set[str]:
     return _common(map(_added_traits, ids)) | _common(failure.kernels for failure in failures)
 
 
+@functools.cache
 def _added_traits(case_id: str) -> set[str]:
     try:
         return _traits(catalogue.find(case_id)) - _traits(catalogue.find(case_id.partition(":")[0]))

@@ -50,7 +50,7 @@ class ModelReport:
 
     @property
     def bad(self) -> list[BadNode]:
-        return self.found.diagnosis.bad
+        return self.found.bad
 
     @property
     def workaround(self) -> Workaround | None:

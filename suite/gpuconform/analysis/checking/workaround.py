@@ -48,7 +48,7 @@ def search(
 ) -> Search:
     """Stops at the first that passes, of those that cost the least speed."""
     context.progress("looking for a workaround")
-    ops, tried = {bad.node.op for bad in failed.diagnosis.bad}, []
+    ops, tried = {bad.node.op for bad in failed.bad}, []
     for candidate in _candidates(context.examiner.executor.target, version, subject, failed):
         with contextlib.suppress(BadInput):
             other = context_for(candidate.target, candidate.options)
@@ -60,7 +60,7 @@ def search(
 
 
 def _candidates(target: Target, version: str, subject: Subject, failed: Examination) -> Iterator[Workaround]:
-    bad = failed.diagnosis.bad
+    bad = failed.bad
     names = [node.node.name for node in bad]
     model = FailingModel(
         uses_f16=subject.case.level == gaps.VISIBLE["float16"],
@@ -77,7 +77,7 @@ def _candidates(target: Target, version: str, subject: Subject, failed: Examinat
 def _may_help(context: CheckContext, failed: Examination) -> bool:
     """One run rules most candidates out: of a bad node's own small case, or else of the model."""
     context.progress("one run")
-    if small := next((bad.result for bad in failed.diagnosis.bad if bad.result), None):
+    if small := next((bad.result for bad in failed.bad if bad.result), None):
         again = context.examiner.last_of(small.steps, small.case)
         return not (again and again.status.fails)
     before = next((cold for cold in failed.diagnosis.colds if cold.status.fails), None)

@@ -27,12 +27,8 @@ class Tried:
         return Tried(self.results + other.results, self.bad + other.bad)
 
 
-def nodes_of(flat: FlatRun, cold: Result) -> list[Piece]:
-    """The user's nodes that the target does not leave to the CPU."""
-    return [Piece(flat, [place]) for place in places_on_webgpu(flat, cold)]
-
-
 def places_on_webgpu(flat: FlatRun, cold: Result) -> list[int]:
+    """Of the user's nodes that the target does not leave to the CPU."""
     on_cpu = set(cold.observation.cpu_nodes)
     return [
         place
@@ -55,7 +51,7 @@ def one_by_one(context: CheckContext, nodes: Sequence[Piece], *, model_runs: boo
 def _both_ways(context: CheckContext, name: str, nodes: Sequence[Piece], model_runs: bool) -> Tried:
     """Through one cache, and then backwards where they share keys, which puts each pair in both orders."""
     tried, done = Tried([], []), 0
-    for number, chunk in enumerate(_chunks(sorted(nodes, key=lambda piece: piece.op))):
+    for number, chunk in enumerate(chunks(sorted(nodes, key=lambda piece: piece.op))):
         context.progress(f"running its nodes apart ({done} of {len(nodes)})")
         title = f"{nodes[0].flat.name} {name} {number}"
         forward = context.examiner.results(modes.sampled(title, chunk))
@@ -68,7 +64,7 @@ def _both_ways(context: CheckContext, name: str, nodes: Sequence[Piece], model_r
     return tried
 
 
-def _chunks(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
+def chunks(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
     """Few enough bytes to hold at once."""
     chunk: list[Piece] = []
     held = 0
@@ -102,7 +98,7 @@ def _sifted(results: Sequence[Result], model_runs: bool) -> Tried:
 
 def _bad_node(result: Result, trial: Sequence[Result]) -> BadNode | None:
     victim = piece_of(result)
-    node = victim.flat.node_name(victim.places[0])
+    node = victim.node
     if result.alone and result.alone.status.fails:
         return BadNode(node, Why.ALONE, result.alone.verdict, result.alone)
     if not result.clash:
@@ -111,7 +107,7 @@ def _bad_node(result: Result, trial: Sequence[Result]) -> BadNode | None:
     [place] = poisoner.places
     if poisoner.flat is victim.flat and victim.places[0] in victim.flat.leading_to(place)[:-1]:
         return None
-    return BadNode(node, Why.POISONED, result.verdict, result, poisoner.flat.node_name(place))
+    return BadNode(node, Why.POISONED, result.verdict, result, poisoner.node)
 
 
 def piece_of(result: Result) -> Piece:

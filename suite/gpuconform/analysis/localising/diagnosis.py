@@ -15,6 +15,7 @@ from gpuconform.analysis.localising.records import BadNode, CheckContext, Roundi
 from gpuconform.core.status import Status
 from gpuconform.core.trial import Step
 from gpuconform.core.verdict import Result
+from gpuconform.models.pieces import Piece
 from gpuconform.numerics import gaps
 from gpuconform.numerics.compare import held_to
 from gpuconform.oracle.flat_run import ADDED, FlatRun
@@ -59,13 +60,19 @@ def diagnose(
 def nodes_apart(
     context: CheckContext, colds: Sequence[Result], flat_run_of: FlatRunOf, ops: Collection[str] = ()
 ) -> Tried:
-    """Of each shape of inputs once, and all through one cache."""
+    """All through one cache."""
+    nodes = pieces_of(colds, flat_run_of)
+    model_runs = all(cold.observation.outputs is not None for cold in colds)
+    return apart.one_by_one(context, [p for p in nodes if not ops or p.op in ops], model_runs=model_runs)
+
+
+def pieces_of(colds: Sequence[Result], flat_run_of: FlatRunOf) -> list[Piece]:
+    """Each node that runs on WebGPU, once for each shape of the model's inputs."""
     by_shapes: dict[str, Result] = {}
     for cold in colds:
         by_shapes.setdefault(repr([x.shape for x in feeds_of(cold.step).values()]), cold)
-    nodes = [piece for cold in by_shapes.values() for piece in apart.nodes_of(flat_run_of(cold.step), cold)]
-    model_runs = all(cold.observation.outputs is not None for cold in colds)
-    return apart.one_by_one(context, [p for p in nodes if not ops or p.op in ops], model_runs=model_runs)
+    runs = ((flat_run_of(cold.step), cold) for cold in by_shapes.values())
+    return [Piece(flat, [place]) for flat, cold in runs for place in apart.places_on_webgpu(flat, cold)]
 
 
 def distinct(bad: Iterable[BadNode]) -> list[BadNode]:

@@ -21,6 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--input-sets", metavar="N", type=int, help="how many sets of inputs to generate (default: 3 or 4)")
     add("--seed", metavar="N", type=int, help="of the generated inputs (default: 0)")
     add("--generate", metavar="N", type=int, help="decode N tokens on the target's own key-value cache")
+    add("--gpu", metavar="NAME|all", action="append", default=[], help="also try the kernels of such a GPU")
     add("--fix", metavar="OUT.onnx", type=absolute, help="cure an f16 model by keeping a few nodes in f32")
     add("--json", action="store_true", help="print one JSON object")
     add("--junitxml", metavar="FILE", type=absolute, help="also write a JUnit XML report")

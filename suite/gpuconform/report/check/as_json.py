@@ -4,6 +4,7 @@ import dataclasses
 import math
 from typing import Any
 
+from gpuconform.analysis.checking.gpus import OnGpu
 from gpuconform.analysis.checking.report import ModelReport
 from gpuconform.analysis.localising.records import BadNode, Rounding
 from gpuconform.numerics.gaps import Gap
@@ -47,6 +48,7 @@ def as_json(report: ModelReport) -> Json:
         "safe_under_capture": report.is_safe_under_capture,
         "decoding": decoding,
         "first_token_to_differ": decoding and decoding["first_to_differ"],
+        "gpus": [_gpu(gpu) for gpu in found.gpus] or None,
         "fix": fix and dataclasses.asdict(fix) | {"path": fix.path and str(fix.path)},
         "findings": list(report.findings),
     }
@@ -55,6 +57,16 @@ def as_json(report: ModelReport) -> Json:
 def _bad_node(bad: BadNode) -> Json:
     cause = {"why": bad.why, "poisoned_by": bad.poisoner and bad.poisoner.name}
     return bad.node._asdict() | cause | {"status": bad.verdict.status, "message": bad.verdict.message}
+
+
+def _gpu(gpu: OnGpu) -> Json:
+    found = {
+        "status": gpu.verdict.status,
+        "bad_nodes": [bad.node.name for bad in gpu.bad],
+        "hazards": gpu.hazards,
+    }
+    facts = {"name": gpu.pose.name, "other_kernels": gpu.other_kernels}
+    return facts | (found if gpu.is_examined else dict.fromkeys(found))
 
 
 def _gap(report: ModelReport, gap: Gap | None) -> Json | None:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from gpuconform.analysis.checking.decoding import Decoding
 from gpuconform.analysis.checking.fixing import Fix
+from gpuconform.analysis.checking.gpus import OnGpu
 from gpuconform.analysis.checking.known_faults import KnownMatch
 from gpuconform.analysis.checking.report import ModelReport
 from gpuconform.analysis.localising.explanations import RUINED
@@ -45,7 +46,13 @@ _TOO_NEW = re.compile(r"opset|IR version", re.IGNORECASE)
 def lines(report: ModelReport, run_id: str, store: str) -> Iterator[str]:
     """Names and messages come from the model, so no line can hold a control character."""
     yield one_line(f"{report.subject.case.id} on {report.target} {_answer(report)}{_main_output(report)}.")
-    for line in (*_reasons(report), *_advice(report), *_facts(report), *_next_steps(report, run_id, store)):
+    for line in (
+        *_reasons(report),
+        *_gpus(report),
+        *_advice(report),
+        *_facts(report),
+        *_next_steps(report, run_id, store),
+    ):
         yield "  " + "".join(char if char.isprintable() else "?" for char in line)
 
 
@@ -78,6 +85,13 @@ def _answer(report: ModelReport) -> str:
     verdict, mode = report.found.verdict
     if not verdict.status.is_judged:
         return f"could not be checked: {_obstacle(report)}"
+    if (
+        report.bad
+        and not report.found.diagnosis.bad
+        and not any(r.status.fails for r in report.found.results)
+    ):
+        names = ", ".join(gpu.pose.name for gpu in report.found.gpus if gpu.bad)
+        return f"is right here, but has a node that gives WRONG results on {names}"
     if report.bad and not any(result.status.fails for result in report.found.results):
         return "has a node that gives WRONG results, though these inputs hide it in the output"
     if mode is Mode.CAPTURED and verdict.status.fails:
@@ -193,9 +207,46 @@ def _decoding(decoding: Decoding) -> str:
     return f"All {decoding.tokens} tokens, decoded on the target's own cache, are the CPU's."
 
 
+def _gpus(report: ModelReport) -> Iterator[str]:
+    gpus = report.found.gpus
+    if not any(gpu.is_examined for gpu in gpus):
+        return
+    width = max(len(gpu.pose.name) for gpu in gpus) + 1
+    for gpu in gpus:
+        yield f"{gpu.pose.name + ':':{width}} {_on_gpu(report, gpu)}"
+    for hazard in dict.fromkeys(hazard for gpu in gpus for hazard in gpu.hazards):
+        names = ", ".join(gpu.pose.name for gpu in gpus if hazard in gpu.hazards)
+        yield f"A hazard on {names}: {one_line(hazard, 400)}"
+
+
+def _on_gpu(report: ModelReport, gpu: OnGpu) -> str:
+    kernels = (
+        f"other kernels for {', '.join(gpu.other_kernels)}"
+        if gpu.other_kernels
+        else "the same kernels as here"
+    )
+    if gpu.bad:
+        faults = dict.fromkeys(m.fault.finding_id for m in report.known if m.node == gpu.bad[0].node)
+        more = f" and {len(gpu.bad) - 1} more" * (len(gpu.bad) > 1)
+        return f"WRONG at {gpu.bad[0].node}{more}{''.join(f' ({name})' for name in faults)}; {kernels}"
+    if not gpu.verdict.status.is_judged:
+        return f"not judged: {one_line(gpu.doubt, 300)}"
+    return f"right; {kernels}"
+
+
+def _adapter(report: ModelReport) -> str:
+    gpus, ran = report.found.gpus, f"It ran on {report.description.adapter}."
+    if not gpus or gpus[0].is_examined:
+        return ran
+    if others := [gpu.pose.name for gpu in gpus if gpu.other_kernels]:
+        return f"{ran} It would run other kernels on {', '.join(others)}: --gpu all checks those."
+    return f"{ran} Other GPUs would run the same kernels."
+
+
 def _advice(report: ModelReport) -> Iterator[str]:
+    everywhere = ", here and on all these GPUs" * any(gpu.is_examined for gpu in report.found.gpus)
     if report.workaround:
-        yield f"Workaround: it passes {'with' if report.options else 'on'} {report.workaround}"
+        yield f"Workaround: it passes {'with' if report.options else 'on'} {report.workaround}{everywhere}"
         for language, code in snippets_of(report).items():
             yield from (f"  {snippets.LABELS[language]}:", *(f"    {line}" for line in code.split("\n")))
     elif report.search.tried:
@@ -235,6 +286,7 @@ def _facts(report: ModelReport) -> Iterator[str]:
         yield f"{report.webgpu_nodes} node(s) run on WebGPU, and {fallen}."
     elif on_cpu:
         yield f"Of its nodes, {fallen}."
+    yield _adapter(report)
     if on_cpu and report.status is Status.UNSUPPORTED:
         yield f"On the CPU: {_listed(list(map(str, on_cpu)))}"
     for cold in found.diagnosis.colds if report.status is Status.PASS else ():
