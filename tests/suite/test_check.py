@@ -383,6 +383,7 @@ def test_scores_beside_boxes_are_held_to_their_own_size(tmp_path, capsys, rows, 
     status, report = reported(capsys, saved(tmp_path, model), *ORT, *ONE_SET)
     assert (status, report["blame"]) == (1, "optimizer")
     assert {"centred", "normed"} <= set(report["bad_nodes"])
+    assert "layer-norm-fusion-operands" in {fault["name"] for fault in report["known_faults"]}
 
 
 def test_one_given_input_is_varied_under_capture(tmp_path, capsys):

@@ -1,6 +1,7 @@
 """Names the known faults that a model's failure is, or probably is, from its target's list."""
 
 import functools
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,10 +9,11 @@ from dataclasses import dataclass, replace
 from gpuconform.analysis import known, signatures
 from gpuconform.analysis.checking.examination import Examination
 from gpuconform.analysis.expectations import Expectations
+from gpuconform.analysis.localising.records import CheckContext
 from gpuconform.core.configuration import Description
 from gpuconform.core.finding import Cause, Signature
 from gpuconform.core.sameness import OF_A_SHADER, is_same
-from gpuconform.core.status import Mode
+from gpuconform.core.status import Mode, Status
 from gpuconform.core.trial import Step, Trial
 from gpuconform.execution.examiner import Examiner
 from gpuconform.models.pieces import Piece
@@ -20,6 +22,7 @@ from gpuconform.oracle.flat_run import NodeName
 from gpuconform_cases import catalogue
 from gpuconform_cases.case import Case
 from gpuconform_cases.errors import BadCase
+from gpuconform_cases.graphs.case import GRAPH
 
 _CASES_READ = 8
 
@@ -33,22 +36,23 @@ class KnownMatch:
 
 
 class KnownFaults:
-    def __init__(self, examiner: Examiner, found: Description) -> None:
-        target, toggle = examiner.executor.target, examiner.executor.toggle
+    def __init__(self, context: CheckContext, found: Description) -> None:
+        self._context, self._executor = context, context.examiner.executor
+        target, toggle = self._executor.target, self._executor.toggle
         self._known = Expectations(list(map(known.read, target.expectations())), [], target.name, found)
         self._here = target.name, found
         self._options = {*toggle.name.split("+"), *map("=".join, toggle.options.items())}
 
     def matches(self, subject: Subject, found: Examination, cured: Examiner | None) -> list[KnownMatch]:
         """`cured` runs the target under the options in which the model passes."""
-        matches = []
+        matches, of_rewrites = [], functools.cache(self._of_rewrites)
         for node, case, seen in _failures(subject, found):
             poses = {gpu.pose.toggle for gpu in found.gpus if any(bad.node == node for bad in gpu.bad)}
             names, is_certain = (
                 self._alike(case, seen, self._options | poses),
                 seen.has_message or seen.kind in OF_A_SHADER,
             )
-            faults = [self._known.faults[name] for name in names]
+            faults = [self._known.faults[name] for name in names or of_rewrites(case, seen)]
             if cured and len(faults) > 1:
                 faults = [fault for fault in faults if not _shows(cured, fault)]
             matches += [KnownMatch(node, fault.cause, is_certain and len(faults) == 1) for fault in faults]
@@ -65,6 +69,24 @@ class KnownFaults:
             return list(by_fault)
         own = _traits(case) | set(seen.kernels)
         return [name for name, failures in by_fault.items() if _needs(failures) <= own]
+
+    def _of_rewrites(self, case: Case, seen: Signature) -> list[str]:
+        """The optimiser's faults that need only ops which the case has, and whose rewrite it fails by."""
+        optimizer, ops = self._executor.target.optimizer, {node.op_type for node in case.model().graph.node}
+        names = []
+        for failure in self._known.listed(GRAPH) if optimizer and len(ops) > 1 else ():
+            rewrite, *detail = failure.detail or [""]
+            listed = replace(failure.signature(), op=seen.op, detail=tuple(detail))
+            needs = (
+                {part for part in re.split("[:,]", text)[1:] if part[:1].isupper()} for text in failure.cases
+            )
+            is_alike = is_same(listed, seen, one_case=False) and any(each <= ops for each in needs)
+            if is_alike and optimizer and rewrite in optimizer.rewrites and failure.covers(*self._here):
+                without = Examiner(
+                    self._executor.with_options(optimizer.without((rewrite,))), self._context.oracle
+                )
+                names += [failure.fault] if without.alone(Step.of(case)).status is Status.PASS else []
+        return list(dict.fromkeys(names))
 
 
 def _failures(subject: Subject, found: Examination) -> Iterator[tuple[NodeName, Case, Signature]]:

@@ -34,9 +34,7 @@ def report_on(context: CheckContext, examiners: Examiners, model: Subject, reque
         context.progress("looking up the known faults")
         is_general = report.options and FORCE_CPU not in report.options
         cured = context_for(target, report.options or {}).examiner if is_general else None
-        report = replace(
-            report, known=KnownFaults(context.examiner, description).matches(model, found, cured)
-        )
+        report = replace(report, known=KnownFaults(context, description).matches(model, found, cured))
     return replace(report, fix=fixing.fix(context, model, request, found)) if request.fix else report
 
 

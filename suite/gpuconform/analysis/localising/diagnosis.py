@@ -9,8 +9,8 @@ import numpy as np
 from gpuconform.analysis.localising import apart, flips
 from gpuconform.analysis.localising.apart import Tried
 from gpuconform.analysis.localising.audit import Audit, audits
-from gpuconform.analysis.localising.explanations import explain
-from gpuconform.analysis.localising.overflows import first_overflow, overflowing
+from gpuconform.analysis.localising.explanations import Explainer
+from gpuconform.analysis.localising.overflows import overflowing, overflows
 from gpuconform.analysis.localising.records import BadNode, CheckContext, Rounding, Why
 from gpuconform.core.status import Status
 from gpuconform.core.trial import Step
@@ -117,7 +117,7 @@ def _of_one_set(context: CheckContext, cold: Result, flat_run_of: FlatRunOf, bef
 
 def _not_finite(cold: Result, flat: FlatRun, bad: list[BadNode]) -> Diagnosis:
     """The oracle's own outputs hold infinity or NaN. That is the inputs' doing, unless f16 overflowed."""
-    place = first_overflow(flat, range(len(flat.nodes)))
+    place = next(overflows(flat), None)
     if place is None:
         return Diagnosis([cold], bad=bad)
     overflow, result = overflowing(flat, place), flat.tensors[flat.written_by(place)[0]]
@@ -155,9 +155,8 @@ def _without_a_wrong_node(context: CheckContext, cold: Result, audit: Audit) -> 
         return Diagnosis([_overruled(cold, Status.ORACLE_SUSPECT, audit.doubts[0])])
     # Output by output, so that what excuses one cannot excuse another.
     each = [gaps.gap_of(got, due, n) for n, (got, due) in enumerate(zip(outputs, expected, strict=True))]
-    causes = {
-        gap.output: explain(context, audit, gap, outputs[gap.output], expected[gap.output]) for gap in each
-    }
+    explainer = Explainer(context, audit)
+    causes = {gap.output: explainer.explain(gap, outputs[gap.output], expected[gap.output]) for gap in each}
     if spoilt := {n: cause.bad for n, cause in causes.items() if cause and cause.bad}:
         return _models_fault(_only(context, cold, spoilt), distinct(itertools.chain(*spoilt.values())))
     if not all(causes.values()):

@@ -1,6 +1,6 @@
 """Finds where a run leaves the finite numbers."""
 
-from collections.abc import Container
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -11,15 +11,12 @@ from gpuconform.oracle.flat_run import FlatRun
 from gpuconform_cases.case import Array
 
 
-def first_overflow(flat: FlatRun, among: Container[int]) -> int | None:
-    """The first node to make infinity or NaN of finite inputs."""
+def overflows(flat: FlatRun) -> Iterator[int]:
+    """The nodes that make infinity or NaN of finite inputs."""
     for name, place in flat.writers.items():
-        if place not in among:
-            continue
         is_spoilt = (spoilt := _not_finite(flat, name)).size and not _is_a_mask(flat, name, spoilt)
         if is_spoilt and not any(_not_finite(flat, x).size for x in flat.reads[place] if x):
-            return place
-    return None
+            yield place
 
 
 def overflowing(flat: FlatRun, place: int) -> BadNode:
