@@ -8,7 +8,7 @@ import pytest
 from onnx import numpy_helper
 
 from gpuconform.cli import main
-from gpuconform.execution import workers
+from gpuconform.execution import examiners, workers
 from gpuconform.oracle import client
 from gpuconform.system.worker import Worker
 from gpuconform.targets.ort.target import Ort
@@ -17,18 +17,16 @@ from gpuconform.targets.ort.target import Ort
 @pytest.fixture(scope="module", autouse=True)
 def shared_workers():
     """Starting them is most of what a small check costs. No other release is fetched."""
-    started = {}
-
-    def worker(*recipe, **more):
-        return started.setdefault(repr(recipe), Worker(*recipe, **more))
+    started, of_targets = {}, workers.Workers(step_timeout=600)
 
     with pytest.MonkeyPatch.context() as patch:
-        for module, owner in ((workers, workers.Workers), (client, client.Oracle)):
-            patch.setattr(module, "Worker", worker)
+        patch.setattr(examiners, "Workers", lambda step_timeout: of_targets)
+        patch.setattr(client, "Worker", lambda name: started.setdefault(name, Worker(name)))
+        for owner in (workers.Workers, client.Oracle):
             patch.setattr(owner, "close", lambda self: None)
         patch.setattr(Ort, "releases", lambda *_: [])
         yield
-    for each in started.values():
+    for each in (of_targets, *started.values()):
         each.close()
 
 
