@@ -1,5 +1,7 @@
 """A trace: what a runtime asked of WebGPU in one step, as the tap between the two recorded it."""
 
+import functools
+import re
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -35,6 +37,16 @@ class Shader:
     source: str
     """Empty if it was not seen compiled since the cache was cold."""
     variant: str = ""
+
+
+# onnxruntime puts these in every shader if the adapter has the feature, whether or not the shader uses it.
+_BOILERPLATE = re.compile(r"(enable|diagnostic)\b.*;|,\s*@builtin\(\w*subgroup\w*\)[\w\s:]*u32|\s")
+
+
+@functools.lru_cache(maxsize=4096)
+def gist(shader: Shader) -> tuple[str, str]:
+    """What is equal for two adapters' shaders if they do the same."""
+    return shader.key, _BOILERPLATE.sub("", shader.source)
 
 
 @dataclass(frozen=True)

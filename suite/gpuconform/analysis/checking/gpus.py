@@ -11,7 +11,7 @@ from gpuconform.core.configuration import Toggle
 from gpuconform.core.errors import BadInput
 from gpuconform.core.poses import Pose
 from gpuconform.core.status import Status
-from gpuconform.core.trace import Dispatch
+from gpuconform.core.trace import Dispatch, gist
 from gpuconform.core.trial import Step
 from gpuconform.core.verdict import Result, Verdict
 from gpuconform.execution.examiner import Examiner
@@ -20,8 +20,8 @@ from gpuconform.models.pieces import Piece
 from gpuconform.models.subject import Subject
 from gpuconform_wgsl import uses_subgroups
 
-_Shaders = frozenset[tuple[str, tuple[tuple[str, float], ...]]]
-"""Each one's text, with the constants that override its own."""
+_Shaders = frozenset[tuple[object, bool]]
+"""What tells each from other shaders, and whether it uses subgroups."""
 
 
 @dataclass(frozen=True)
@@ -93,13 +93,17 @@ def _shaders(executor: Executor, kinds: Sequence[Piece]) -> dict[str, _Shaders]:
     dry = replace(executor, tap=replace(executor.tap, traces=True, is_dry=True))
     observed = (seen for chunk in apart.chunks(kinds) for seen in dry.run(list(map(Step.of, chunk))))
     return {
-        piece.kind: frozenset((d.shader.source, d.overrides) for d in seen.trace if isinstance(d, Dispatch))
+        piece.kind: frozenset(
+            ((gist(each.shader), each.overrides), uses_subgroups(each.shader.source))
+            for each in seen.trace
+            if isinstance(each, Dispatch)
+        )
         for piece, seen in zip(kinds, observed, strict=True)
     }
 
 
 def _has_subgroups(shaders: _Shaders) -> bool:
-    return any(uses_subgroups(source) for source, _ in shaders)
+    return any(uses for _, uses in shaders)
 
 
 def _runner(

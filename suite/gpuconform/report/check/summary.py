@@ -91,7 +91,7 @@ def _distance(gap: Json | None) -> str:
         return ""
     if gap["share"] is None:
         return "another shape, or not finite"
-    return f"{gap['share']:.2%}" + ("" if gap["cosine"] is None else f", cosine {gap['cosine']:.5f}")
+    return wording.percent(gap["share"]) + ("" if gap["cosine"] is None else f", cosine {gap['cosine']:.5f}")
 
 
 def junit(entries: Sequence[Entry]) -> bytes:

@@ -123,11 +123,14 @@ def _gap(gap: Gap, *, may_be_zero: bool = False) -> str:
     if gap.cosine is not None and gap.share > 1 and may_be_zero:
         facts += ["the CPU's is next to zero"]
     elif gap.cosine is not None:
-        percent = f"{100 * gap.share:.2g}%" if gap.share < 0.1 else f"{gap.share:.0%}"
-        facts += [f"{percent} of its size", f"cosine similarity {gap.cosine:.6f}"]
+        facts += [f"{percent(gap.share)} of its size", f"cosine similarity {gap.cosine:.6f}"]
     if gap.rows:
         facts += [f"the arg-max changes in {gap.argmax_changes or 'none'} of {gap.rows} row(s)"]
     return "; ".join(facts)
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.2g}%" if share < 0.1 else f"{share:.0%}"
 
 
 def _obstacle(report: ModelReport) -> str:
