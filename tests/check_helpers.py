@@ -23,7 +23,7 @@ def shared_workers():
         patch.setattr(examiners, "Workers", lambda step_timeout: of_targets)
         patch.setattr(client, "Worker", lambda name: started.setdefault(name, Worker(name)))
         for owner in (workers.Workers, client.Oracle):
-            patch.setattr(owner, "close", lambda self: None)
+            patch.setattr(owner, "close", lambda *_: None)
         patch.setattr(Ort, "releases", lambda *_: [])
         yield
     for each in (of_targets, *started.values()):

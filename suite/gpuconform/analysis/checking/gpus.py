@@ -94,7 +94,7 @@ def _shaders(executor: Executor, kinds: Sequence[Piece]) -> dict[str, _Shaders]:
     observed = (seen for chunk in apart.chunks(kinds) for seen in dry.run(list(map(Step.of, chunk))))
     return {
         piece.kind: frozenset(
-            ((gist(each.shader), each.overrides), uses_subgroups(each.shader.source))
+            ((gist(each.shader)[1], each.overrides), uses_subgroups(each.shader.source))
             for each in seen.trace
             if isinstance(each, Dispatch)
         )
