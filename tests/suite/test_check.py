@@ -461,3 +461,16 @@ def test_a_fault_of_one_shader_is_named_only_on_the_gpus_that_run_it(tmp_path, c
     printed = capsys.readouterr().out
     assert "nvidia: right; other kernels for GroupQueryAttention" in printed
     assert "amd:    WRONG at GroupQueryAttention 'attend' (flash-attention-second-tile)" in printed
+
+
+def test_int8_activations_that_the_model_asks_for_are_rounding(tmp_path, capsys):
+    """One outlier in each block leaves the other activations no digit, and its own weight is zero."""
+    graph = """(float[32, 128] x) => (float[32, 128] y) {
+        y = com.microsoft.MatMulNBits<K = 128, N = 128, block_size = 32, accuracy_level = 4>(x, w, s)
+    }"""
+    w, x = np.random.default_rng(0).integers(0, 256, (128, 4, 16), np.uint8), normal(32, 128)
+    w[..., 0], x[:, ::32] = 0x88, 200
+    path = saved(tmp_path, parsed(graph, w=w, s=np.ones(512, np.float32)))
+    status, report = reported(capsys, path, *ORT, *inputs(tmp_path, x=x))
+    assert (status, report["rounding"][0]["flip"]) == (0, "y")
+    assert report["main_output"]["share"] > 0.1

@@ -1,14 +1,12 @@
 """Picks by their traces the cases that run under a pose, or in the simulator."""
 
-import functools
-import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from gpuconform.core.configuration import DEFAULT, Toggle
 from gpuconform.core.finding import Blame
 from gpuconform.core.poses import POSES
-from gpuconform.core.trace import TAP, Shader
+from gpuconform.core.trace import TAP, Shader, gist
 from gpuconform.execution.survey import Footprint
 from gpuconform.pipeline.job import Job
 from gpuconform.planning.plan import Batch
@@ -20,8 +18,6 @@ _Shaders = Mapping[Case, Sequence[Shader]]
 
 _QUICK_ELEMENTS = 1 << 14
 _NOT_IN_THE_SIMULATOR = (Blame.COMPILER, Blame.DRIVER)
-# onnxruntime puts these in every shader if the adapter has the feature, whether or not the shader uses it.
-_BOILERPLATE = re.compile(r"(enable|diagnostic)\b.*;|,\s*@builtin\(\w*subgroup\w*\)[\w\s:]*u32|\s")
 
 
 def picked(job: Job, batch: Batch, profile: str | None = None) -> Batch:
@@ -102,12 +98,6 @@ def _differences(job: Job, target: str, toggle: Toggle, cases: Sequence[Case]) -
             shader for shader in posed[case].shaders if resizes and uses_subgroups(shader.source)
         ]
     return changed, resized
-
-
-@functools.lru_cache(maxsize=4096)
-def gist(shader: Shader) -> tuple[str, str]:
-    """Equal for two shaders that differ only by the features of the adapter."""
-    return shader.key, _BOILERPLATE.sub("", shader.source)
 
 
 def _launches_otherwise(one: Footprint, other: Footprint) -> bool:

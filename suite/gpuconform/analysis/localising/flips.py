@@ -13,6 +13,7 @@ from gpuconform_cases.case import Array
 
 # The fraction at which each op's result jumps.
 _JUMPS_AT = {"Ceil": 0.0, "Floor": 0.0, "Cast": 0.0, "Round": 0.5}
+_INT8_LEVEL = 4
 _QUANTIZE = ("QuantizeLinear", "DynamicQuantizeLinear")
 
 
@@ -28,7 +29,12 @@ def _jumps(node: onnx.NodeProto, flat: FlatRun) -> bool:
     takes_floats = any(flat.like(name).dtype.kind == "f" for name in varying)
     gives_steps = any(flat.like(name).dtype.kind != "f" for name in node.output if name)
     is_named_so = node.op_type.startswith(("QLinear", "DynamicQuantize", "Ceil", "Floor", "Round", "Sign"))
-    return is_named_so or (takes_floats and gives_steps)
+    return is_named_so or _rounds_activations(node) or (takes_floats and gives_steps)
+
+
+def _rounds_activations(node: onnx.NodeProto) -> bool:
+    """At accuracy level 4, a model asks for the inputs of a product to be rounded to int8."""
+    return any(a.name == "accuracy_level" and a.i == _INT8_LEVEL for a in node.attribute)
 
 
 def flips(flat: FlatRun, seen: Mapping[str, Array]) -> Iterator[Flip]:

@@ -78,6 +78,11 @@ class Flip:
     largest: float
     tie: Tie | None
 
+    @property
+    def is_by_design(self) -> bool:
+        """True where the oracle does not round at all."""
+        return self.node.op == "MatMulNBits"
+
 
 @dataclass(frozen=True)
 class Rounding:

@@ -101,7 +101,7 @@ def _answer(report: ModelReport) -> str:
     rounding = report.found.diagnosis.rounding
     if verdict.status.fails or not rounding:
         return _ANSWERS[verdict.status]
-    if any(each.flip and each.gap.share > RUINED for each in rounding):
+    if any(each.flip and not each.flip.is_by_design and each.gap.share > RUINED for each in rounding):
         return "is computed correctly, but one rounding that goes the other way changes its output a lot"
     return "gives the right output, but for rounding"
 
@@ -190,6 +190,8 @@ def _rounding(report: ModelReport, rounding: Rounding) -> Iterator[str]:
 
 
 def _flip(flip: Flip) -> str:
+    if flip.is_by_design:
+        return f"From {flip.node} on, the model asks for activations in int8 (accuracy_level=4)."
     words = f"The first to round the other way is {flip.node}: {flip.changed} of {flip.elements}"
     if tie := flip.tie:
         return (
