@@ -94,8 +94,8 @@ def test_a_failure_of_a_fixed_or_drawn_case_is_excused_only_if_that_is_listed(na
     drawn = rng.random() < 0.5 and family.drawn(rng.randrange(100), 1)
     case = rng.choice(drawn or family.cases)
     if is_excused(name, failing(case, how, near.kernels), options_of(near), once=once):
-        word = {"wrong": "output 0: value", "SIGSEGV": "SIGSEGV", "SIGFPE": "SIGFPE"}[how]
-        ids = [id_ for f in expectations.listed(case.op) if word in f.detail for id_ in f.cases]
+        words = {"output 0: value", "output 0: finiteness"} if how == "wrong" else {how}
+        ids = [id_ for f in expectations.listed(case.op) if words & {*f.detail} for id_ in f.cases]
         assert any(has_the_parameters_of(case, id_) for id_ in ids) if case.is_drawn else case.id in ids
 
 
@@ -152,6 +152,19 @@ def test_a_crash_in_a_drawn_case_is_new(op, how):
     cases = [case for case in drawn if "0" not in case.changes.values()]
     assert cases
     assert not any(is_excused("ort@0.5.0", failing(case, how), frozenset()) for case in cases)
+
+
+@pytest.mark.parametrize(
+    ("message", "is_known"),
+    [
+        ("Invalid dispatch group size (0, 1, 1)", True),
+        ("The Indices output is not supported yet", True),
+        ("no matching overload for 'operator * (f16, f32)'", False),
+    ],
+)
+def test_only_a_message_that_tells_its_cause_excuses_a_drawn_case_of_another_op(message, is_known):
+    drawn = catalogue.find("Add/broadcast:dtype=f16,shapes=5x7x9~9,const=true")
+    assert is_excused("ort@0.5.0", failing(drawn, message), frozenset()) is is_known
 
 
 def test_each_wrong_value_in_the_providers_list_has_its_size():

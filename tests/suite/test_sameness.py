@@ -49,6 +49,7 @@ def test_what_makes_two_failures_the_same(known, change, same):
 def test_two_cases_fail_alike_if_they_share_a_flaw():
     assert is_same(WRONG, replace(WRONG, detail=("output 0: value",), sizes=(9,)), one_case=False)
     assert not is_same(WRONG, NOT_FINITE, one_case=False)
+    assert is_same(NOT_FINITE, WRONG, one_case=False)
 
 
 def test_a_case_that_varies_may_have_any_numbers_in_its_wrong_outputs_only():

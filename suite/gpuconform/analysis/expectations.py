@@ -1,5 +1,6 @@
 """Matches symptoms with what is known. It runs nothing, so it applies to a stored run as to a live one."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from gpuconform.core.status import Mode, Status
 
 # A fault that gives one message in this many ops lies in code that all ops share.
 _OPS_OF_SHARED_CODE = 3
+_NAMES_A_LIMIT = re.compile(r"\bnot (yet )?(support|implement)|\bonly support", re.I)
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,12 @@ class Expectations:
             if failure.signature().has_message:
                 ops_of_message[failure.fault, failure.detail].add(failure.op)
         self._of_any_op = [
-            f for f in self._failures if len(ops_of_message[f.fault, f.detail]) >= _OPS_OF_SHARED_CODE
+            f
+            for f in self._failures
+            if len(ops_of_message[f.fault, f.detail]) >= _OPS_OF_SHARED_CODE
+            or (f.kind == Status.ERROR and _NAMES_A_LIMIT.search(" ".join(f.detail)))
         ]
+        """Any other message, such as a compiler's, may have another cause in another op."""
         if unknown := {failure.fault for failure in self._failures} - self.faults.keys():
             raise BadInput(f"a [[failure]] is of the fault {min(unknown)!r}, which no [[fault]] is named")
 

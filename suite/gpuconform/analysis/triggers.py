@@ -27,14 +27,13 @@ def of(failed: Result, run_alone: RunAlone) -> Iterator[Trigger]:
 
 def minimal(failed: Result, run_alone: RunAlone) -> Result:
     """The same failure, with every change reset that it can do without."""
-    signature = signatures.of(failed)
     while True:
-        changes = failed.case.changes.keys()
+        signature, changes = signatures.of(failed), failed.case.changes.keys()
         # A case with one change is a declared one, and has mostly run already.
         all_but_one = [changes - {name} for name in changes if len(changes) > 2]
         resets = filter(None, map(failed.case.reset, [*all_but_one, *([name] for name in changes)]))
         tried = (run_alone(failed.step.only(case)) for case in resets)
-        alike = (r for r in tried if is_same(signature, signatures.of(r), one_case=False))
+        alike = (r for r in tried if is_same(signatures.of(r), signature, one_case=False))
         if (fewer := next(alike, None)) is None:
             return failed
         failed = fewer

@@ -30,7 +30,9 @@ def is_same(known: Signature, seen: Signature, *, one_case: bool = True, growth:
         # Each pair of cases shows some of the lines that a key leaves open.
         return set(seen.detail) <= set(known.detail) if seen.detail else known == seen
     if seen.flaws and not one_case:
-        return known.words == seen.words and bool(known.flaws.items() & seen.flaws.items())
+        # Other parameters can turn an overflow or a NaN into a mere wrong value.
+        milder = {(place, Flaw.VALUE) for place, flaw in known.flaws.items() if flaw is Flaw.FINITENESS}
+        return known.words == seen.words and bool(seen.flaws.items() & {*known.flaws.items(), *milder})
     if known.detail != seen.detail:
         return False
     if seen.kind == Status.ERROR:
