@@ -27,5 +27,9 @@ def _read(text: str, example: Any) -> Any:
             return type(example)(_read(*pair) for pair in zip(text.split("~"), example, strict=True))
         case tuple() | list():
             parts = [] if text == "scalar" else text.split("x")
-            return type(example)(value_like(part, example or [0]) for part in parts)
+            values = [value_like(part, example or [0]) for part in parts]
+            if not hasattr(example, "_fields"):
+                return type(example)(values)
+            if len(values) == len(example):
+                return type(example)(*values)
     raise ValueError(text)

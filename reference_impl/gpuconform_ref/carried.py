@@ -21,11 +21,11 @@ class Carried:
         self.tensors: dict[str, Tensor] = {}
         """By the name of the input, once that has been fed."""
 
-    def start_from(self, feeds: Mapping[str, Tensor]) -> bool:
+    def start_from(self, feeds: Mapping[str, Array]) -> bool:
         """Take on the values that are fed. True if a tensor had to be replaced, which outdates any plan."""
         commands, replaced = active().commands, False
         for name in feeds.keys() & self._outputs_by_input.keys():
-            fed = feeds[name]
+            fed = Tensor.of(feeds[name])
             if name not in self.tensors or self.tensors[name].shape != fed.shape:
                 self.tensors[name], replaced = Tensor.empty(fed.shape, fed.dtype), True
                 is_alone = self._graph.only_updates(name, self._outputs_by_input[name])
@@ -33,7 +33,7 @@ class Carried:
             buffer = self.tensors[name].storage.buffer()
             # A write overtakes the commands that are not yet submitted.
             commands.flush()
-            commands.write(buffer, fed.dtype.encode(fed.host()))
+            commands.write(buffer, fed.dtype.encode(feeds[name]))
         return replaced
 
     def run(self, feeds: Mapping[str, Tensor]) -> list[Tensor]:

@@ -12,7 +12,7 @@ import onnx
 from gpuconform_ref import dtypes, features
 from gpuconform_ref.carried import Carried
 from gpuconform_ref.dtypes import Array
-from gpuconform_ref.errors import InvalidModel, Unsupported, require
+from gpuconform_ref.errors import InvalidModel, Unsupported
 from gpuconform_ref.executor import Graph, Shared
 from gpuconform_ref.functions import local_functions
 from gpuconform_ref.plan import Plan, record
@@ -24,7 +24,7 @@ ModelSource = onnx.ModelProto | bytes | str | os.PathLike[str]
 
 _Known = Plan | Literal["seen", "unplannable"]
 _PLANS_REMEMBERED = 4
-_MOST_STEERING_ELEMENTS = 64
+_MOST_STEERING_ELEMENTS = 16
 
 
 class Model:
@@ -70,25 +70,27 @@ class Model:
         carried = self._carried
         if missing := [name for name in self.inputs if name not in feeds and name not in carried.tensors]:
             raise InvalidModel(f"input {missing[0]!r} is missing")
+        fed = {name: np.asarray(values) for name, values in feeds.items()}
+        for name, values in fed.items():
+            self._check(name, values)
         with self.context.activate(self.features):
-            tensors = {name: self._checked(name, np.asarray(values)) for name, values in feeds.items()}
-            if carried.start_from(tensors):
+            if carried.start_from(fed):
                 self._history.clear()
-            tensors |= carried.tensors
-            fed = {name: values for name, values in feeds.items() if name not in carried.tensors}
+            fed = {name: values for name, values in fed.items() if name not in carried.tensors}
             # Only inputs that come a second time are recorded, so a single run pays nothing.
-            known = self._history.pop(self._key(fed), None)
+            key = self._key(fed)
+            known = self._history.pop(key, None)
             if isinstance(known, Plan) and (replayed := known.run(fed)) is not None:
-                self._remember(self._key(fed), known)
+                self._remember(key, known)
                 return replayed
+            tensors = {name: Tensor.of(values) for name, values in fed.items()} | carried.tensors
             if known == "seen":
-                small = {name for name in fed if tensors[name].size <= _MOST_STEERING_ELEMENTS}
-                outputs, plan = record(carried.run, tensors, small)
+                outputs, plan = record(carried.run, tensors, {name for name in fed if _may_steer(fed[name])})
                 self._steering.update(plan.steering if plan else ())
                 self._remember(self._key(fed), plan or "unplannable")
             else:
                 outputs = carried.run(tensors)
-                self._remember(self._key(fed), "unplannable" if known == "unplannable" else "seen")
+                self._remember(key, "unplannable" if known == "unplannable" else "seen")
             return download(outputs)
 
     def plan_for(self, feeds: Mapping[str, Array]) -> Plan | None:
@@ -109,16 +111,24 @@ class Model:
         if len(self._history) > _PLANS_REMEMBERED:
             del self._history[next(iter(self._history))]
 
-    def _checked(self, name: str, values: Array) -> Tensor:
-        require(name in self._types, f"the model has no input {name!r}")
+    def _check(self, name: str, values: Array) -> None:
+        """A replay pays for this too, so a message is only written when it is needed."""
+        if name not in self._types:
+            raise InvalidModel(f"the model has no input {name!r}")
         dtype, shape = self._types[name]
-        require(values.dtype == dtype.numpy, f"input {name!r} is {values.dtype}, not {dtype.numpy}")
-        if shape is not None:
-            fits = len(shape) == values.ndim and all(
-                declared in (None, extent) for declared, extent in zip(shape, values.shape, strict=True)
-            )
-            require(fits, f"input {name!r} has shape {list(values.shape)}, not {shape}")
-        return Tensor.of(values)
+        if values.dtype != dtype.numpy:
+            raise InvalidModel(f"input {name!r} is {values.dtype}, not {dtype.numpy}")
+        if shape is None:
+            return
+        if len(shape) != values.ndim or any(
+            n not in (None, m) for n, m in zip(shape, values.shape, strict=True)
+        ):
+            raise InvalidModel(f"input {name!r} has shape {list(values.shape)}, not {shape}")
+
+
+def _may_steer(values: Array) -> bool:
+    """Shapes, lengths and scales often come again with the same values. Larger inputs are data."""
+    return values.size <= _MOST_STEERING_ELEMENTS
 
 
 def _read(source: ModelSource) -> tuple[onnx.ModelProto, Path | None]:

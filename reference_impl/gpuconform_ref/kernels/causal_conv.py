@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from gpuconform_ref.errors import Unsupported, require
 from gpuconform_ref.kernels.ragged import Requests
-from gpuconform_ref.runtime.launch import launch
+from gpuconform_ref.runtime.launch import launch, vector_width
 from gpuconform_ref.runtime.spec import Kernel
 from gpuconform_ref.tensor import Tensor
 
@@ -14,6 +14,7 @@ class CausalConv(Kernel):
     template = "causal_conv.wgsl"
     channels_last: bool
     silu: bool
+    width: int
 
 
 def reach_of(weight: Tensor, dilation: int) -> int:
@@ -41,12 +42,15 @@ def convolve_causally(
     fits = past.rank == 3 and past.shape[:2] == (requests.count, channels)
     require(fits and past.shape[2] >= reach_of(weight, dilation), f"the state has shape {list(past.shape)}")
     out = Tensor.empty(x.shape, x.dtype)
+    channels_last, width = x.rank == 2, vector_width(x.shape[-1], out)
+    taps = weight[:, 0].permute(1, 0).dense() if channels_last else weight
     extents = {"channels": channels, "taps": weight.shape[2], "dilation": dilation, "held": past.shape[2]}
     launch(
-        CausalConv(x.rank == 2, activation != "none"),
-        {"bounds": requests.bounds, "x": x, "past": past, "weight": weight, "bias": bias},
+        CausalConv(channels_last, activation != "none", width),
+        {"bounds": requests.bounds, "x": x, "past": past, "weight": taps, "bias": bias},
         {"out": out},
         requests.uniforms | extents,
-        threads=out.size,
+        threads=out.size // width,
+        vectors=() if width == 1 else ("x", "weight", "bias", "out") if channels_last else ("out",),
     )
     return out

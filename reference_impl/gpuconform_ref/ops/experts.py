@@ -1,4 +1,4 @@
-"""Mixtures of experts. An expert that any token chose runs on all of them, and is mixed in by weight."""
+"""Mixtures of experts. The routing stays on the device, so that a run can be replayed."""
 
 import math
 from collections.abc import Sequence
@@ -6,15 +6,16 @@ from dataclasses import dataclass
 
 from gpuconform_ref.dtypes import E4M3, F32, U8, U32
 from gpuconform_ref.errors import InvalidModel, Unsupported, require
-from gpuconform_ref.kernels.elementwise import cast, elementwise, full
+from gpuconform_ref.kernels.elementwise import cast, concatenate, elementwise, full
 from gpuconform_ref.kernels.gather import gather_elements, take
 from gpuconform_ref.kernels.matmul import matmul
+from gpuconform_ref.kernels.packed_matmul import packed_matmul
 from gpuconform_ref.kernels.quantize import Blocks, dequantize, unpacked
 from gpuconform_ref.kernels.reduce import reduce
 from gpuconform_ref.kernels.softmax import softmax
 from gpuconform_ref.kernels.sort import top_k
 from gpuconform_ref.registry import MICROSOFT, Unused, op_in
-from gpuconform_ref.tensor import Tensor, ints
+from gpuconform_ref.tensor import Tensor
 
 _NO_LIMIT = 3e38
 _UNGATED = {"relu": "max_f32(h, 0.0)", "gelu": "gelu_tanh(h)", "silu": "h * sigmoid(h)", "identity": "h"}
@@ -22,30 +23,45 @@ _LIMITED_GATE = "min(gate, limit) * sigmoid(alpha * min(gate, limit))"
 _LIMITED_ACTIVATION = "min(gate * sigmoid(alpha * gate), limit)"
 
 
+Expert = int | Tensor
+"""Its number, which the device may hold."""
+
+
 @dataclass(frozen=True)
 class _Projection:
-    """A linear layer of every expert. Quantised weights have an axis of blocks, which the scales share."""
+    """A linear layer of every expert. It is quantised if it has scales."""
 
     weights: Tensor
     bias: Tensor | None
     scales: Tensor | None = None
     zeros: Tensor | None = None
-    tile: int = 0
-    """If not 0, the weights are 8-bit floats without that axis, and a square of this side shares a scale."""
+    bits: int = 0
+    block_size: int = 0
+    """0 is a whole row. A block of 8-bit floats is a square."""
 
-    def __call__(self, rows: Tensor, expert: int) -> Tensor:
-        weights = self.weights[expert]
-        if self.scales and self.tile:
-            bands = Tensor.of([row // self.tile for row in range(weights.shape[0])], U32)
-            weights = dequantize(weights, take(self.scales[expert], bands), None, F32, Blocks(1, self.tile))
-        elif self.scales:
-            weights = dequantize(weights, self.scales[expert], self.zeros and self.zeros[expert], F32)
-        return matmul(
-            rows,
-            weights.reshape(weights.shape[0], -1).permute(1, 0),
-            F32,
-            bias=self.bias and self.bias[expert],
-        )
+    def __call__(self, rows: Tensor, expert: Expert) -> Tensor:
+        weights = _of(self.weights, expert)
+        bias, scales, zeros = (x and _of(x, expert) for x in (self.bias, self.scales, self.zeros))
+        if scales and weights.dtype.is_float:
+            bands = Tensor.of([row // self.block_size for row in range(weights.shape[0])], U32)
+            weights = dequantize(weights, take(scales, bands), None, F32, Blocks(1, self.block_size))
+        elif scales:
+            codes = unpacked(weights, self.bits)
+            (columns, depth), size = codes.shape, self.block_size or codes.shape[1]
+            require(depth == rows.shape[1] and not depth % size, f"the weights have rows of {depth}")
+            scales = scales.reshape(columns, depth // size)
+            zeros = unpacked(zeros.reshape(columns, -1), self.bits) if zeros else None
+            if size >= 16 and size.bit_count() == 1:
+                return packed_matmul(rows, codes.reshape(columns, -1, size), scales, zeros, bias, F32)
+            zeros = zeros[:, : depth // size] if zeros else full([], 1 << (self.bits - 1), U8)
+            weights = dequantize(codes, scales, zeros, F32, Blocks(1, size))
+        return matmul(rows, weights.permute(1, 0), F32, bias=bias)
+
+
+def _of(stack: Tensor, expert: Expert) -> Tensor:
+    if isinstance(expert, int):
+        return stack[expert]
+    return take(stack, expert, 0, F32 if stack.dtype is E4M3 else None)
 
 
 @dataclass(frozen=True)
@@ -75,19 +91,34 @@ class _Experts:
         shares = gather_elements(cast(weights, F32) if weights else softmax(logits, 1, F32), chosen, 1)
         if normalize:
             shares = elementwise("div_f32(share, total)", share=shares, total=reduce("sum", shares, [1]))
+        (tokens, experts), chosen = wanted, cast(chosen, U32)
+        if not 0 < tokens * k < experts:
+            # Most experts are chosen by some token, so each runs on all tokens.
+            own = "select(0.0, share, n == i / k % experts)"
+            spread = Tensor.empty((tokens, experts, k), F32)
+            elementwise(own, spread, share=shares[:, None], n=chosen[:, None], k=k, experts=experts)
+            mixed = self._weighted(rows, range(experts), reduce("sum", spread, [2], keepdims=False))
+        else:
+            each = [
+                self._weighted(rows[t : t + 1], [chosen[t, n] for n in range(k)], shares[t : t + 1])
+                for t in range(tokens)
+            ]
+            mixed = concatenate(each, 0) if tokens > 1 else each[0]
+        return cast(mixed, x.dtype).reshape(*x.shape)
+
+    def _weighted(self, rows: Tensor, experts: Sequence[Expert], shares: Tensor) -> Tensor:
         total = full(rows.shape, 0, F32)
-        for expert in sorted(set(ints(chosen))):
-            own = elementwise("select(0.0, share, n.x == expert)", share=shares, n=chosen, expert=expert)
+        for place, expert in enumerate(experts):
             # A token that did not choose this expert stays clear of its overflows.
             total = elementwise(
                 "total + select(0.0, share * y, share != 0.0)",
                 total=total,
-                share=reduce("sum", own, [1]),
+                share=shares[:, place : place + 1],
                 y=self.layers[1](self._hidden(rows, expert), expert),
             )
-        return cast(total, x.dtype).reshape(*x.shape)
+        return total
 
-    def _hidden(self, rows: Tensor, expert: int) -> Tensor:
+    def _hidden(self, rows: Tensor, expert: Expert) -> Tensor:
         h = self.layers[0](rows, expert)
         if self.activation != "swiglu":
             return elementwise(_UNGATED[self.activation], h=h)
@@ -198,15 +229,7 @@ def _quantized(
     if packed.dtype is E4M3:
         wanted = (packed.shape[0], *(-(-extent // block_size) for extent in packed.shape[1:]))
         require(scales.shape == wanted, f"the scales have shape {list(scales.shape)}, not {list(wanted)}")
-        return _Projection(packed, bias, scales, tile=block_size)
-    weights = unpacked(packed, bits)
-    weights = weights.reshape(*weights.shape[:2], -1, block_size or weights.shape[2])
-    per_block = (*weights.shape[:3], 1)
-    if zeros is None:
-        zeros = full(per_block, 1 << (bits - 1), U8)
-    else:
-        zeros = unpacked(zeros, bits)[..., : scales.shape[-1]].reshape(*per_block)
-    return _Projection(weights, bias, scales.reshape(*per_block), zeros)
+    return _Projection(packed, bias, scales, zeros, bits, block_size)
 
 
 def _refuse(**attributes: int) -> None:
