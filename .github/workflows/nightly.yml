@@ -186,14 +186,18 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [reference, ort@0.5.0]
+        target: [reference]
+        shard: [1/4, 2/4, 3/4, 4/4]
+        include:
+          - { target: ort@0.5.0, shard: 1/1 }
     env:
       TARGET: ${{ matrix.target }}
+      SHARD: ${{ matrix.shard }}
     steps:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
       - uses: ./.github/actions/install
-      - run: gpuconform mutants --target "$TARGET" -j 4 | tee mutants.txt
+      - run: gpuconform mutants --target "$TARGET" --shard "$SHARD" -j 4 | tee mutants.txt
       - if: ${{ !cancelled() }}
         run: sed 's/^/    /' mutants.txt >> "$GITHUB_STEP_SUMMARY"

@@ -50,7 +50,9 @@ class _Projection:
             (columns, depth), size = codes.shape, self.block_size or codes.shape[1]
             require(depth == rows.shape[1] and not depth % size, f"the weights have rows of {depth}")
             scales = scales.reshape(columns, depth // size)
-            zeros = unpacked(zeros.reshape(columns, -1), self.bits) if zeros else None
+            # The zero points of whole rows are packed down the column.
+            zeros = zeros and unpacked(zeros, self.bits)
+            zeros = zeros[:columns, None] if zeros and zeros.rank == 1 else zeros
             if size >= 16 and size.bit_count() == 1:
                 return packed_matmul(rows, codes.reshape(columns, -1, size), scales, zeros, bias, F32)
             zeros = zeros[:, : depth // size] if zeros else full([], 1 << (self.bits - 1), U8)

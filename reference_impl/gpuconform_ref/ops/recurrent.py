@@ -196,8 +196,6 @@ def _unroll(
     biases = cast(b, F32).reshape(count, 2, gates, 1, hidden)
     for index, backward in enumerate(backwards):
         weights = cast(r[index], F32).reshape(gates, hidden, hidden).move_axis(2, 1)
-        # Every step reads them, and does so faster along their rows.
-        weights = weights.dense() if steps > 1 else weights
         layer = _Layer(index, weights, biases[index, 1], functions[index * len(defaults) :], options.clip)
         inward = w[index].reshape(gates, hidden, width).move_axis(2, 1)
         bias, (first, second) = copy(biases[index, 0]), (biases[index, side, :early] for side in range(2))
