@@ -89,8 +89,8 @@ def _pages(
     "PagedAttention",
     bases=[{"requests": _DECODE, "width": 32, "rotation": "halves"}],
     corners=[
-        {"requests": _PROMPTS, "page": 32} | changes
-        for changes in [{}, {"logits": "both_ways"}, {"logits": "window"}, {"sink": True}, {"hinted": True}]
+        *({"requests": _PROMPTS, "page": 32, "logits": name} for name in ("plain", "both_ways", "window")),
+        *({"requests": _PROMPTS, "page": 32, flag: True} for flag in ("sink", "hinted")),
     ],
     **_SWEPT,
     logits=_LOGITS,

@@ -29,6 +29,7 @@ _SWEPT: dict[str, Any] = {
     "zero": [True, False],
     "scales": SCALES,
 }
+_SWEPT_WITH_16_BITS: dict[str, Any] = _SWEPT | {"dtype": _TYPES[:7]}
 
 
 def codes(g: Graph, dtype: str, shape: Shape) -> Value:
@@ -85,7 +86,7 @@ def _dequantize(
         {"dtype": "i32", "zero": False},
         {"dtype": "i4", "shape": (3, 5)},
     ],
-    **_SWEPT | {"dtype": _TYPES[:7]},
+    **_SWEPT_WITH_16_BITS,
     shape=[*sweeps.SHAPES, (2052,)],
     per=[(), (1,)],
     opset=[21, 10, 13, 19, 23, 25],

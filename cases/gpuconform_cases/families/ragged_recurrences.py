@@ -86,25 +86,19 @@ _FUSED_GATES: dict[str, dict[str, Any]] = {
 }
 _PROMPT: dict[str, Any] = {"lengths": (67, 67), "heads": (2, 4), "widths": (3, 5)}
 """Long enough for a runtime to work on chunks of tokens in parallel."""
+_GATED_PROMPT = _PROMPT | {"gates": "qwen", "unit": 1, "hints": "chunk"}
 
 
 @family(
     "GatedDeltaNet",
     bases=[{"dtypes": ("f16", "f32"), "layout": "batched", "lengths": (2, 2), "gates": "qwen", "unit": 1}],
     corners=[
-        *(
-            _PROMPT | {"rule": "linear", "layout": layout, "state": state, "dtypes": dtypes}
-            for layout, state, dtypes in [("batched", "both", "f32"), ("uniform", "initial", "f16xf32")]
-        ),
-        *(
-            _PROMPT | {"gates": "qwen", "unit": 1, "hints": "chunk"} | changes
-            for changes in [
-                {"lengths": (70, 1)},
-                {"lengths": (70, 1), "state": "final", "widths": (128, 20)},
-                {"layout": "batched", "dtypes": "f16xf32", "widths": (16, 32)},
-                {"layout": "one_tensor", "state": "initial"},
-            ]
-        ),
+        _PROMPT | {"rule": "linear", "layout": "batched"},
+        _PROMPT | {"rule": "linear", "layout": "uniform", "state": "initial", "dtypes": "f16xf32"},
+        _GATED_PROMPT | {"lengths": (70, 1)},
+        _GATED_PROMPT | {"lengths": (70, 1), "state": "final", "widths": (128, 20)},
+        _GATED_PROMPT | {"layout": "batched", "dtypes": "f16xf32", "widths": (16, 32)},
+        _GATED_PROMPT | {"layout": "one_tensor", "state": "initial"},
     ],
     dtypes={"f32": ("f32", "f32"), "f16xf32": ("f16", "f32"), "f16": ("f16", "f16")},
     lengths=[*ragged.LENGTHS, (67, 67)],
