@@ -1,16 +1,18 @@
-"""Exports distilgpt2 with its cache, whisper-tiny and resnet18 to ONNX, for `real_models.py`.
+"""Exports distilgpt2 with its cache, whisper-tiny, resnet18, a ViT and SmolLM2 to ONNX, for `real_models.py`.
 
-    python benchmarks/export_models.py FOLDER
+    python benchmarks/export_models.py FOLDER NAME ...
 
-It needs torch, transformers 4 and onnx, which gpuconform does not: use an environment of its own.
+It needs torch, transformers and onnx, which gpuconform does not: use an environment of its own. SmolLM2 needs
+onnxruntime-genai and transformers 5, and distilgpt2 and whisper_tiny need transformers 4.
 """
 
+import subprocess
 import sys
 from pathlib import Path
 
 import torch
 import transformers
-from huggingface_hub import hf_hub_download
+from huggingface_hub import hf_hub_download, snapshot_download
 from safetensors.torch import load_file
 from torch.nn import functional
 
@@ -112,9 +114,28 @@ def resnet18(folder: Path) -> None:
     export(Part(torch.nn.Identity(), classes), folder / "resnet18.onnx", inputs, {"logits": BATCH})
 
 
+def vit(folder: Path) -> None:
+    name = "google/vit-base-patch16-224"
+    model = transformers.ViTForImageClassification.from_pretrained(name, attn_implementation="eager")
+    pixels = torch.zeros(1, 3, 224, 224), BATCH | {1: "num_channels", 2: "height", 3: "width"}
+    export(
+        Part(model, lambda model, x: model(x).logits),
+        folder / "vit.onnx",
+        {"pixel_values": pixels},
+        {"logits": BATCH},
+    )
+
+
+def smollm2(folder: Path) -> None:
+    source = snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct")
+    options = ["-i", source, "-o", folder / "smollm2", "-c", folder / "cache", "-p", "int4", "-e", "webgpu"]
+    subprocess.run([sys.executable, "-m", "onnxruntime_genai.models.builder", *options], check=True)
+
+
 if __name__ == "__main__":
     destination = Path(sys.argv[1])
     destination.mkdir(parents=True, exist_ok=True)
     with torch.no_grad():
-        for write in (resnet18, distilgpt2, whisper_tiny):
-            write(destination)
+        for write in (resnet18, distilgpt2, whisper_tiny, vit, smollm2):
+            if write.__name__ in sys.argv[2:]:
+                write(destination)

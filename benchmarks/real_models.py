@@ -7,7 +7,6 @@ FOLDER holds what `export_models.py` wrote. The other models come from Hugging F
 
 import argparse
 import json
-import subprocess
 import sys
 import tempfile
 import time
@@ -18,7 +17,7 @@ from pathlib import Path
 
 import onnx
 import psutil
-from huggingface_hub import hf_hub_download
+from huggingface_hub import hf_hub_download, snapshot_download
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
@@ -39,7 +38,21 @@ def minilm_in_f16(folder: Path) -> Path:
     return path
 
 
+def whole(repository: str) -> Callable[[Path], Path]:
+    return lambda folder: Path(snapshot_download(repository))
+
+
+def vit_in_f16(folder: Path) -> Path:
+    if not (path := folder / "vit-f16.onnx").exists():
+        onnx.save(convert_float_to_float16(onnx.load(folder / "vit.onnx"), keep_io_types=True), path)
+    return path
+
+
 MODELS = {
+    "minilm-folder": whole(MINILM),
+    "whisper-tiny-folder": whole("Xenova/whisper-tiny"),
+    "smollm2-q4f16": lambda folder: folder / "smollm2",
+    "vit-f16": vit_in_f16,
     "minilm": published(MINILM, "onnx/model.onnx"),
     "minilm-quantized": published(MINILM, "onnx/model_quantized.onnx"),
     "minilm-f16": minilm_in_f16,
@@ -66,7 +79,7 @@ def measured(command: list[str]) -> Measured:
     """Samples the workers too, since they are killed rather than waited for."""
     started, cpu, peak = time.monotonic(), dict[int, float](), 0
     with tempfile.TemporaryFile("w+") as printed:
-        process = psutil.Popen(command, stdout=printed, stderr=subprocess.STDOUT)
+        process = psutil.Popen(command, stdout=printed)
         while process.poll() is None:
             try:
                 for each in (process, *process.children(recursive=True)):
@@ -86,7 +99,7 @@ def row(name: str, folder: Path, target: str) -> str:
     run = measured([sys.executable, "-m", "gpuconform", "check", str(model), *options])
     (folder / f"{name}.json").write_text(run.printed)
     if not run.printed.startswith("{"):
-        return f"| {name} | {run.printed.strip().splitlines()[-1]} |"
+        return f"| {name} | exit status {run.exit_status} |"
     report = json.loads(run.printed)
     bad = ", ".join(f"{count} {op}" for op, count in Counter(n["op"] for n in report["details"]).items())
     cells = [name, report["status"], bad, report["webgpu_nodes"], len(report["cpu_nodes"])]

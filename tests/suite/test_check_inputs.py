@@ -1,5 +1,8 @@
 """What `check` makes of a model and its inputs before anything runs on a target."""
 
+import subprocess
+import sys
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -221,3 +224,22 @@ def test_nodes_in_any_order_are_sorted_also_by_what_their_branches_read(order):
     model = parsed(f"(float[2] x, bool c) => (float[2] y) {{ {' '.join(nodes[n] for n in order)} }}")
     sort_nodes(model.graph)
     onnx.checker.check_model(model)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no limit on a file's size")
+def test_no_room_for_the_tensors_is_one_line_and_no_verdict(tmp_path):
+    path = saved(tmp_path, parsed("(float[1000, 1000] x) => (float[1000, 1000] y) { y = Neg(x) }"))
+    command = [
+        "sh",
+        "-c",
+        'ulimit -f 2000; exec "$@"',
+        "sh",
+        sys.executable,
+        "-m",
+        "gpuconform",
+        "check",
+        path,
+    ]
+    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (ended.returncode, ended.stdout) == (2, "")
+    assert ended.stderr.splitlines()[-1].startswith("gpuconform: [Errno 27] File too large: ")

@@ -41,8 +41,11 @@ class Tensors(Mapping[str, Array]):
             self.entries[name] = values
         else:
             stored = self.entries[name] = Stored(self.folder / uuid.uuid4().hex, values.dtype, values.shape)
-            # numpy's own `tofile` does not say that a disk is full.
-            stored.file.write_bytes(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
+            try:
+                stored.file.write_bytes(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
+            except OSError as error:
+                # A failed write does not say where it was.
+                raise OSError(error.errno, error.strerror, str(self.folder)) from None
 
     def __getitem__(self, name: str) -> Array:
         entry = self.entries[name]
