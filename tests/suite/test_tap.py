@@ -140,3 +140,9 @@ def test_the_table_is_found_in_the_wheels_for_other_systems(tmp_path, platform):
     place, here = find_table(tmp_path / library), registry.resolve("ort@0.5.0").build.table
     assert place.entries == here.entries
     assert place.symbol in ("CreateEpFactories", "ReleaseEpFactory")
+
+
+@pytest.mark.nightly
+@pytest.mark.parametrize("release", ["1.25.1", "1.27.0"])
+def test_the_all_in_one_wheels_have_the_tap(examiners, release):
+    assert TAP in examiners.describe(registry.resolve(f"ort-wheel@{release}")).capabilities

@@ -10,8 +10,8 @@ from typing import Any
 from gpuconform.targets.tap.locating import POINTER_BYTES, TablePlace
 from gpuconform.targets.tap.webgpu import NO_TEXT, Pointer, address, ffi
 
-# In newer releases the table starts with a hash of Dawn's version, without which Dawn aborts.
-_HEADER_WORDS, _POINTER_BITS = 3, 48
+# Since it grew past this size, the table starts with a hash of Dawn's version, or else Dawn aborts.
+_MOST_ENTRIES_WITHOUT_HEADER, _HEADER_WORDS = 273, 3
 _GET_PROC_ADDRESS = 4
 _SUCCESS = 1
 """Every status of a request has this value for success."""
@@ -23,10 +23,9 @@ class FunctionTable:
         start = ffi.cast("uintptr_t *", symbol + place.distance - _HEADER_WORDS * POINTER_BYTES)
         self._original: list[int] = list(start[0 : _HEADER_WORDS + place.entries])
         self._copy = ffi.new("uintptr_t[]", self._original)
-        # A hash has bits where no pointer does, or is all zeros, as in plugin 0.5.0.
-        header = self._original[:_HEADER_WORDS]
-        has_header = not any(header) or any(word >> _POINTER_BITS for word in header)
-        self.address = address(self._copy + (0 if has_header else _HEADER_WORDS))
+        self.address = address(
+            self._copy + (0 if place.entries > _MOST_ENTRIES_WITHOUT_HEADER else _HEADER_WORDS)
+        )
         """The value of the provider option `dawnProcTable`. The provider reads it once for a process."""
         self.errors: list[BaseException] = []
         """What wrappers have raised. An exception cannot pass through native code."""
