@@ -204,6 +204,14 @@ def test_an_error_of_the_device_fails_its_own_context_and_costs_the_device(rig):
     assert (kept_its_device(failed), kept_its_device(after)) == (True, False)
 
 
+@pytest.mark.nightly
+def test_the_second_case_of_a_graph_keeps_its_outputs_when_it_is_confirmed(browser, tmp_path):
+    pair = "NegativeLogLikelihoodLoss/loss:reduction=sum & NegativeLogLikelihoodLoss/loss"
+    run_in_process(tmp_path, targets=("jsep@1.31.1",), replay=(pair,))
+    [signature] = dataset(tmp_path, "results").query("status == 'state_dependent'").signature
+    assert json.loads(signature)["detail"] == ["output 0: value"]
+
+
 def test_a_refusal_by_the_cpu_after_a_fallback_is_unsupported(rig):
     assert rig(JSEP).run([step("GRU/options:layout=1")])[0].failure is Status.UNSUPPORTED
 

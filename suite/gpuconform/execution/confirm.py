@@ -54,7 +54,7 @@ class Confirmer:
         """A step that differs from its cold result may do so whatever ran before."""
         if result.status is not Status.STATE_DEPENDENT or result.alone is None:
             return result
-        own = self._grader.against_oracle(result.trial, result.index, result.case, result.observation)
+        own = self._grader.share_against_oracle(result.trial, result.index, result.case, result.observation)
         return self._grader.against_cold(own, result.alone, self._cold_again(result.alone.step))
 
     def _explained(self, result: Result) -> Result | None:

@@ -22,10 +22,13 @@ class Grader:
 
     def against_oracle(self, trial: Trial, index: int, case: Case, seen: Observation) -> Result:
         """`seen` is of the whole step, which may hold other cases too."""
-        whole = trial.steps[index]
-        step, is_error = whole.only(case), seen.failure is Status.ERROR
-        if seen.outputs is not None and len(whole.cases) > 1:
-            seen = replace(seen, outputs=whole.share_of(case, seen.outputs))
+        if seen.outputs is not None:
+            seen = replace(seen, outputs=trial.steps[index].share_of(case, seen.outputs))
+        return self.share_against_oracle(trial, index, case, seen)
+
+    def share_against_oracle(self, trial: Trial, index: int, case: Case, seen: Observation) -> Result:
+        """`seen` has only this case's outputs, as a result's own observation does."""
+        step, is_error = trial.steps[index].only(case), seen.failure is Status.ERROR
         if step.dynamic and is_error and self._oracle.refuses(source_of(step), feeds_of(step)):
             message = f"the op needs fixed extents: {seen.message}"
             seen = replace(seen, ending=Ending.UNSUPPORTED, message=message, lacks="symbolic extents")
