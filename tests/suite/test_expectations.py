@@ -131,6 +131,13 @@ def test_a_listed_case_that_fails_nearly_as_listed_is_named(tmp_path, change, di
     assert (match.excuses, match.fault.name, match.differs) == (False, "wide-add", differs)
 
 
+@pytest.mark.parametrize(("toggle", "is_named"), [("subgroup-4", False), ("gpu-intel", True)])
+def test_without_its_toggle_a_failure_is_new_unless_that_is_a_pose(tmp_path, toggle, is_named):
+    file = read(tmp_path, f'{CLEAN}options = "{toggle}"')
+    match = Expectations([file], [], "ort", FOUND).match(LISTED, ())
+    assert (match is not None, excuses(file, LISTED)) == (is_named, False)
+
+
 def test_an_entry_of_a_local_build_holds_for_that_build_alone(tmp_path):
     file = read(tmp_path, CLEAN.replace("ort>=0.4,<0.6", "ort@0a1b2c"))
     builds = (dataclasses.replace(FOUND, build=build) for build in ("0a1b2c", "ffffff", ""))

@@ -76,7 +76,11 @@ def test_only_the_fault_that_is_gone_is_called_fixed(run, planted):
     done = run("--target", planted(ZEROED), "--baseline", SOUND, *chosen)
     fixed = [line.split()[2] for line in done.stdout.splitlines() if "FIXED" in line]
     assert (fixed, done.returncode) == (["flash-attention-second-tile:"], 0), done.stdout
-    assert "could not be compared" in done.stdout
+
+
+def test_a_case_that_a_side_does_not_judge_is_counted(run):
+    done = run("--target", "reference", "--baseline", SOUND, "--replay", "Add/broadcast:dtype=i8")
+    assert "1 case(s) could not be compared" in done.stdout
 
 
 def test_what_is_accepted_of_a_local_build_leaves_its_release_green(run, planted, tmp_path):

@@ -9,11 +9,13 @@ from gpuconform.analysis.known import VARIES, Failure, Fault, KnownFile
 from gpuconform.core.configuration import Description
 from gpuconform.core.errors import BadInput
 from gpuconform.core.finding import WORSE, Signature, Symptom, Trigger
+from gpuconform.core.poses import POSES
 from gpuconform.core.sameness import OF_A_SHADER, is_regression, is_same
 from gpuconform.core.status import Mode, Status
 
 # A fault that gives one message in this many ops lies in code that all ops share.
 _OPS_OF_SHARED_CODE = 3
+_POSED = [f"gpu-{name}" for name in POSES]
 _NAMES_A_LIMIT = re.compile(r"\bnot (yet )?(support|implement)|\bonly support", re.I)
 
 
@@ -115,6 +117,8 @@ class Expectations:
         self, case_id: str, seen: Signature, options: Collection[str], *, is_trigger: bool
     ) -> Match | None:
         failures = [*self.listed(seen.op), *(self._of_any_op if seen.has_message else [])]
+        # Without its toggle a listed case fails for another reason. But a real GPU may do as its pose does.
+        failures = [f for f in failures if f.holds_under(options) or f.holds_under({*options, *_POSED})]
         differences = [(f, _difference(f, case_id, seen, is_trigger=is_trigger)) for f in failures]
         matches = [(f, self._match(f, text, options)) for f, text in differences if text is not None]
         # A case's own entry decides how wrong it may be, and no entry of a case with fewer parameters.
