@@ -40,7 +40,9 @@ def _measuring(part: Part) -> list[list[str]]:
 
 def _shader_text(kernels: list[Row], part: Part, search: str) -> None:
     reached, total = (sum(row[column] for row in kernels) for column in ("reached", "total"))
-    markup.heading("Shader text", level=3)
+    markup.heading(
+        "Shader text", faint("Missed text counts with the kernel before it in the library."), level=3
+    )
     markup.tiles(
         Tile("neutral", f"{reached / total:.1%}", f"of the library's {total:,} bytes are reached"),
         Tile("neutral", sum(bool(row["missed"]) for row in kernels), "kernels with text that is missed"),
@@ -48,7 +50,9 @@ def _shader_text(kernels: list[Row], part: Part, search: str) -> None:
     for row in kernels:
         if row["kernel"] == st.query_params.get("kernel"):
             markup.heading(f"The text of {row['kernel']} that no case of this run reaches", level=3)
-            st.code("\n⋮\n".join(row["missed"]) or "None.", "wgsl", wrap_lines=True)
+            st.code(
+                "\n⋮\n".join(piece.strip("\n") for piece in row["missed"]) or "None.", "wgsl", wrap_lines=True
+            )
 
     def cells(row: Row) -> tables.Cells:
         return {
