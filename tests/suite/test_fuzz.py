@@ -29,6 +29,7 @@ from gpuconform_cases.generator.drawing import drawn
 from gpuconform_cases.generator.steering import Steering
 from gpuconform_cases.graphs import importing
 from gpuconform_cases.graphs.case import GraphCase
+from gpuconform_cases.graphs.sketch import bodies_of
 from suite_helpers import dataset
 
 pytestmark = pytest.mark.nightly
@@ -181,6 +182,16 @@ def test_a_kernels_fault_is_shrunk_to_its_node(assess):
             "t=Transpose(n,perm=[2,1,0]);i=Identity(t);q=QuantizeLinear(i,s,z);y=DequantizeLinear(q,s,z);out(n,y)",
         ),
         (
+            "skip-norm-statistics",
+            "x=input(f32,[4,1,5],-2,2);w=const(f32,[5],-1,1);k=input(i64,[3],[4,1,-1]);"
+            "n,_,d=com.microsoft.SkipLayerNormalization(x,x,w,w);y=Reshape(d,k);out(y)",
+        ),
+        (
+            "pow-broadcast",
+            "x=input(f32,[3,2,3,8],-2,2);w=const(f32,[4,2,1,3],-1,1);e=const(f32,[6],[2.0]);"
+            "c=Conv(x,w);y=Pow(c,e);out(y)",
+        ),
+        (
             "instance-norm-epsilon",
             "x=input(f32,[1,2,4],-2,2);s=const(f32,[2],0.5,2);b=const(f32,[2],-1,1);"
             "m=InstanceNormalization(x,s,b);t=Tanh(m);y=InstanceNormalization(t,s,b,epsilon=10.0);out(y)",
@@ -228,7 +239,9 @@ def test_a_rewritten_graph_has_an_id_that_gives_the_optimised_models_outputs(gra
     assert len(results) > 40
     for case, seen in results:
         after = GraphCase(importing.rewritten(case.sketch, onnx.load_model_from_string(seen.optimized)))
-        again = catalogue.find(after.id)
+        bodies = (body for node in after.sketch.every_node() for body in bodies_of(node).values())
+        is_folded_away = not all(each.nodes for each in (after.sketch, *bodies))
+        again = after if is_folded_away else catalogue.find(after.id)
         outputs = evaluator.outputs(again.source(), again.feeds(0)).outputs
         for got, due in zip(outputs, seen.observation.outputs, strict=True):
             np.testing.assert_array_equal(got, due, case.id, strict=True)

@@ -53,7 +53,8 @@ class GraphAssessor:
     def _as_single_ops(self, fault: GraphFault) -> Iterator[Symptom]:
         """A collision or an error as the catalogue would have seen it. Those need no case to be known by."""
         result, ops = fault.result, fault.case.sketch.op_types
-        seen = [replace(signatures.of(result), op=op) for op in ops if result.clash or len(ops) == 1]
+        is_of_one_op = result.clash or fault.signature.has_message or len(ops) == 1
+        seen = [replace(signatures.of(result), op=op) for op in ops if is_of_one_op]
         if not seen and not result.index:
             parts = (bad.result for bad in self.attributor.localise(result))
             seen = [signatures.of(part) for part in parts if part and part.clash]

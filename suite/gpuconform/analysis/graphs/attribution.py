@@ -70,7 +70,15 @@ class Attributor:
         # Without the rewrite it may still fail, in another way, through the kernels that then run.
         if suspect and on_target(suspect.case, ()) not in (None, on_target(suspect.case, (suspect.cure,))):
             return suspect
-        return self._on_target.reduced(self._around_bad_nodes(case)) or self._on_target.reduced(case)
+        found = self._on_target.reduced(self._around_bad_nodes(case)) or self._on_target.reduced(case)
+        return self._upstream(found) if found and not found.cure else found
+
+    def _upstream(self, found: Reduced) -> Reduced:
+        """A node that fails by itself makes its readers fail in any way, so it is the one to name."""
+        sketch = found.case.sketch
+        endings = (replace(sketch, outputs=(name,)).pruned() for name in sketch.computed)
+        shorter = (GraphCase(each) for each in endings if len(each.nodes) < len(sketch.nodes))
+        return next(filter(None, map(self._on_target.reduced, shorter)), found)
 
     def _around_bad_nodes(self, case: GraphCase) -> GraphCase:
         """Only the nodes of the ops that the localiser blames, which spares most of the shrinking."""

@@ -20,6 +20,8 @@ from gpuconform.execution.examiner import Examiner
 from gpuconform.execution.screen import Screen
 from gpuconform.numerics.compare import compare
 from gpuconform.oracle.evaluation import Evaluator
+from gpuconform_cases import catalogue
+from gpuconform_cases.errors import BadCase
 from gpuconform_cases.graphs import edits, importing
 from gpuconform_cases.graphs.case import GRAPH, GraphCase
 
@@ -76,10 +78,11 @@ class Probes:
             return None
         model = onnx.load_model_from_string(self.look(case, others).optimized)
         try:
-            after = GraphCase(importing.rewritten(case.sketch, model).pruned())
-        except KeyError:
+            # It is read back from its id, since a finding has to replay from that.
+            after = catalogue.find(GraphCase(importing.rewritten(case.sketch, model).pruned()).id)
+        except (KeyError, BadCase):
             return None
-        return after if after.sketch.nodes and self.values(after) else None
+        return after if isinstance(after, GraphCase) and self.values(after) else None
 
 
 def signature_of(result: Result) -> Signature | None:
