@@ -15,7 +15,7 @@ from gpuconform.core.status import Mode, Status
 
 # A fault that gives one message in this many ops lies in code that all ops share.
 _OPS_OF_SHARED_CODE = 3
-_POSED = [f"gpu-{name}" for name in POSES]
+_POSED = [pose.toggle for pose in POSES.values()]
 _NAMES_A_LIMIT = re.compile(r"\bnot (yet )?(support|implement)|\bonly support", re.I)
 
 
