@@ -53,7 +53,6 @@ def test_the_sound_build_passes_the_replay_of_each_finding(run, planted, tmp_pat
     target = planted(NO_RESCALING)
     assert run("--target", target, "--op", "MultiHeadAttention", "--profile", "full", *COLD).returncode == 1
     findings = dataset(tmp_path / "conformance-store", "findings").query("not expected")
-    assert (findings.reason == "").any()
     monkeypatch.chdir(tmp_path)
     for finding in findings.itertuples():
         assert [main(["bisect", finding.finding_id, "--test", each]) for each in (SOUND, target)] == [0, 1]
@@ -96,7 +95,9 @@ def test_known_faults_keep_their_names_under_an_option_and_are_accepted_under_it
     option = ["--option", "preferredLayout=NCHW"]
     done = run(*chosen, *option)
     assert "probably the known fault" in done.stdout
-    assert "NEW" not in done.stdout
+    new = dataset(tmp_path / "conformance-store", "findings").query("reason == ''")
+    # Only in this layout does Conv take a bias that is too short.
+    assert [list(ids) for ids in new.case_ids] == [["Conv/invalid:problem=short-bias"]]
     expect(tmp_path)
     for options in (option, []):
         assert run(*chosen, *options, "--expectations", "known.toml").returncode == 0

@@ -48,18 +48,11 @@ class Expectations:
         self.lists_support = bool(self._unsupported)
         self._failures = [f for file in files for f in file.failure if f.is_for(target)]
         self._heeded = {id(failure) for file in heeded for failure in file.failure}
-        self._by_op, ops_of_message = defaultdict(list), defaultdict(set)
+        self._by_op, self._by_message = defaultdict(list), defaultdict(list)
         for failure in self._failures:
             self._by_op[failure.op.casefold()].append(failure)
             if failure.signature().has_message:
-                ops_of_message[failure.fault, failure.detail].add(failure.op)
-        self._of_any_op = [
-            f
-            for f in self._failures
-            if len(ops_of_message[f.fault, f.detail]) >= _OPS_OF_SHARED_CODE
-            or (f.kind == Status.ERROR and _NAMES_A_LIMIT.search(" ".join(f.detail)))
-        ]
-        """Any other message, such as a compiler's, may have another cause in another op."""
+                self._by_message[failure.detail].append(failure)
         if unknown := {failure.fault for failure in self._failures} - self.faults.keys():
             raise BadInput(f"a [[failure]] is of the fault {min(unknown)!r}, which no [[fault]] is named")
 
@@ -116,11 +109,14 @@ class Expectations:
     def _nearest(
         self, case_id: str, seen: Signature, options: Collection[str], *, is_trigger: bool
     ) -> Match | None:
-        failures = [*self.listed(seen.op), *(self._of_any_op if seen.has_message else [])]
+        elsewhere = self._by_message[seen.detail] if seen.has_message else []
+        failures = [*self.listed(seen.op), *(f for f in elsewhere if _tells_its_cause(f, elsewhere))]
         # Without its toggle a listed case fails for another reason. But a real GPU may do as its pose does.
         failures = [f for f in failures if f.holds_under(options) or f.holds_under({*options, *_POSED})]
         differences = [(f, _difference(f, case_id, seen, is_trigger=is_trigger)) for f in failures]
         matches = [(f, self._match(f, text, options)) for f, text in differences if text is not None]
+        if not matches and len({failure.fault for failure in elsewhere}) == 1:
+            return self._match(elsewhere[0], f"the message is listed for {elsewhere[0].op}", options)
         # A case's own entry decides how wrong it may be, and no entry of a case with fewer parameters.
         own = [match for f, match in matches if case_id in f.cases and self._holds(f, options)]
         return min(own or (match for _, match in matches), key=_doubt, default=None)
@@ -130,6 +126,12 @@ class Expectations:
             scope = ", ".join(filter(None, [failure.target, *failure.adapter, *failure.options]))
             difference = "; ".join(filter(None, [difference, f"it is listed for {scope}"]))
         return Match(self.faults[failure.fault], difference, id(failure) in self._heeded)
+
+
+def _tells_its_cause(failure: Failure, alike: Sequence[Failure]) -> bool:
+    """Any other message, such as a compiler's, may have another cause in another op."""
+    ops = {other.op for other in alike if other.fault == failure.fault}
+    return len(ops) >= _OPS_OF_SHARED_CODE or bool(_NAMES_A_LIMIT.search(" ".join(failure.detail)))
 
 
 def _doubt(match: Match) -> tuple[bool, bool, int]:
@@ -150,12 +152,13 @@ def _difference(failure: Failure, case_id: str, seen: Signature, *, is_trigger: 
         return "" if is_alike and any(_has_parameters(case_id, listed) for listed in failure.cases) else None
     if not is_same(replace(known, kernels=seen.kernels, sizes=()), seen):
         return "fewer of its outputs are wrong" if seen.flaws and not is_regression(known, seen) else None
-    if not is_same(replace(known, kernels=seen.kernels), seen):
-        now, then = (", ".join(f"{size:g}" for size in each.sizes) for each in (seen, known))
-        return f"{WORSE}: an error of {now}, where {then} is listed"
     # A trigger is a stand-in, which may have run under another toggle than its own entry is of.
     is_elsewhere = known.kernels != seen.kernels and not (is_trigger and seen.flaws)
-    return f"it ran {', '.join(seen.kernels) or 'no kernel'}" if is_elsewhere else ""
+    ran = f"it ran {', '.join(seen.kernels) or 'no kernel'}" if is_elsewhere else ""
+    if is_same(replace(known, kernels=seen.kernels), seen):
+        return ran
+    now, then = (", ".join(f"{size:g}" for size in each.sizes) for each in (seen, known))
+    return f"{ran or WORSE}: an error of {now}, where {then} is listed"
 
 
 def _has_parameters(case_id: str, listed: str) -> bool:
