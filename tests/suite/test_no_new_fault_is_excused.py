@@ -44,13 +44,13 @@ def options_of(failure):
 
 
 def failing(case, how, kernels=(), flaws=((0, Flaw.VALUE),), sizes=(1.0,)):
-    shaders = tuple(Shader(kernel, "key", "old line") for kernel in kernels or ["Kernel"])
+    shaders = tuple(Shader(kernel, "key", "old line") for kernel in kernels)
     result = functools.partial(Result, Trial.of(Step.of(case)), 0, case)
     wrong = Verdict(Status.MISMATCH, flaws=flaws, sizes=sizes)
     if how == "wrong":
         return result(Observation(shaders=shaders), wrong)
     if how == "collision":
-        clash = shaders[0], replace(shaders[0], source="new line")
+        clash = Shader("Kernel", "key", "old line"), Shader("Kernel", "key", "new line")
         return result(
             Observation(shaders=shaders), replace(wrong, status=Status.STATE_DEPENDENT), clash=clash
         )
