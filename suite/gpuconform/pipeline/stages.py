@@ -33,7 +33,9 @@ def assessed_trials(job: Job, batch: Batch, hunt: Hunt | None = None) -> Iterato
     """The batch's trials and then the hunt's. Each is executed, judged, confirmed and assessed in turn."""
     job.turn_to(batch)
     examiner, assessor, hunt = job.examiner(batch.target, batch.toggle), job.assessor(batch), hunt or Hunt()
-    for trial in itertools.chain(picked(job, batch).trials, hunt.trials() if job.plan.hunts else ()):
+    # The simulator has the same keys as the default toggle, whose hunt is enough.
+    hunts = job.plan.hunts and batch.toggle != SIMULATED
+    for trial in itertools.chain(picked(job, batch).trials, hunt.trials() if hunts else ()):
         results = examiner.results(trial)
         hunt.see(trial, results)
         yield assessor.assess(results)
