@@ -35,6 +35,8 @@ class Toggle:
     simulates: bool = False
     drives: bool = True
     """If it does both, the driver takes over what is too large for the simulator, where it can."""
+    runs_unasked: bool = True
+    """If not, it runs only when `--toggle` names it."""
 
     @staticmethod
     def of_options(options: Options, needs: Iterable[str] = ()) -> "Toggle":
@@ -60,6 +62,7 @@ class Toggle:
             pose=other.pose or self.pose,
             simulates=self.simulates or other.simulates,
             drives=self.drives and other.drives,
+            runs_unasked=other.runs_unasked,
         )
 
     @property

@@ -83,7 +83,7 @@ class Plan:
             for real_size in (False, True)
             for target, toggles in self.toggles.items()
             for toggle in toggles
-            if (toggle in chosen if chosen else not toggles[toggle].goes_by_traces)
+            if (toggle in chosen if chosen else toggles[toggle].runs_unasked)
             and (toggle == DEFAULT or not real_size)
         ]
         planned = (replace(batch, trials=self.trials(batch, witnesses(batch))) for batch in batches)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
 from gpuconform.core.configuration import SIMULATED, Toggle
 from gpuconform.core.poses import POSES
@@ -36,13 +37,12 @@ SUBGROUP_TOGGLES = [
 ]
 
 VARIES_BY_GPU = ops_like("MatMul|Gemm|Conv|Attention|Einsum|MoE|DeltaNet")
-"""The ops whose kernels onnxruntime picks by the adapter. The nightly tests look for others."""
+"""The ops whose kernels onnxruntime picks by the adapter."""
 
 IN_THE_SIMULATOR = Toggle(SIMULATED, needs=frozenset({TAP}), simulates=True, drives=False)
 
 
 def posed(affects: Callable[[Case], bool] = VARIES_BY_GPU, *, simulates: bool = True) -> list[Toggle]:
-    return [
-        Toggle(pose.toggle, needs=frozenset({TAP}), affects=affects, pose=pose, simulates=simulates)
-        for pose in POSES.values()
-    ]
+    """Without the simulator a pose shows little, so it then runs only when it is named."""
+    shared = Toggle(needs=frozenset({TAP}), affects=affects, simulates=simulates, runs_unasked=simulates)
+    return [replace(shared, name=pose.toggle, pose=pose) for pose in POSES.values()]
