@@ -27,7 +27,7 @@ def dispatches(interpreter, options, steps):
     return [(dispatch.pipeline.source, dispatch.grid) for dispatch in interpreter.runtime.trace]
 
 
-@pytest.mark.parametrize("toggle", [t for t in TOGGLES if not t.environment], ids=lambda toggle: toggle.name)
+@pytest.mark.parametrize("toggle", [t for t in TOGGLES if t.options], ids=lambda toggle: toggle.name)
 def test_each_toggle_changes_a_shader_or_a_grid(toggle):
     runtime = Interpreter(
         registry.resolve("reference").runtime, "dawn" if toggle.name == "no-subgroupMatrix" else "wgpu"
