@@ -52,7 +52,8 @@ def test_quick_runs_a_listed_case_under_its_toggle():
 
 
 def test_a_named_case_runs_in_every_mode_though_quick_would_run_it_only_cold(everything):
-    runs = Counter(case.id for steps in everything.values() for step in steps for case in step.cases)
+    driven = (steps for (batch, _), steps in everything.items() if batch.toggle != "simulated")
+    runs = Counter(case.id for steps in driven for step in steps for case in step.cases)
     only_cold = next(text for text, count in runs.items() if count == 1 and text.startswith("Add/broadcast"))
     modes = {trial.mode for batch in Plan(Settings(case=only_cold)).batches() for trial in batch.trials}
     assert modes >= {"cold", "warm", "reordered", "captured"}

@@ -83,7 +83,7 @@ class Plan:
             for real_size in (False, True)
             for target, toggles in self.toggles.items()
             for toggle in toggles
-            if (toggle in chosen if chosen else toggles[toggle].runs_unasked)
+            if (toggle in chosen if chosen else self._runs_unasked(toggles[toggle]))
             and (toggle == DEFAULT or not real_size)
         ]
         planned = (replace(batch, trials=self.trials(batch, witnesses(batch))) for batch in batches)
@@ -92,6 +92,10 @@ class Plan:
         if not (mine := batches[index - 1 :: count]):
             raise BadInput("these options select no trial")
         return mine
+
+    def _runs_unasked(self, toggle: Toggle) -> bool:
+        """A user's own cases may be of any size, so they are simulated only on request."""
+        return toggle.runs_unasked and not (toggle.goes_by_traces and self.source.name)
 
     @property
     def hunts(self) -> bool:
