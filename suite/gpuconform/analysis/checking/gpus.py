@@ -1,5 +1,6 @@
 """Tells how a model fares on other GPUs, from the nodes for which the runtime picks other shaders there."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,6 +10,7 @@ from gpuconform.analysis.localising.diagnosis import Diagnosis, distinct, pieces
 from gpuconform.analysis.localising.records import BadNode, CheckContext, Why
 from gpuconform.core.configuration import Toggle
 from gpuconform.core.errors import BadInput
+from gpuconform.core.finding import Blame
 from gpuconform.core.poses import Pose
 from gpuconform.core.status import Status
 from gpuconform.core.trace import Dispatch, gist
@@ -39,9 +41,9 @@ class OnGpu:
 
     @property
     def hazards(self) -> list[str]:
-        return list(
-            dict.fromkeys(str(each) for result in self.results for each in result.observation.hazards)
-        )
+        """The first of each kernel, since an unrolled loop repeats one on many lines."""
+        every = [each for result in self.results for each in result.observation.hazards]
+        return [str(each) for each in {each.kernel: each for each in reversed(every)}.values()]
 
     @property
     def verdict(self) -> Verdict:
@@ -146,7 +148,10 @@ def _examined(
         if piece.kind in due:
             groups[due[piece.kind]].append(piece)
     bad = [node for node in here.bad if not ((alone := _failing_alone(node)) and alone.kind in due)]
-    results = []
+    # A node that is wrong only among others may not be so with other kernels, and no lone run can tell.
+    unsure = [node for node in bad if node.why.blame is not Blame.MODEL and node.node.op in gpu.other_kernels]
+    unsure = [node for node in unsure if not _failing_alone(node)]
+    bad, results = [node for node in bad if not any(node is each for each in unsure)], []
     for shaders, group in groups.items():
         ranked = sorted(group, key=lambda piece: (piece not in failing, piece.nbytes))
         for kind in dict.fromkeys(piece.kind for piece in ranked):
@@ -156,5 +161,9 @@ def _examined(
                 bad += [BadNode(piece.node, Why.ALONE, result.verdict, result) for piece in alike]
             elif alike[0] is ranked[0]:
                 break
-    doubts = (f"{apart.piece_of(r).node}: {r.verdict.message}" for r in results if not r.status.is_judged)
+    unjudged = (f"{apart.piece_of(r).node}: {r.verdict.message}" for r in results if not r.status.is_judged)
+    inside = (
+        f"{node.node} is wrong here only within the model, and gets other kernels there" for node in unsure
+    )
+    doubts = itertools.chain(unjudged, inside)
     return replace(gpu, is_examined=True, results=results, bad=distinct(bad), doubt=next(doubts, ""))
