@@ -8,10 +8,12 @@ import pytest
 
 from gpuconform.app import progress
 from gpuconform.core.configuration import Description
-from gpuconform.core.settings import Settings
 from gpuconform.core.tally import Tally
-from gpuconform.planning.plan import Batch, Plan
+from gpuconform.core.trial import Step, Trial
+from gpuconform.planning import schedule
+from gpuconform.planning.plan import Batch
 from gpuconform.report import terminal
+from gpuconform_cases import catalogue
 from suite_helpers import gpuconform
 
 COLLISION = [f"--replay=DequantizeLinear/per_tensor:shape={extent}" for extent in (7, 8)]
@@ -45,17 +47,16 @@ def test_reasons_for_unsupported_are_grouped_across_ops():
     assert "  5 unsupported: the op fell back to the CPU (Abs, Det)" in lines
 
 
-@pytest.mark.parametrize(("results", "shown"), [(0, "0% done"), (10_000, "% done"), (None, "100% done")])
-def test_off_a_terminal_progress_is_plain_lines(results, shown, monkeypatch, capfd):
+@pytest.mark.parametrize(("done", "shown"), [(0, "0% done"), (1, "50% done"), (2, "100% done")])
+def test_off_a_terminal_progress_is_plain_lines(done, shown, monkeypatch, capfd):
     monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0.01)
-    plan, batch = Plan(Settings(ops=("Neg",))), Batch("reference", "default", "Neg")
-    display = progress.Display(plan, [batch])
-    meter = progress.Meter(display.file, plan, [batch])
-    meter.finish() if results is None else meter.count(results)
+    trials = [Trial.of(Step.of(catalogue.find("Neg/plain")))] * 2
+    display = progress.Display(schedule.work_in([Batch("reference", "default", "Neg", trials=trials)]))
+    list(progress.counted(trials[:done], display.file))
     display.start()
     printed, deadline = "", time.monotonic() + 30
     while "\n" not in printed and time.monotonic() < deadline:
         printed += capfd.readouterr().err
     display.stop()
     assert shown in printed
-    assert ("\r" in printed, "100%" in printed) == (False, results is None)
+    assert ("\r" in printed, "100%" in printed) == (False, done == 2)

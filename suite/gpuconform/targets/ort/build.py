@@ -64,8 +64,11 @@ def of_library(library: Path, version: str) -> Build:
     # The provider ignores an option that it does not know, so ask the binary which it does.
     content = library.read_bytes()
     known = {name.decode() for name in re.findall(rb"ep\.webgpuexecutionprovider\.(\w+)", content)}
-    table = find_table(library) if PROC_TABLE in known else None
-    return Build(library, version, frozenset({OPTIMIZATION, *known}), short_hash(content), table)
+    # Each job asks, and reading the library's sections takes a large import.
+    digest, tables = short_hash(content), cache.memo("tables")
+    if (table := tables.get(digest)) is None and PROC_TABLE in known:
+        tables.set(digest, table := find_table(library))
+    return Build(library, version, frozenset({OPTIMIZATION, *known}), digest, table)
 
 
 def _library_in(place: Path) -> Path:

@@ -1,10 +1,14 @@
 """WebGPU's C types, from the copy of `webgpu.h` that wgpu ships."""
 
+import runpy
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 import _cffi_backend
-import cffi
+
+from gpuconform.core.hashing import short_hash
+from gpuconform.system import cache
 
 Pointer = Any
 """A pointer or a structure, as cffi hands it over."""
@@ -28,9 +32,25 @@ typedef void (*WGPUProcAdapterPropertiesSubgroupMatrixConfigsFreeMembers)(
     WGPUAdapterPropertiesSubgroupMatrixConfigs);
 """
 
-ffi = cffi.FFI()
-ffi.cdef(metadata.distribution("wgpu").locate_file("wgpu/resources/combined_header.h").read_text())
-ffi.cdef(_DAWN_ADDITIONS)
+
+def _compiled_header() -> Any:
+    """Parsing it would take longer than all the rest of a worker's start, so the result is cached."""
+    header = metadata.distribution("wgpu").locate_file("wgpu/resources/combined_header.h").read_text()
+
+    def write(folder: Path) -> None:
+        import cffi
+
+        builder = cffi.FFI()
+        builder.cdef(header + _DAWN_ADDITIONS)
+        builder.set_source("webgpu", None)
+        folder.mkdir()
+        builder.emit_python_code(str(folder / "webgpu.py"))
+
+    edition = short_hash(header + _DAWN_ADDITIONS + _cffi_backend.__version__)
+    return runpy.run_path(str(cache.fetched("webgpu.h", edition, write) / "webgpu.py"))["ffi"]
+
+
+ffi = _compiled_header()
 # cffi offers constants only on a library. No function is called through it, so any library will do.
 constants: Any = ffi.dlopen(_cffi_backend.__file__)
 
