@@ -27,7 +27,8 @@ TRANSFORMERS = "@huggingface/transformers"
 def model(tmp_path):
     """Each of the options changes the shaders that it runs."""
     graph = """(float[1, 6, 8, 8] pixel_values) => (float16[1, 8] logits) {
-        features = Conv(pixel_values, w) active = Relu(features)
+        features = Conv<dilations = [1, 1], strides = [1, 1], pads = [0, 0, 0, 0]>(pixel_values, w)
+        active = Relu(features)
         half = Cast<to = 10>(active) row = Flatten(half)
         logits = com.microsoft.MatMulNBits<K = 256, N = 8, bits = 4, block_size = 32>(row, packed, scales)
     }"""
@@ -116,7 +117,8 @@ AROUND = {
     ("target", "language", "each"),
     [
         ("web@1.31.1", "javascript", [LAYOUT, LEVEL, ON_CPU, IN_F32]),
-        ("web@1.23.2", "javascript", [LAYOUT, ON_CPU]),
+        # The layout changes no shader on this release, so `check` cannot find it to be a way out.
+        ("web@1.23.2", "javascript", [LEVEL]),
         ("jsep@1.31.1", "javascript", [LAYOUT]),
         ("jsep@1.20.1", "javascript", [LAYOUT]),
         ("web@1.31.1", "transformers", [LAYOUT, LEVEL, ON_CPU, IN_F32]),
