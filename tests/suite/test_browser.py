@@ -357,3 +357,12 @@ def test_the_page_of_a_finding_under_capture_shows_its_fault(browser, tmp_path):
     [finding_id] = dataset(tmp_path / "store", "findings").finding_id
     assert gpuconform("repro", finding_id, "--out", "out", "--store", "store", cwd=tmp_path).returncode == 0
     assert verdicts_of_page(browser, tmp_path / "out", WEB) == ["The fault is there."]
+
+
+@pytest.mark.nightly
+def test_the_page_of_a_finding_under_int64_shows_its_fault(browser, tmp_path):
+    replay = ("Range/steps:dtype=i64,bounds=past_32_bits",)
+    run_in_process(tmp_path / "store", targets=(WEB,), replay=replay, toggles=("int64",))
+    [finding_id] = dataset(tmp_path / "store", "findings").finding_id
+    assert gpuconform("repro", finding_id, "--out", "out", "--store", "store", cwd=tmp_path).returncode == 0
+    assert verdicts_of_page(browser, tmp_path / "out", WEB) == ["The fault is there."]
