@@ -182,7 +182,9 @@ class BrowserRuntime(Runtime):
             raise Stopped(Ending.UNSUPPORTED, failed.message, lacks="a higher limit")
         if is_loading and _OLDER_THAN_THE_MODEL.search(failed.message):
             raise Stopped(Ending.UNSUPPORTED, failed.message)
-        raise Stopped(Ending.CRASH if answer["fatal"] else failed.ending, failed.message, lacks=failed.lacks)
+        # Some errors have nothing but their status code.
+        message = failed.message or one_line(answer["error"])
+        raise Stopped(Ending.CRASH if answer["fatal"] else failed.ending, message, lacks=failed.lacks)
 
     def failure(self, error: Exception) -> Observation:
         if not isinstance(error, PageDied):
