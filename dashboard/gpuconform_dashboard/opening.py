@@ -26,7 +26,8 @@ def forget() -> None:
 def current_reader(location: str) -> Reader:
     """A run writes its row in `runs` after its other files, so that dataset tells of them all."""
     scanner = Scanner(Store(location))
-    return _reader(location, frozenset((scanner.stamps("runs") | scanner.stamps("coverage")).items()))
+    stamps = scanner.stamps("runs") | scanner.stamps("coverage") | scanner.stamps("shader_coverage")
+    return _reader(location, frozenset(stamps.items()))
 
 
 @functools.lru_cache(maxsize=1)

@@ -49,16 +49,18 @@ def test_the_entry_of_a_page_accepts_the_fault(store, visit, tmp_path):
         [entry] = [code.value for code in visit(address).code if code.language == "toml"]
         (tmp_path / "known.toml").write_text(entry, encoding="utf-8")
         assert cli.main([*run, "--expectations", str(tmp_path / "known.toml")]) == 0
+    # The server looks for new runs only now and then.
+    opening.forget()
     assert text(visit("")).startswith("0 ○ new faults 1 ▲ known faults")
 
 
 @pytest.mark.nightly
 def test_the_mutation_score_is_the_commands(store, visit, capsys):
-    cli.main(["mutants", "bound-Trilu.diagonal", "--target", "ort", "--store", store.name, "-j", "1"])
+    cli.main(["mutants", "attribute-Elu.alpha", "--profile", "quick", "--store", store.name, "-j", "1"])
     [total] = [line for line in capsys.readouterr().out.splitlines() if line.startswith("all ")]
     scores = [f"{n} of {of} ({share})" for n, of, share in re.findall(r"(\d+)/(\d+) +(\d+%)", total)]
     assert len(scores) == 2
-    assert list(rows(visit("page=mutants"))[0].values()) == ["bound", "1", *scores]
+    assert list(rows(visit("page=mutants"))[0].values()) == ["attribute", "1", *scores]
 
 
 def drawing(app):

@@ -28,7 +28,7 @@ def test_a_cache_is_captured_only_in_the_buffer_of_its_past(spare, shares):
     outputs = run_on_cpu(case.model(), case.feeds(0))
     assert can_be_captured(case, outputs) is shares
     if shares:
-        instructions = program_of([[Step.of(case, captured=True)]], {}, lambda _: outputs).instructions
+        instructions = program_of([Step.of(case, captured=True)], {}, lambda _: outputs).instructions
         [run] = (instruction for instruction in instructions if isinstance(instruction, Run))
         assert len({*run.inputs.values()} & {*run.outputs.values()}) == 2
         assert sum(isinstance(instruction, Put) for instruction in instructions) == len(run.inputs) + 1
@@ -39,7 +39,7 @@ def test_a_decoders_cache_is_put_only_where_no_step_has_left_it():
     outputs = run_on_cpu(case.model(), case.feeds(0))
     np.testing.assert_array_equal(case.feeds(1)[case.fed_back[0]][:, :, :7], outputs[1][:, :, :7])
     steps = [Step.of(case, draw, captured=True) for draw in (0, 1, 2, 0, 2)]
-    *blocks, _ = program_of([steps], {}, lambda _: outputs).blocks()
+    *blocks, _ = program_of(steps, {}, lambda _: outputs).blocks()
     assert [sum(isinstance(each, Put) for each in block) for block in blocks] == [8, 6, 6, 8, 8]
 
 

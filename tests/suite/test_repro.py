@@ -20,9 +20,11 @@ from gpuconform.core.evidence import Evidence
 from gpuconform.core.program import Drop, Load, Program, Put, Read, Run
 from gpuconform.report import repro
 from gpuconform.store import evidence as stored
+from gpuconform.store.files import Store
+from gpuconform.store.scan import Scanner
 from gpuconform.targets import registry
 from gpuconform.targets.ort.repro import jsonc, literals, op_tester
-from suite_helpers import dataset, run_in_process
+from suite_helpers import run_in_process
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 HEADER = '<ir_version: 10, opset_import: ["": 21]>'
@@ -31,7 +33,7 @@ HEADER = '<ir_version: 10, opset_import: ["": 21]>'
 def reproduction(folder, store=None, **settings):
     if store is None:
         run_in_process(store := folder / "store", shipped_expectations=False, **settings)
-    [finding] = dataset(store, "findings").replace({np.nan: None}).to_dict("records")
+    [finding] = Scanner(Store(store)).read("findings").to_pylist()
     return written(folder / "out", repro.files(finding))
 
 

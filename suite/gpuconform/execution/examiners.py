@@ -37,6 +37,7 @@ class Examiners:
             tapped = Executor(self.workers, target, Toggle())
             if self._keeps_devices and TAP in found.capabilities and (problem := canary.tap_problem(tapped)):
                 self.workers.close(target.name)
+                canary.check(replace(tapped, tap=NO_TAP))
                 found = replace(found, capabilities=found.capabilities - {TAP})
                 said = f"{target.name} runs without the tap, and so more slowly: {one_line(problem, 300)}"
                 print(f"gpuconform: {said}", file=sys.stderr)

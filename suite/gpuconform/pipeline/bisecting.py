@@ -7,7 +7,7 @@ from packaging.specifiers import SpecifierSet
 
 from gpuconform.analysis import known
 from gpuconform.core.errors import USER_ERRORS, BadInput, nearest, one_line
-from gpuconform.core.finding import COLLISION, Assessment, Signature
+from gpuconform.core.finding import COLLISION, WORSE, Assessment, Signature
 from gpuconform.core.sameness import is_same
 from gpuconform.core.settings import Settings
 from gpuconform.core.status import Status
@@ -70,6 +70,8 @@ def _stored(
             row = reader.findings(part)[finding_id]
             # A store may come from someone else, so it does not get to name a file of code.
             replay = replace(parse(row["replay"]), families=settings.families, baseline=None)
+            # Only its entry tells a fault that has grown worse from the one that a sound build has.
+            replay = replace(replay, shipped_expectations=(row["differs"] or "").startswith(WORSE))
             stored = row["signature"]
             failure = Signature.from_json(stored) if stored else Signature(row["op"], row["kind"])
             return Suspect(by_name[part.kind], replay, [failure], SpecifierSet(f"==={part.version}"))

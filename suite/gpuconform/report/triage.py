@@ -22,7 +22,6 @@ _WORST_FIRST = (
     Status.MISMATCH,
     Status.STATE_DEPENDENT,
     Status.FLAKY,
-    Status.HAZARD,
     Status.CRASH,
     Status.TIMEOUT,
     Status.HAZARD,
