@@ -78,3 +78,23 @@ def test_several_jobs_do_each_piece_of_work_once(tmp_path):
     results = dataset(tmp_path / "conformance-store", "results")
     times_run = Counter(zip(results.trial_id, results.step, results.case_id, strict=True))
     assert (done.returncode, set(results.op), set(times_run.values())) == (0, {"Abs", "Neg"}, {1})
+
+
+def test_a_second_run_that_crashes_is_not_hidden_by_a_first_that_was_only_wrong(monkeypatch, oracle):
+    examiner = Examiner(Executor(None, registry.resolve("ort"), Toggle()), oracle)
+    runs = (FAILURES[status](examiner.truth(NEG).outputs) for status in (Status.MISMATCH, Status.CRASH))
+    monkeypatch.setattr(Executor, "run", lambda self, steps, outputs_of=None: [next(runs)])
+    assert examiner.alone(NEG).status is Status.CRASH
+
+
+def test_a_device_error_in_place_of_a_refusal_is_no_pass(monkeypatch, oracle):
+    invalid = Step.of(next(c for f in catalogue.families_of("Split") for c in f.cases if c.must_reject))
+
+    def run(self, steps, outputs_of=None):
+        return [
+            Observation(Ending.REFUSAL if place == 0 else Ending.ERROR, "no") for place, _ in enumerate(steps)
+        ]
+
+    monkeypatch.setattr(Executor, "run", run)
+    examiner = Examiner(Executor(None, registry.resolve("ort"), Toggle()), oracle)
+    assert [r.status for r in examiner.results(Trial.of(invalid, invalid))] == ["pass", "state_dependent"]

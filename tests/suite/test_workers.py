@@ -134,10 +134,12 @@ class OfHistorian(Reference):
 def trials_of_two_steps(**options):
     with contextlib.closing(Workers(60)) as workers:
         executor = Executor(workers, OfHistorian("turns"), Toggle(options=options))
-        yield lambda: executor.run([Step.of(catalogue.find("Add/broadcast"))] * 2)[-1].outputs[0]
+        yield lambda: executor.run([Step.of(catalogue.find("Add/broadcast"))] * 2)
 
 
-def test_a_death_in_teardown_is_not_the_next_trials_fault():
+def test_a_death_in_teardown_is_the_last_steps_crash_and_not_the_next_trials():
     with trials_of_two_steps(dies="1") as trial:
-        processes, steps = zip(*(trial() for _ in range(3)), strict=True)
-    assert (len(set(processes)), steps) == (3, (2, 2, 2))
+        firsts, lasts = zip(*(trial() for _ in range(3)), strict=True)
+    processes, steps = zip(*(first.outputs[0] for first in firsts), strict=True)
+    assert (len(set(processes)), steps) == (3, (1, 1, 1))
+    assert {last.failure for last in lasts} == {"crash"}

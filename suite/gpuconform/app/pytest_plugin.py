@@ -102,7 +102,9 @@ class Controller:
         with contextlib.ExitStack() as afterwards, self._noting_trouble():
             afterwards.callback(self.display.stop)
             self.run.finish()
-        if self.trouble:
+        # Against a baseline no batch fails, and a run that was cut short has compared nothing.
+        is_uncompared = self.run.plan.settings.baseline and not self.run.finished
+        if self.trouble or (is_uncompared and session.exitstatus == pytest.ExitCode.OK):
             session.exitstatus = exit_status.NOT_JUDGED
         # A run that -k cut short is stored as unfinished, but is not red for that.
         failed = self.summary.exit_status == 1

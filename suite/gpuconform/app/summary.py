@@ -76,7 +76,8 @@ def _against_baseline(run: Run, baseline: str) -> Summary:
     parts = {p.target: p for p in reader.run(run.identity.run_id) if (p.target, p.environment) in here}
     lines, broke = [], False
     for name in [name for name in run.totals if name != baseline] or [baseline]:
-        found = difference.between(reader, parts[baseline], parts[name], run.job.assessors.known[name])
+        known = run.job.assessors.known[name]
+        found = difference.between(reader, parts[baseline], parts[name], known, run.identity.found[baseline])
         broke |= found.broke
         results = f"{run.totals[name].counts.total():,} results"
         outcome = "something broke" if found.broke else "nothing broke" if found.lines else "nothing differs"

@@ -4,10 +4,12 @@ A second run adds to what is known of a failure, and never takes it away.
 """
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 from gpuconform.core.observation import Ending, Observation
+from gpuconform.core.sameness import GROWTH
 from gpuconform.core.status import Status
 from gpuconform.core.trial import Step
 from gpuconform.core.verdict import Result
@@ -27,7 +29,9 @@ class Confirmer:
         if not self._needs_rerun(result):
             return result
         again = self._grader.against_oracle(result.trial, 0, result.case, self._cold_again(result.step))
-        return result if again.status.fails else _flaky(result, before)
+        if not again.status.fails:
+            return _flaky(result, before)
+        return again if _is_graver(again, result) else result
 
     def after_other_work(self, results: Sequence[Result], steps: dict[int, Step]) -> list[Result]:
         """`steps` are those of the results' trial that ran, by their place in it."""
@@ -69,6 +73,13 @@ class Confirmer:
         if again.failure is not Status.ERROR:
             return result if again.failure is seen.failure else None
         return self._grader.against_oracle(result.trial, 0, result.case, _with_cause(seen, again.message))
+
+
+def _is_graver(again: Result, first: Result) -> bool:
+    """The row of a case that fails twice has the worse failure, so that the milder one cannot excuse it."""
+    if again.status is not first.status:
+        return again.status.kills_worker or first.status is Status.MISMATCH
+    return max(again.verdict.sizes, default=0) > GROWTH * max(first.verdict.sizes, default=math.inf)
 
 
 def _fails_only_now(result: Result) -> bool:

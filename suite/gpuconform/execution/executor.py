@@ -83,12 +83,17 @@ class Executor:
             while not worker.call("execute", program, tap, timeout=SET_UP_SECONDS):
                 # Only a new process can start cold.
                 worker.close()
-            for patience in patiences:
+            for place, patience in enumerate(patiences, 1):
                 started = time.perf_counter()
-                yield (observation := worker.receive(patience * self.workers.step_timeout))
+                observation = worker.receive(patience * self.workers.step_timeout)
                 # A runtime may outlive a crash, of a tab or a device, but its models and cache do not.
                 if observation.killed_worker:
+                    yield observation
                     return
+                if place == len(patiences):
+                    # A death while the models are released counts against the last step.
+                    worker.receive(SET_UP_SECONDS)
+                yield observation
         except WorkerDied as death:
             ending = Ending.TIMEOUT if isinstance(death, WorkerHung) else Ending.CRASH
             yield Observation(ending, str(death), seconds=time.perf_counter() - started)

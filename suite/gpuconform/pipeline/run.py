@@ -96,6 +96,7 @@ class Run:
     def _hunt_across_ops(self) -> None:
         """Each batch hunts within its op. What is left needs the cold results of all, of every shard."""
         for target, total in self.totals.items():
+            self.job.writers[target].flush()
             across_ops = hunt.Hunt(self._stored_sightings(target), across_ops=True)
             total.add(stages.run_batch(self.job, Batch(target, DEFAULT, MIXED), across_ops))
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from gpuconform.analysis.expectations import Expectations
 from gpuconform.analysis.known import VARIES
-from gpuconform.core.configuration import DEFAULT
+from gpuconform.core.configuration import DEFAULT, Description
 from gpuconform.core.errors import one_line
 from gpuconform.core.finding import Signature
 from gpuconform.core.sameness import GROWTH_ON_ONE_ADAPTER, OF_A_SHADER, is_regression, is_same
@@ -68,13 +68,18 @@ class _Side:
 _Pair = tuple[_Side, _Side]
 
 
-def between(reader: Reader, baseline: Part, part: Part, known: Expectations) -> Difference:
-    varying = {c for failure in known.listed() for c, sizes in failure.cases.items() if sizes == VARIES}
+def between(
+    reader: Reader, baseline: Part, part: Part, known: Expectations, found: Description
+) -> Difference:
+    """`found` describes the baseline. Only what varies there may pass or fail by chance."""
+    listed = (failure for failure in known.listed() if failure.covers(baseline.target, found))
+    varying = {c for failure in listed for c, sizes in failure.cases.items() if sizes == VARIES}
     grouped: defaultdict[str, dict[str, _Pair]] = defaultdict(dict)
     by_case = _steps_by_case(reader, baseline, part)
-    for case_id, pairs in by_case.items():
-        varies = case_id in varying or any(side.failure.varies for p in pairs for side in p if side.failure)
+    for case_id, pairs in filter(lambda item: item[1], by_case.items()):
+        did, does = (any(s.failure and s.failure.varies for s in sides) for sides in zip(*pairs, strict=True))
         for before, after in pairs:
+            varies = case_id in varying or did or (does and before.status.fails)
             if heading := _heading(before, after, is_one_kind=baseline.kind == part.kind, varies=varies):
                 grouped[heading].setdefault(case_id, (before, after))
     broken, passing = grouped.pop(_BROKE, {}), grouped.pop(_PASSES, {})
@@ -111,7 +116,7 @@ def _steps_by_case(reader: Reader, baseline: Part, part: Part) -> dict[str, list
         if after and after.failure and not before:
             own = on_baseline[after.row["case_id"], after.row["toggle"]]
             alike = (s for s in (*own, *on_baseline[None]) if s.failure and is_same(s.failure, after.failure))
-            before = next(alike, own[0] if own else None)
+            before = next(alike, own[0] if own else _Side(after.row | {"status": Status.UNSUPPORTED}))
         if before and after:
             by_case[after.row["case_id"]].append((before, after))
     return by_case

@@ -41,7 +41,7 @@ class ResultsWriter:
                 self._timer.start()
 
     def _try_to_flush(self) -> None:
-        # The rows stay waiting, so the flush that ends the batch meets the same error and reports it.
+        # The rows stay waiting, so the flush that ends the job meets the same error and reports it.
         with contextlib.suppress(OSError, BadInput):
             self.flush()
 
