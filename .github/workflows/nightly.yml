@@ -129,6 +129,7 @@ jobs:
           uv pip install --no-deps .
       - run: .venv/bin/gpuconform run --target reference --target ort
       - run: .venv/bin/gpuconform coverage
+      - run: uv pip install hypothesis && .venv/bin/pytest tests/suite/test_confirm.py -k each_piece_of_work
 
   slow-tests:
     runs-on: ubuntu-latest
