@@ -38,7 +38,7 @@ class Job:
         self.plan, self.identity, self.examiners = plan, identity, examiners
         self.assessors = Assessors(plan, identity.found, examiners)
         self.graphs = GraphJob(examiners)
-        self._op = ""
+        self._op, self._had_real_size = "", False
 
     @functools.cached_property
     def writers(self) -> dict[str, ResultsWriter]:
@@ -52,6 +52,10 @@ class Job:
         """Answers and cold results serve the batches of one op, so memory follows the largest op."""
         if batch.op != self._op:
             self.examiners.forget()
+        if batch.real_size and not self._had_real_size:
+            # The pipelines that the workers have kept would only add to the run's peak of memory.
+            self.examiners.workers.close()
+        self._had_real_size = batch.real_size
         self._op = batch.op
 
     def examiner(self, target: str, toggle: str = DEFAULT) -> Examiner:

@@ -73,17 +73,16 @@ class Memo:
 
         with self._forgetting():
             if (packed := self._opened().get(key.encode())) is not None:
-                return pickle.loads(
-                    pyarrow.input_stream(pyarrow.py_buffer(zlib.decompress(packed)), "zstd").read()
-                )
+                return pickle.load(pyarrow.input_stream(pyarrow.py_buffer(zlib.decompress(packed)), "zstd"))
         return None
 
     def set(self, key: str, value: object) -> None:
         """Tensors of real size repeat themselves, so most of them come out small enough to keep."""
         import pyarrow
 
-        packed = pyarrow.compress(pickle.dumps(value, pickle.HIGHEST_PROTOCOL), "zstd")
-        if packed.size < _LARGEST_VALUE_BYTES:
+        with pyarrow.output_stream(sink := pyarrow.BufferOutputStream(), "zstd") as stream:
+            pickle.dump(value, stream, pickle.HIGHEST_PROTOCOL)
+        if (packed := sink.getvalue()).size < _LARGEST_VALUE_BYTES:
             with self._forgetting():
                 # Level 0 adds only a checksum, without which a flipped bit would be taken for an answer.
                 self._opened().set(key.encode(), zlib.compress(packed, level=0))
