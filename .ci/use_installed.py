@@ -6,6 +6,7 @@ import time
 import urllib.request
 from pathlib import Path
 
+import pandas as pd
 from streamlit.testing.v1 import AppTest
 
 import gpuconform
@@ -48,9 +49,12 @@ def draws(page: str) -> None:
 assert Path(gpuconform.__file__).is_relative_to(sys.prefix)
 # It is green only with the reference's shaders and the provider's known faults.
 gives(0, "run --target reference --target ort --op Slice --mode cold --toggle default")
+# A pose needs the header that the tap reads, and the simulator needs its grammar.
+gives(0, "run --target ort --op Gemm --toggle gpu-intel --run-id posed")
+assert not pd.read_parquet(f"{STORE}/results/posed").query("simulated and status == 'pass'").empty
 gives(0, f"repro {FINDING} --out report")
 gives(1, "check report/step_0 --target ort")
 serves()
 for name in PAGES:
     draws(name)
-print("The suite, check and the dashboard work.")
+print("The suite, a pose, check and the dashboard work.")
