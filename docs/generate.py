@@ -77,10 +77,11 @@ def modes() -> Iterator[str]:
 
 
 def toggles() -> Iterator[str]:
-    targets = defaultdict(list)
+    targets = defaultdict(dict)
     for target in map(registry.resolve, _TARGETS):
         for toggle in target.toggles():
-            targets[toggle.name, _settings(toggle)].append(target.kind)
+            # The poses have a table of their own.
+            targets["gpu-…" if toggle.pose else toggle.name, _settings(toggle)][target.kind] = None
     rows = ([f"`{name}`", settings, _codes(kinds)] for (name, settings), kinds in sorted(targets.items()))
     return _table(["Toggle", "Sets", "On"], rows)
 
@@ -102,10 +103,10 @@ def poses() -> Iterator[str]:
 def _settings(toggle: Toggle) -> str:
     if toggle.name == COMBINED:
         # Which those are depends on the installed release.
-        return "at once, all that can go together"
+        return "all the toggles that can go together, so that every pair of them is tried"
     if toggle.goes_by_traces:
         what = (
-            f"the kernels for {toggle.pose.stands_for}" if toggle.pose else "its own kernels in the simulator"
+            "a pose as another maker's GPU" if toggle.pose else "the adapter's own kernels, in the simulator"
         )
         return f"[{what}](other-gpus.md)"
     return _codes(f"{key}={value}" for key, value in {**toggle.options, **toggle.environment}.items())
@@ -138,15 +139,21 @@ def subcommands() -> dict[str, argparse.ArgumentParser]:
 
 def commands() -> Iterator[str]:
     every = subcommands()
-    of_run = {_option(action) for action in every["run"]._actions}
+    of_run = _options(every["run"])
+    overview, own = [], []
     for name, parser in every.items():
-        shown = [a for a in parser._actions if a.dest != "help" and a.help != argparse.SUPPRESS]
-        shared = [action for action in shown if name != "run" and _option(action) in of_run]
-        yield from ("", f"## `{name}`", "", parser.description)
-        if own := [_option(action) for action in shown if action not in shared]:
-            yield from ("", *_table(["Argument", "Is"], own))
-        if shared:
-            yield from ("", f"As for `run`: {_codes(action.option_strings[0] for action in shared)}.")
+        options = {} if name == "run" else _options(parser)
+        shared = [flag for flag, row in options.items() if of_run.get(flag) == row]
+        overview.append([f"`{name}`", parser.description, _codes(shared)])
+        own += [[f"`{name}`", *row] for flag, row in options.items() if flag not in shared]
+    yield from _table(["Command", "Does", "Takes these options of `run`"], overview)
+    yield from ("", "## The options of `run`", "", *_table(["Option", "Is"], of_run.values()))
+    yield from ("", "## The other commands' own arguments", "", *_table(["Command", "Argument", "Is"], own))
+
+
+def _options(parser: argparse.ArgumentParser) -> dict[str, tuple[str, str]]:
+    shown = (a for a in parser._actions if a.dest != "help" and a.help != argparse.SUPPRESS)
+    return {next(iter(action.option_strings), action.dest): _option(action) for action in shown}
 
 
 def _option(action: argparse.Action) -> tuple[str, str]:
