@@ -44,6 +44,8 @@ VIEWS = (
     {"page": "runs"},
     {"page": "matrix"},
     {"page": "matrix", "by": "target"},
+    {"page": "matrix", "by": "version", "target": "ort@0.5.0"},
+    {"page": "matrix", "by": "gpu"},
     {"page": "runs", "contains": "night-100 ort"},
     {"page": "cases"},
     {"page": "cases", "contains": "shape=77 cold"},
@@ -51,10 +53,11 @@ VIEWS = (
     {"page": "compare"},
     {"page": "compare", "a": "night-000", "a_target": "ort@0.4.0", "b_target": "ort@0.5.0"},
     {"page": "compare", "a": "night-000", "b": "night-001"},
+    {"page": "compare", "a": "build-0", "b": "build-1"},
     {"page": "finding", "id": "ort-3"},
     {"page": "finding", "id": "ort-300"},
     {"page": "models"},
-    {"page": "coverage"},
+    {"page": "coverage", "kernel": "Op7"},
     {"page": "mutants"},
     {"page": "timings"},
 )
@@ -76,11 +79,12 @@ def passing_verdicts(count: int) -> pa.Table:
             "case_id": case_id(case := step // STEPS_PER_CASE),
             "op": f"Op{case % OPS}",
             "mode": modes[step % len(modes)].value,
-            "toggle": f"toggle={case % 6}" if step % STEPS_PER_CASE == 2 else "default",
+            "toggle": f"gpu-{case % 6}" if step % STEPS_PER_CASE == 2 else "default",
             "mixed": False,
             "message": "",
             "error_ratio": round(rng.random() * 0.4, 3),
             "seconds": round(rng.exponential(0.02), 4),
+            "kernels": [f"Op{case % OPS}"],
             "key_hashes": hashes[case % len(hashes)],
             "shader_hashes": hashes[case % len(hashes)],
         }
@@ -89,9 +93,9 @@ def passing_verdicts(count: int) -> pa.Table:
     return pa.Table.from_pylist(list(rows), SCHEMAS["results"])
 
 
-def write_night(store: Store, night: int, started_at: datetime, passing: pa.Table) -> None:
+def write_night(store: Store, night: int, started_at: datetime, passing: pa.Table, build: str = "") -> None:
     """Each night fixes a finding of each target and brings a new one. The others are known."""
-    run_id, faults = f"night-{night:03}", range(night, night + FINDINGS)
+    run_id, faults = build or f"night-{night:03}", range(night, night + FINDINGS)
     case = np.arange(passing.num_rows) // STEPS_PER_CASE
     fault = case // CASES_PER_FINDING
     fails, is_new = np.isin(fault, faults), fault == faults[-1]
@@ -107,7 +111,7 @@ def write_night(store: Store, night: int, started_at: datetime, passing: pa.Tabl
     }
     counts = {row["values"]: row["counts"] for row in verdicts["status"].value_counts().to_pylist()}
     numbers = pa.array(fault, mask=~fails).cast(pa.string())
-    for target in TARGETS:
+    for target in ["ort@/build"] if build else TARGETS:
         origin = {"run_id": run_id, "target": target, "environment": ENVIRONMENT, "shard": "1/1"}
         columns = {name: pa.repeat(value, passing.num_rows) for name, value in origin.items()}
         kind = target.partition("@")[0]
@@ -117,7 +121,11 @@ def write_night(store: Store, night: int, started_at: datetime, passing: pa.Tabl
             store.write(
                 "results", run_id, f"{origin_name(origin)}/{first}", results.slice(first, ROWS_A_FILE)
             )
-        run = run_row(origin, started_at, Selection()) | counts | {"unexpected": int(is_new.sum())}
+        run = (
+            run_row(origin, started_at, Selection())
+            | counts
+            | {"unexpected": int(is_new.sum()), "build": build}
+        )
         store.write("runs", run_id, target, [run])
         rows = [origin | finding(kind, number) | {"expected": number != faults[-1]} for number in faults]
         store.write("findings", run_id, target, rows)
@@ -130,6 +138,14 @@ def write_check(store: Store, started_at: datetime) -> None:
     store.write("results", "check", f"{origin_name(origin)}/0", [origin | verdict])
     run = run_row(origin, started_at, Selection(cases="model", case="model")) | {"pass": 1}
     store.write("runs", "check", "model", [run])
+
+
+def write_coverage(store: Store, run_id: str) -> None:
+    origins = [{"run_id": run_id, "target": target, "environment": ENVIRONMENT} for target in TARGETS]
+    op = {"types": ["f16", "f32"], "exercised_types": ["f32"], "cases": 40}
+    text = {"reached": 1000, "total": 1700, "missed": ["let x = y;\n" * 8] * 8}
+    for dataset, name, row in (("coverage", "op", op), ("shader_coverage", "kernel", text)):
+        store.write(dataset, run_id, "all", [o | row | {name: f"Op{n}"} for o in origins for n in range(OPS)])
 
 
 def run_row(origin: Row, started_at: datetime, selection: Selection) -> Row:
@@ -171,9 +187,15 @@ def generate(folder: str, nights: int, verdicts: int) -> None:
     passing = passing_verdicts(-(-verdicts // (nights * len(TARGETS))))
     for night in range(nights):
         write_night(store, night, now - timedelta(nights - 1 - night), passing)
+    # The second of two local builds has other shaders in every kernel.
+    hashes = passing.column_names.index("shader_hashes")
+    rebuilt = passing.set_column(hashes, "shader_hashes", passing["kernels"])
+    for number, verdicts_of_build in enumerate([passing, rebuilt]):
+        write_night(
+            store, nights + number, now - timedelta(hours=2 - number), verdicts_of_build, f"build-{number}"
+        )
     write_check(store, now - timedelta(nights))
-    op = {"run_id": "c", "target": "ort", "types": ["f16", "f32"], "exercised_types": ["f32"], "cases": 40}
-    store.write("coverage", "c", "all", [op | {"op": f"Op{n}"} for n in range(OPS)])
+    write_coverage(store, f"night-{nights - 1:03}")
     mutant = {"run_id": "m", "started_at": now, "fault_class": "key", "caught": True}
     store.write("mutants", "m", "all", [mutant | {"mutant": f"mutant {n}"} for n in range(100)])
 
@@ -182,10 +204,10 @@ def measure(folder: str, view: dict[str, str]) -> tuple[float, ...]:
     """In a new process, as a new server would do it: a figure for each of COLUMNS."""
     from streamlit.testing.v1 import AppTest
 
-    from gpuconform_dashboard.server import APP, preload
+    from gpuconform_dashboard.server import APP, warm_up
 
     started = time.perf_counter()
-    preload(folder)
+    warm_up(folder)
     start_up = time.perf_counter() - started
 
     def visit() -> tuple[float, float]:

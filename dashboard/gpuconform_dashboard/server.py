@@ -1,6 +1,7 @@
 """Starts Streamlit on the dashboard, with nothing that calls home or asks a question."""
 
 import contextlib
+import gc
 import importlib
 import socket
 import threading
@@ -46,7 +47,7 @@ def serve(location: str, host: str, port: int) -> None:
     # A request from a foreign origin would make Streamlit ask the network for this machine's addresses.
     net_util.get_external_ip = net_util.get_internal_ip = lambda: None  # type: ignore[assignment]
     bootstrap.load_config_options(options)
-    preload(location)
+    warm_up(location)
     threading.Thread(target=follow, args=(location,), daemon=True).start()
     print(
         f"The dashboard of {store.name} is at http://{f'[{host}]' if ':' in host else host}:{port}",
@@ -55,9 +56,15 @@ def serve(location: str, host: str, port: int) -> None:
     bootstrap.run(str(APP), False, [location], options)
 
 
-def preload(location: str) -> None:
+def warm_up(location: str) -> None:
     """Import the pages and read what they show first, so that a visit waits for neither."""
     importlib.import_module("gpuconform_dashboard.frame")
+    # Otherwise a large comparison spends a third of its time in collections that walk the imported modules.
+    gc.freeze()
+    preload(location)
+
+
+def preload(location: str) -> None:
     reader = opening.current_reader(location)
     reader.require_store()
     fault_list.standings(reader)
