@@ -25,8 +25,8 @@ _PAGER_PIXELS = 350
 class NothingYet(Exception):
     """The store lacks what a page shows."""
 
-    def __init__(self, what: str, command: Sequence[str]) -> None:
-        self.what, self.command = what, command
+    def __init__(self, what: str, *commands: Sequence[str]) -> None:
+        self.what, self.commands = what, commands
 
 
 def require_runs(reader: Reader) -> None:

@@ -77,7 +77,7 @@ def show(location: str) -> None:
         PAGES[one_of("page", page, PAGES)](reader)
     except NothingYet as nothing:
         markup.text(nothing.what, " This adds some:")
-        controls.commands(reader, nothing.command)
+        controls.commands(reader, *nothing.commands)
     except BadInput as error:
         markup.warning(error)
     with notices:

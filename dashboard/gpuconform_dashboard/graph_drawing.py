@@ -6,6 +6,7 @@ import math
 import textwrap
 from collections.abc import Collection, Iterator
 
+import numpy as np
 import onnx
 import streamlit as st
 
@@ -105,4 +106,6 @@ def _constant(tensor: onnx.TensorProto) -> list[str]:
 def _attribute(attribute: onnx.AttributeProto) -> str:
     if attribute.type == onnx.AttributeProto.TENSOR:
         return " ".join([attribute.name, *_constant(attribute.t)])
+    if attribute.type == onnx.AttributeProto.FLOAT:
+        return f"{attribute.name} = {np.float32(attribute.f)!s}"
     return str(onnx.helper.printable_attribute(attribute))

@@ -13,6 +13,7 @@ from gpuconform.core.status import Status
 from gpuconform.report.diff.checks import Change
 from gpuconform.report.triage import State
 from gpuconform.store.files import Row
+from gpuconform.store.merging import is_worse
 from gpuconform.store.parts import Part
 from gpuconform.store.queries import Outcome
 from gpuconform_dashboard.address import url
@@ -69,7 +70,8 @@ def in_words(finding: Row) -> str:
     """A known fault's reason, or else what happens to which op."""
     symptom = _KINDS.get(finding["kind"], finding["kind"])
     if finding["reason"] and finding["differs"]:
-        return one_line(f"{symptom} in {finding['op']}, like the known fault {finding['finding_id']}", 300)
+        likeness = "worse than" if is_worse(finding) else "like"
+        return one_line(f"{symptom} in {finding['op']}, {likeness} a known fault", 300)
     return one_line(finding["reason"] or f"{symptom} in {finding['op']}", 300)
 
 
@@ -124,7 +126,7 @@ def target(part: Part) -> Markup:
 
 
 def what_ran(part: Part) -> str:
-    return one_line(part.description, 80)
+    return one_line(part.description, 160)
 
 
 def run_link(part: Part) -> Markup:
@@ -134,11 +136,12 @@ def run_link(part: Part) -> Markup:
 
 
 def run_choice(parts: Sequence[Part]) -> str:
-    """One run as an option of a picker. What tells runs apart comes before the id, which may be cut off."""
+    """One run as an option of a picker. A narrow screen cuts off its end, so what is short comes first."""
     first = parts[0]
-    names = dict.fromkeys(f"{part.kind} {part.edition}".strip() for part in parts)
-    facts = [f"{first.started_at:%b %d %H:%M}", one_line(first.description, 50), ", ".join(names)]
-    return " · ".join(filter(None, [*facts, next(filter(None, map(flaw, parts)), ""), first.run_id]))
+    names = ", ".join(dict.fromkeys(f"{part.kind} {part.edition}".strip() for part in parts))
+    facts = [names, what_ran(first)] if len(parts) == 1 else [what_ran(first), names]
+    warning = next(filter(None, map(flaw, parts)), "")
+    return " · ".join(filter(None, [f"{first.started_at:%b %d %H:%M}", warning, *facts, first.run_id]))
 
 
 def place(part: Part) -> str:

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from gpuconform.core.finding import Signature
 from gpuconform.core.selection import Selection
 from gpuconform.report.diff.changes import Comparison
 from gpuconform.report.diff.checks import Change
@@ -254,3 +255,17 @@ def test_cases_that_fail_just_as_they_did_are_counted_and_hide_no_change(store):
     comparison = compared(store)
     assert comparison.failing_alike == {"Add/alike"}
     assert comparison.counts == {Change.BROKE: 1, Change.STILL_FAILING: 2}
+
+
+def test_a_collision_is_fixed_although_its_smallest_case_is_a_graph_that_is_wrong_cold(store):
+    collides = Signature("Add", "collision", detail=("let x: vec#",)).to_json()
+    cold = [verdict("Add/victim"), verdict("Add/broken", "error")]
+    hunted = [
+        verdict(case, status, "paired", signature=collides, finding_id="width-key")
+        for case, status in (("Add/victim", "state_dependent"), ("Add/broken", "mismatch"))
+    ]
+    statuses, own = ["mismatch", "state_dependent"], finding("Add-1", "Add/broken", statuses=["error"])
+    found = finding("width-key", "Add/graph", "Add/victim", "Add/broken", statuses=statuses)
+    add_run(store, "a", [verdict("Add/graph", "mismatch"), *cold, *hunted], [found, own], night=0)
+    add_run(store, "b", [verdict("Add/graph"), *cold], [own], night=1)
+    assert fates(compared(store)) == {"width-key": Change.FIXED, "Add-1": Change.STILL_FAILING}

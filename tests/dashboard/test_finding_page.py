@@ -112,13 +112,13 @@ def test_operands_are_labelled_and_a_small_constant_has_its_value():
 
 def test_a_graph_is_drawn_with_its_names_as_text():
     graph = onnx.parser.parse_graph(
-        "g (float[N, 2] x) => (float[?, 2] y) <float k = {3}> { [m] t = Mul(x, k) y = Elu<alpha = 0.5>(t) }"
+        "g (float[N, 2] x) => (float[?, 2] y) <float k = {3}> { [m] t = Mul(x, k) y = Elu<alpha = 0.1>(t) }"
     )
     graph.input[0].name = graph.node[0].input[0] = '<img src="x"/>\\N'
     dot = graph_drawing.dot(graph, marked={"m"})
     assert re.findall(r"n(\d) -> n(\d)", dot) == [("0", "2"), ("1", "2"), ("2", "3"), ("3", "4")]
     assert all(
-        words in dot for words in ("float[N, 2]", "float[?, 2]", "= 3.0", "✖ Mul", "alpha = 0.5", "&lt;img")
+        words in dot for words in ("float[N, 2]", "float[?, 2]", "= 3.0", "✖ Mul", "alpha = 0.1>", "&lt;img")
     )
     assert "<img" not in dot
 

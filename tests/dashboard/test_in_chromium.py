@@ -210,7 +210,7 @@ def test_a_build_that_breaks_and_is_repaired_on_an_object_store(page, tmp_path, 
             look_at("")
             expect(page.get_by_role("link", name="0 ○ new faults")).to_be_visible()
             look_at("page=mutants")
-            expect(page.locator("code")).to_have_text("gpuconform mutants --store s3://bucket/history")
+            expect(page.locator("code")).to_contain_text("--target ort --store s3://bucket/history")
         capsys.readouterr()
         assert cli.main(["diff", "previous", "latest", "--store", store]) == 0
     report = capsys.readouterr().out

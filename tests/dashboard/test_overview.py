@@ -1,8 +1,9 @@
 import pytest
 
+from gpuconform.core.finding import WORSE
 from gpuconform.core.selection import Selection
 from page_helpers import links, rows, text
-from store_helpers import SMALL, WIDE, add_fixed_collision, add_run, finding, verdict
+from store_helpers import SMALL, WIDE, add_fixed_collision, add_run, finding, signature, verdict
 
 KNOWN = {"expected": True, "reason": "The sum overflows.", "blame": "limit", "link": "https://example.org/1"}
 
@@ -171,3 +172,21 @@ def test_a_checked_model_that_passes_again_fixes_the_finding_of_its_node(store, 
     add_run(store, "a", failing, [finding("Conv-1", "net node 3", "net")], night=0, selection=selection)
     add_run(store, "b", [verdict("net")], night=1, selection=selection)
     assert rows(visit(""))[0]["Faults"] == "✔ 1 fixed"
+
+
+def test_a_known_fault_that_a_build_makes_worse_is_new_since_that_build(store, visit):
+    for night, build in enumerate(["600d", "600e", "b40c", "b40d"]):
+        listed = build.startswith("6")
+        failing = verdict(
+            "Add/a", "mismatch", expected=listed, signature=signature(size=1.0 if listed else 9.0)
+        )
+        state = {} if listed else {"expected": False, "differs": f"{WORSE}: an error of 9"}
+        found = finding("overflow", "Add/a", **KNOWN | state)
+        add_run(store, build, [failing], [found], night=night, target="ort@/build", build=build)
+    overview = visit("")
+    assert "ort@/build (build b40c) since 2025-03-03" in text(overview)
+    page = visit(links(overview, "finding")["Wrong result in Add, worse than a known fault"])
+    assert "New since ✖ build b40c" in text(page)
+    compared = visit(links(page, "compare")["2025-03-03 02:00"])
+    assert "1 case broke ort@/build: build 600e → build b40c" in text(compared)
+    assert rows(compared)[0]["Change"] == "✖ worse it is worse: an error of 9"

@@ -23,8 +23,12 @@ from store_helpers import FIRST_NIGHT, add_fixed_collision, add_run, collision, 
 @pytest.mark.parametrize("page", sorted(PAGES.keys() - {"finding"}))
 def test_an_empty_store_shows_the_command_that_fills_it(store, visit, page):
     store.create()
-    command = {"coverage": "coverage", "mutants": "mutants", "models": "check MODEL.onnx"}.get(page, "run")
-    assert visit(f"page={page}").code[0].value == f"gpuconform {command} --store {store.name}"
+    mutants = ["mutants --target ort", "mutants --target reference"]
+    commands = {"coverage": ["coverage"], "mutants": mutants, "models": ["check MODEL.onnx"]}.get(
+        page, ["run"]
+    )
+    shown = visit(f"page={page}").code[0].value
+    assert shown.splitlines() == [f"gpuconform {command} --store {store.name}" for command in commands]
 
 
 def test_a_mistyped_store_is_not_an_empty_one(store, visit, tmp_path, capsys):
@@ -122,8 +126,8 @@ def test_a_comparison_is_green_only_if_all_is_well_and_its_pickers_say_what_each
     assert text(page).startswith("▲ Nothing broke, but 1 new fault is open")
     assert rows(page)[0]["Change"] == "✖ still failing no expectation lists it"
     assert page.selectbox("b").options[1:] == [
-        "Mar 02 02:00 · quick profile; op Add · ort 0.5.0 · a",
-        "Mar 01 02:00 · check net · ort 0.5.0 · check",
+        "Mar 02 02:00 · ort 0.5.0 · quick profile; op Add · a",
+        "Mar 01 02:00 · ort 0.5.0 · check net · check",
     ]
 
 
@@ -341,3 +345,12 @@ def test_two_runs_of_builds_name_the_kernels_whose_shaders_differ(store, visit):
         only_here = verdict(f"Mul/{night}", kernels=["Mul"], shader_hashes=[norm])
         add_run(store, norm, [verdict("Add/a", **ran), only_here], night=night, target="ort@/lib", build=norm)
     assert "Kernels that changed Norm (1 case) These runs" in text(visit("page=compare"))
+
+
+def test_a_run_that_is_still_going_leads_to_no_dead_end(store, visit):
+    for night, status in enumerate(["pass", "crash", "crash"]):
+        add_run(store, f"n{night}", [verdict("Add/a", status)], night=night, finished=night < 2)
+    overview = visit("")
+    assert "what changed" not in text(overview)
+    compared = text(visit(tab(overview, "Compare")))
+    assert compared.startswith("⚠ Run n2 is left out, since it is not whole: unfinished. ✖ 1 case broke")

@@ -104,6 +104,10 @@ def test_a_folders_models_stand_side_by_side_each_with_the_terminals_snippet(sto
     [snippet] = [code.value for code in page.code if code.language == "python"]
     assert "NCHW" in snippet
     assert textwrap.indent(snippet, " " * 6) in capsys.readouterr().out
+    address = links(page, "finding")["Wrong result in Conv, like a known fault"]
+    [entries] = [code.value for code in visit(address).code if code.language == "toml"]
+    (known := tmp_path / "known.toml").write_text(entries, encoding="utf-8")
+    assert cli.main(["check", str(folder / "b.onnx"), *chosen, "--expectations", str(known)]) == 0
     assert "a.onnx on ort@0.5.0 : ✔ pass" in text(visit(links(page, "models")["a.onnx"]))
 
 

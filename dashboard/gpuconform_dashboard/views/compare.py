@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from collections.abc import Mapping
 
 import streamlit as st
 
@@ -25,9 +26,12 @@ _PREVIOUS = ""
 def show(reader: Reader) -> None:
     controls.require_runs(reader)
     runs, asked = list(reader.runs)[::-1], st.query_params.to_dict()
+    default = _latest_whole(reader, asked)
+    if "b" not in asked and (latest := controls.closest(reader.parts, asked)) is not default:
+        markup.warning(f"Run {latest.run_id} is left out, since it is not whole: {latest.gaps}.")
     left, right = st.columns(2, gap="large")
     with right:
-        after = _side(reader, "Later run", "b", runs, controls.closest(reader.parts, asked).run_id)
+        after = _side(reader, "Later run", "b", runs, default.run_id)
         controls.pin({"b": after[0].run_id})
     with left:
         before = _side(reader, "Earlier run", "a", [_PREVIOUS, *runs], _PREVIOUS)
@@ -44,7 +48,13 @@ def show(reader: Reader) -> None:
 def preload(reader: Reader) -> None:
     """What the page shows first: the latest run against the one before it."""
     with contextlib.suppress(BadInput):
-        _compared(reader, (), tuple(reader.run(None)))
+        if reader.parts:
+            _compared(reader, (), tuple(reader.runs[_latest_whole(reader, {}).run_id]))
+
+
+def _latest_whole(reader: Reader, asked: Mapping[str, str]) -> Part:
+    """A run that is still going cannot be compared yet."""
+    return controls.closest([part for part in reader.parts if not part.gaps] or reader.parts, asked)
 
 
 @functools.lru_cache(maxsize=2)
@@ -127,7 +137,7 @@ def _failing_alike(comparison: Comparison) -> None:
 def _finding_cells(found: FindingChange) -> tables.Cells:
     is_new = found.change is not Change.FIXED and not is_listed(found.row, found.part)
     change = badge("bad" if is_new else labels.tone(found.change), wording.OF_FINDING[found.change])
-    notes = faint("no expectation lists it" if is_new else None) + faint(found.note)
+    notes = faint(found.row["differs"] or "no expectation lists it" if is_new else None) + faint(found.note)
     return {"Fault": labels.finding_link(found.row, found.part), "Change": change + notes}
 
 

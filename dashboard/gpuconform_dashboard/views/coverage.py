@@ -10,6 +10,11 @@ from gpuconform_dashboard import controls, labels, markup, tables
 from gpuconform_dashboard.address import url
 from gpuconform_dashboard.markup import Tile, badge, faint, link
 
+_ATTRIBUTION = (
+    "The library does not say which kernel a text belongs to. Missed text is counted with the kernel that "
+    "ran and stands before it, so a row also holds the text of any kernels that never ran."
+)
+
 
 def show(reader: Reader) -> None:
     if not (measured := queries.measured_parts(reader)):
@@ -24,7 +29,7 @@ def show(reader: Reader) -> None:
     markup.heading(f"What this run exercised: {labels.what_ran(part)}")
     if not is_of_all:
         markup.warning(
-            "It took only a part of the catalogue, so its gaps are not the suite's. This shows those:"
+            "It took only a part of the catalogue, so its gaps are not the suite's. To see the suite's, run:"
         )
         controls.commands(reader, *_measuring(part))
     search = controls.search()
@@ -40,9 +45,7 @@ def _measuring(part: Part) -> list[list[str]]:
 
 def _shader_text(kernels: list[Row], part: Part, search: str) -> None:
     reached, total = (sum(row[column] for row in kernels) for column in ("reached", "total"))
-    markup.heading(
-        "Shader text", faint("Missed text counts with the kernel before it in the library."), level=3
-    )
+    markup.heading("Shader text", faint(_ATTRIBUTION), level=3)
     markup.tiles(
         Tile("neutral", f"{reached / total:.1%}", f"of the library's {total:,} bytes are reached"),
         Tile("neutral", sum(bool(row["missed"]) for row in kernels), "kernels with text that is missed"),

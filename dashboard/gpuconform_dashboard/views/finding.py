@@ -82,8 +82,7 @@ def show(reader: Reader) -> None:
         markup.heading("Graph")
         graph_drawing.show(row, stored)
     _cases(row, part)
-    # `check` heeds no expectations.
-    if not (is_listed(row, part) or part.model):
+    if not is_listed(row, part):
         _acceptance(reader, part, finding_id)
 
 
@@ -122,6 +121,7 @@ def _history(reader: Reader, finding_id: str, part: Part) -> list[tuple[str, obj
     def first_like(good: Part, bad: Sequence[Part]) -> Part:
         return next((each for each in bad if each.scope == good.scope), bad[0])
 
+    turn = streak.became_new(reader, part)
     broke = last_good and comparison_url(last_good, first_like(last_good, streak.bad))
     mended = fixed_in and comparison_url(first_like(fixed_in, streak.bad[::-1]), fixed_in)
     return [
@@ -131,6 +131,7 @@ def _history(reader: Reader, finding_id: str, part: Part) -> list[tuple[str, obj
         ),
         ("First bad run", run("bad", first_bad, url("finding", first_bad, id=finding_id))),
         ("Between them", broke and link("what broke", broke)),
+        ("New since", turn and run("bad", turn[1], comparison_url(*turn))),
         ("Fixed in", fixed_in and mended and run("good", fixed_in, mended)),
     ]
 
@@ -210,7 +211,7 @@ def _acceptance(reader: Reader, part: Part, finding_id: str) -> None:
         return
     markup.text(
         "To keep runs green until it is fixed, paste this into a file, and give that to ",
-        tag("code", "run --expectations"),
+        tag("code", f"{'check' if part.model else 'run'} --expectations"),
         ". Write the cause as its ",
         tag("code", "reason"),
         ".",

@@ -10,6 +10,7 @@ from gpuconform.store.reader import Reader
 from gpuconform_dashboard import controls, markup, tables
 from gpuconform_dashboard.markup import Tile, badge, faint, joined
 
+_COMMANDS = [["mutants", "--target", target] for target in ("ort", "reference")]
 _TONES = {True: "good", False: "bad", None: "neutral"}
 # An earlier release stored only whether a mutant was caught.
 _OUTCOMES = {True: "caught", False: "survived", None: "harmless"}
@@ -17,7 +18,7 @@ _OUTCOMES = {True: "caught", False: "survived", None: "harmless"}
 
 def show(reader: Reader) -> None:
     if not (every := queries.mutants(reader)):
-        raise controls.NothingYet("This store has no mutation scores yet.", ["mutants"])
+        raise controls.NothingYet("This store has no mutation scores yet.", *_COMMANDS)
     names = {
         row["run_id"]: " · ".join(filter(None, [row["target"], row["profile"], row["run_id"]]))
         for row in every
@@ -30,17 +31,8 @@ def show(reader: Reader) -> None:
     mutants = [row for row in every if row["run_id"] == run_id]
     unscored = Counter(_outcome(row) for row in mutants if row["caught"] is None)
     caught, survived = (sum(row["caught"] is fate for row in mutants) for fate in (True, False))
-    tone = (
-        "neutral"
-        if not caught + survived
-        else "good"
-        if not survived
-        else "known"
-        if caught > survived
-        else "bad"
-    )
     markup.tiles(
-        Tile(tone, _score(mutants, "caught"), "caught by the suite"),
+        Tile(_tone(caught, survived), _score(mutants, "caught"), "caught by the suite"),
         Tile("bad", survived, "survived"),
         *(Tile("neutral", count, outcome) for outcome, count in sorted(unscored.items())),
         Tile("neutral", _score(mutants, "caught_by_node_tests"), "caught by ONNX's node tests"),
@@ -63,8 +55,14 @@ def show(reader: Reader) -> None:
     tables.show(sorted(classes), class_cells, "classes")
     markup.heading("Mutants")
     tables.show(mutants, _cells, "mutants", search=controls.search())
-    markup.text("This scores the suite on another target:")
-    controls.commands(reader, ["mutants", "--target", "TARGET"])
+    markup.text("These score the suite on each target that has mutants:")
+    controls.commands(reader, *_COMMANDS)
+
+
+def _tone(caught: int, survived: int) -> str:
+    if not survived:
+        return "good" if caught else "neutral"
+    return "known" if caught > survived else "bad"
 
 
 def _outcome(row: Row) -> str:

@@ -66,7 +66,7 @@ def _run(reader: Reader, part: Part) -> Markup:
     before = baseline_of(part, reader.runs[part.run_id]) or previous(part, reader.parts)
     passes = link(f"{part.counts[Status.PASS]:,} pass", url("cases", part, status=Status.PASS))
     failures = link(f"{part.failures:,} fail", url("cases", part, outcome=FAILING))
-    changes = before and link("what changed", comparison_url(before, part))
+    changes = link("what changed", comparison_url(before, part)) if before and not part.gaps else None
     return (
         labels.run_link(part) + faint(labels.place(part)) + faint(joined([passes, failures, changes], " · "))
     )

@@ -31,7 +31,7 @@ def _cells(part: Part) -> tables.Cells:
 def _state(part: Part) -> Markup:
     problems = [badge("bad", flaw)] if (flaw := labels.flaw(part)) else []
     if part.unexpected:
-        ignoring = "" if part.heeds_expectations else "listed faults count too in this run"
+        ignoring = "" if part.heeds_expectations else "known faults included (--no-expectations)"
         problems.insert(0, badge("bad", f"{part.unexpected:,} unexpected") + faint(ignoring))
     if problems:
         return joined(problems, "")

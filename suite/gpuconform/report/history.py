@@ -1,10 +1,11 @@
 """The history of one fault: the runs that have it, and the runs on either side that are clean of it."""
 
+import bisect
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from gpuconform.report.diff.changes import Comparison, FindingChange
+from gpuconform.report.diff.changes import Comparison, FindingChange, is_listed
 from gpuconform.report.diff.checks import Change
 from gpuconform.store.parts import Part, version_order
 from gpuconform.store.reader import Reader
@@ -63,6 +64,19 @@ class Streak:
             if fate and fate.change is Change.FIXED:
                 return run
         return None
+
+    def became_new(self, reader: Reader, part: Part) -> tuple[Part, Part] | None:
+        """For a known fault that `part` shows as new: the last run that had it as listed, and the next."""
+
+        def is_new(run: Part) -> bool:
+            row = reader.findings(run).get(self.finding_id)
+            return not (row and is_listed(row, run))
+
+        runs = [run for run in self.bad[: self.bad.index(part) + 1] if run.scope == part.scope]
+        if is_new(runs[0]) or not is_new(part):
+            return None
+        edge = bisect.bisect(runs, False, key=is_new)
+        return runs[edge - 1], runs[edge]
 
     def rechecks(self, reader: Reader) -> Iterator[tuple[Part, FindingChange | None]]:
         """What each later run says of the fault. None means that another finding has taken its place."""

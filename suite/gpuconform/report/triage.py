@@ -42,7 +42,7 @@ class Fault:
     part: Part
     """The run that `row` is from."""
     since: Part
-    """The first of the unbroken line of runs that have it. For a fixed one, the run that showed the fix."""
+    """The first run in which it had this state."""
     note: str = ""
     """Why a later run that lacks the fault did not close it."""
 
@@ -151,7 +151,10 @@ def _fault(reader: Reader, streak: Streak) -> Fault | None:
         return None
     unlisted = [run for run, row in rows.items() if not is_listed(row, run)]
     part = unlisted[-1] if unlisted else next(iter(rows))
-    fault = Fault(State.NEW if unlisted else State.KNOWN, rows[part], part, streak.bad[0])
+    turn = streak.became_new(reader, part) if unlisted else None
+    fault = Fault(
+        State.NEW if unlisted else State.KNOWN, rows[part], part, turn[1] if turn else streak.bad[0]
+    )
     if streak.later and streak.later[-1].edition != streak.bad[-1].edition:
         fault = replace(fault, note=f"not rechecked on {streak.later[-1].edition}")
     for run, fate in streak.rechecks(reader):

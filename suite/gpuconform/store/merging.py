@@ -18,13 +18,17 @@ def merged_findings(rows: Iterable[Row]) -> dict[str, Row]:
     return dict(sorted(merged.items()))
 
 
+def is_worse(finding: Row) -> bool:
+    """True if it is a known fault whose error has outgrown the listed one."""
+    return (finding.get("differs") or "").startswith(WORSE)
+
+
 def _precedence(row: Row) -> tuple[object, ...]:
     steps, toggle = list(row["trigger"]), row["toggle"]
     is_toggled = toggle != DEFAULT, toggle == COMBINED
-    is_no_worse = not (row.get("differs") or "").startswith(WORSE)
     return (
         row["expected"],
-        is_no_worse,
+        not is_worse(row),
         is_toggled,
         len(steps),
         len("".join(steps)),

@@ -5,20 +5,19 @@ from enum import StrEnum
 
 import pyarrow as pa
 
-from gpuconform.core.status import Status
 from gpuconform.store.files import Row
 from gpuconform.store.parts import Part, baseline_of
 from gpuconform.store.reader import Reader
-from gpuconform.store.sql import query
+from gpuconform.store.sql import FAILING_STATUSES, query
 
 
 class Outcome(StrEnum):
-    """What a verdict means for its run, the worst first. Each verdict has one."""
+    """What a verdict means for its run, in the order in which verdicts are listed."""
 
     UNEXPECTED = "unexpected"
     KNOWN = "known"
-    NOT_JUDGED = "not judged"
     PASS = "pass"
+    NOT_JUDGED = "not judged"
 
 
 FAILING = "failing"
@@ -55,7 +54,7 @@ _VERDICTS = """
 
 def _ask(results: pa.Table, sql: str, filters: Filters, **more: object) -> pa.Table:
     parameters = {
-        "failing": [status.value for status in Status if status.fails],
+        "failing": FAILING_STATUSES,
         "words": (filters.get("contains") or "").lower().split(),
         **{name: filters.get(name) for name in FILTERS},
     }
@@ -95,8 +94,7 @@ def verdicts(
             case_id, toggle, trial_id, step
         LIMIT $limit OFFSET $first
     """
-    order = [Outcome.UNEXPECTED, Outcome.KNOWN, Outcome.PASS, Outcome.NOT_JUDGED]
-    return _ask(reader.verdicts(part), sql, filters, order=list(map(str, order)), first=first, limit=limit)
+    return _ask(reader.verdicts(part), sql, filters, order=list(map(str, Outcome)), first=first, limit=limit)
 
 
 def case_in(reader: Reader, part: Part, case_id: str) -> list[Row]:

@@ -6,6 +6,10 @@ from collections.abc import Mapping
 import duckdb
 import pyarrow as pa
 
+from gpuconform.core.status import Status
+
+FAILING_STATUSES = [status.value for status in Status if status.fails]
+
 
 @functools.cache
 def _database() -> duckdb.DuckDBPyConnection:

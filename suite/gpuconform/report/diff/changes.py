@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from gpuconform.core.configuration import DEFAULT
-from gpuconform.core.finding import COLLISION
 from gpuconform.report.diff.checks import Change, Check, Checks, Seen
 from gpuconform.store.files import Row
+from gpuconform.store.merging import is_worse
 from gpuconform.store.parts import Part
 from gpuconform.store.reader import Reader
 
@@ -154,7 +154,10 @@ class Comparison:
             return self._departure(self._had[finding_id])
         if finding_id not in self._had:
             return self._arrival(self._has[finding_id])
-        return FindingChange(Change.STILL_FAILING, self._has[finding_id], self.after)
+        had, has = self._had[finding_id], self._has[finding_id]
+        if is_worse(has) and not is_worse(had):
+            return FindingChange(Change.WORSE, has, self.after)
+        return FindingChange(Change.STILL_FAILING, has, self.after)
 
     def _arrival(self, row: Row) -> FindingChange:
         checks = (check for of_case in self._checks.of(row["case_ids"]).values() for check in of_case)
@@ -207,7 +210,7 @@ class Comparison:
         is_back_to_listed = (
             now.expected and not was.expected and check.case_id in self._cases_of_later_findings
         )
-        outlives_it = row["kind"] == COLLISION and check.case_id in self._cases_of_lasting_findings
+        outlives_it = check.case_id in self._cases_of_lasting_findings and self._checks.is_collision(row)
         if (is_back_to_listed or outlives_it) and not (self.is_migration or self.spans_rules):
             return _Recheck.OTHER_FAULT if self._checks.is_regression(now, was, check.op) else _Recheck.FAILS
         return _Recheck.FAILS

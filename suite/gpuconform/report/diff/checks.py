@@ -16,7 +16,7 @@ from gpuconform.core.status import Mode, Status
 from gpuconform.store.files import Row
 from gpuconform.store.parts import Part
 from gpuconform.store.reader import Reader
-from gpuconform.store.sql import query
+from gpuconform.store.sql import FAILING_STATUSES, query
 
 # An error drifts if it has grown by this share of its bound, and has reached that share.
 DRIFT_GROWTH, DRIFT_LEVEL = 0.1, 0.5
@@ -132,6 +132,8 @@ _CHECKS = """
     ORDER BY case_id, toggle <> 'default', toggle, mode <> 'cold', mode
 """
 
+_PAIRED_FAILURES = "SELECT DISTINCT finding_id, op, signature FROM verdicts WHERE mode = 'paired' AND fails"
+
 _Sides = list[Seen | None]
 """Of one check: the earlier part's verdicts, and the later's."""
 
@@ -170,14 +172,20 @@ class Checks:
             for text in set(now.signatures) - set(was.signatures)
         )
 
+    def is_collision(self, finding: Row) -> bool:
+        """A finding has the kind of its smallest case: `mismatch`, if one graph collides with itself."""
+        return finding["kind"] == COLLISION or finding["finding_id"] in self._findings_with_victims
+
+    @functools.cached_property
+    def _findings_with_victims(self) -> set[str]:
+        failures = self._ask(_PAIRED_FAILURES, {})
+        return {id_ for id_, op, stored in failures if stored and _signature(op, stored).kind == COLLISION}
+
     def _ask(self, sql: str, parameters: Row, **tables: pa.Table) -> Iterator[tuple[Any, ...]]:
         a, b = self._reader.verdicts(self._before), self._reader.verdicts(self._after)
         # Different kinds of target are compared under the toggles that both have.
-        first, second = (set(side["toggle"].unique().to_pylist()) for side in (a, b))
-        shared = {
-            "failing": [status.value for status in Status if status.fails],
-            "skipped_toggles": [] if self._before.kind == self._after.kind else list(first ^ second),
-        }
+        skipped = set() if self._before.kind == self._after.kind else _toggles(a) ^ _toggles(b)
+        shared = {"failing": FAILING_STATUSES, "skipped_toggles": list(skipped)}
         found = query(_BOTH + sql, shared | parameters, a=a, b=b, **tables)
         return zip(*(column.to_pylist() for column in found.columns), strict=True)
 
@@ -185,7 +193,7 @@ class Checks:
         is_on_both = all(any(sides[side] for sides in lined_up.values()) for side in (0, 1))
         same_rules = self._before.rules == self._after.rules
         for (op, mode, toggle), (was, now) in lined_up.items():
-            if mode == Mode.PAIRED:
+            if mode == Mode.PAIRED and not (was and now):
                 # The hunt pairs cases only while they collide. Where it did not, the cold verdict stands in.
                 cold = lined_up.get((op, Mode.COLD, toggle), [None, None])
                 was = was or (cold[0] if case_id in self._not_paired[0] else None)
@@ -209,7 +217,7 @@ class Checks:
             case_id
             for row in self._reader.findings(other).values()
             # Another choice of ops may leave out a poisoner that is of another op than its victim.
-            if row["kind"] == COLLISION and (part.scope == other.scope or _is_within_one_op(row))
+            if self.is_collision(row) and (part.scope == other.scope or _is_within_one_op(row))
             for case_id in row["case_ids"]
         }
 
@@ -246,6 +254,10 @@ class Checks:
         return now.passes >= was.judged or (
             now.passes == now.steps and self._after.finished and not is_damaged
         )
+
+
+def _toggles(verdicts: pa.Table) -> set[str]:
+    return set(verdicts["toggle"].unique().to_pylist())
 
 
 def _without_a_failure(was: Seen, now: Seen, mode: str) -> Change | None:

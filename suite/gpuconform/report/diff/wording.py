@@ -7,6 +7,7 @@ CASE_COLUMNS = ("Case", "Where", "Before", "After", "Message")
 
 OF_FINDING = {
     Change.BROKE: "new",
+    Change.WORSE: "worse",
     Change.STILL_FAILING: "still failing",
     Change.FIRST_FAILURE: "first seen",
     Change.UNSUPPORTED: "now unsupported",
