@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+from gpuconform.core import signatures
 from gpuconform.core.configuration import Toggle
 from gpuconform.core.observation import Ending, Observation
 from gpuconform.core.status import Status
@@ -80,11 +81,14 @@ def test_several_jobs_do_each_piece_of_work_once(tmp_path):
     assert (done.returncode, set(results.op), set(times_run.values())) == (0, {"Abs", "Neg"}, {1})
 
 
-def test_a_second_run_that_crashes_is_not_hidden_by_a_first_that_was_only_wrong(monkeypatch, oracle):
+@pytest.mark.parametrize("statuses", [*itertools.permutations(FAILURES, 2)])
+def test_two_cold_runs_that_fail_in_two_ways_are_both_kept(monkeypatch, oracle, statuses):
     examiner = Examiner(Executor(None, registry.resolve("ort"), Toggle()), oracle)
-    runs = (FAILURES[status](examiner.truth(NEG).outputs) for status in (Status.MISMATCH, Status.CRASH))
-    monkeypatch.setattr(Executor, "run", lambda self, steps, outputs_of=None: [next(runs)])
-    assert examiner.alone(NEG).status is Status.CRASH
+    runs = (FAILURES[status](examiner.truth(NEG).outputs) for status in statuses)
+    passed = Observation(outputs=examiner.truth(NEG).outputs)
+    monkeypatch.setattr(Executor, "run", lambda self, steps: [passed if self.toggle.options else next(runs)])
+    first = examiner.alone(NEG)
+    assert (first.status, first.again.status) == (statuses)
 
 
 def test_a_device_error_in_place_of_a_refusal_is_no_pass(monkeypatch, oracle):
@@ -98,3 +102,18 @@ def test_a_device_error_in_place_of_a_refusal_is_no_pass(monkeypatch, oracle):
     monkeypatch.setattr(Executor, "run", run)
     examiner = Examiner(Executor(None, registry.resolve("ort"), Toggle()), oracle)
     assert [r.status for r in examiner.results(Trial.of(invalid, invalid))] == ["pass", "state_dependent"]
+
+
+@pytest.mark.parametrize(
+    ("later", "detail"),
+    [("no room for 7 buffers", "its cause"), ("the device is lost", "the device is lost")],
+)
+def test_an_error_that_turns_into_another_after_other_work_is_that_other(monkeypatch, oracle, later, detail):
+    def run(self, steps, outputs_of=None):
+        cold = "its cause" if self.toggle.options else "no room for 9 buffers"
+        return [Observation(Ending.ERROR, later if place else cold) for place, _ in enumerate(steps)]
+
+    monkeypatch.setattr(Executor, "run", run)
+    examiner = Examiner(Executor(None, registry.resolve("ort"), Toggle()), oracle)
+    details = [signatures.of(result).detail for result in examiner.results(Trial.of(NEG, NEG))]
+    assert details == [("its cause",), (detail,)]

@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from gpuconform.analysis import known, proposal, signatures
+from gpuconform.analysis import known, proposal
 from gpuconform.analysis.expectations import Expectations
+from gpuconform.core import signatures
 from gpuconform.core.configuration import Description
 from gpuconform.core.errors import BadInput
 from gpuconform.core.finding import Signature, Symptom, Trigger

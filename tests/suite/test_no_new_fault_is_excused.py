@@ -8,12 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpuconform.analysis import known, signatures
+from gpuconform.analysis import known
 from gpuconform.analysis.assessor import Assessor
 from gpuconform.analysis.expectations import Expectations
 from gpuconform.analysis.graphs.assessor import GraphAssessor
 from gpuconform.analysis.graphs.attribution import GraphFault
 from gpuconform.analysis.graphs.probes import signature_of
+from gpuconform.core import signatures
 from gpuconform.core.configuration import Description
 from gpuconform.core.finding import Signature, Symptom
 from gpuconform.core.observation import Ending, Observation

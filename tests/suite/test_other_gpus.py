@@ -10,7 +10,10 @@ from gpuconform.core.settings import Settings
 from gpuconform.core.simulation import A_SIMULATOR
 from gpuconform.core.status import Status
 from gpuconform.core.trial import Step
+from gpuconform.execution import canary
 from gpuconform.execution.examiners import Examiners
+from gpuconform.execution.executor import Executor
+from gpuconform.system import cache
 from gpuconform.targets import registry
 from gpuconform.targets.tap.recorder import Binding, Buffer, Launch, Pipeline
 from gpuconform.targets.tap.simulating import Simulator
@@ -90,3 +93,21 @@ def test_a_hazard_is_stored_with_its_line_and_as_the_simulators(tmp_path):
     assert "MoeGate: if (local_idx == #): true" in result["ways_taken"]
     assert finding["stand_in"] == "in the simulator"
     assert "topk_values[" in finding["hazard_shader"].split("\n")[finding["hazard_lines"][0] - 1]
+
+
+@pytest.mark.parametrize("profile", ["quick", "full"])
+def test_a_case_that_only_a_pose_stops_before_its_first_shader_has_a_row(tmp_path, monkeypatch, profile):
+    def stopped_by_a_pose(self, program, patiences, tap):
+        return (
+            [Observation(Ending.ERROR, "no such GPU")]
+            if tap.pose
+            else in_worker(self, program, patiences, tap)
+        )
+
+    in_worker = Executor._in_worker
+    monkeypatch.setattr(Executor, "_in_worker", stopped_by_a_pose)
+    monkeypatch.setattr(canary, "tap_problem", lambda executor: "")
+    monkeypatch.setattr(cache, "memo", lambda name: cache.Memo(tmp_path / name))
+    chosen = {"targets": ("ort",), "toggles": ("gpu-amd",), "case": "MatMul/batched", "profile": profile}
+    assert run_in_process(tmp_path / "store", **chosen).exit_status == 1
+    assert dataset(tmp_path / "store", "results").message.tolist() == ["no such GPU"]

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gpuconform.analysis import signatures
+from gpuconform.core import signatures
 from gpuconform.core.finding import Signature
 from gpuconform.core.observation import Ending, Observation
 from gpuconform.core.sameness import is_regression, is_same

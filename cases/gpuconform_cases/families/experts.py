@@ -185,11 +185,11 @@ def invalid(g: Graph, flaw: tuple[int, int, int]) -> Value:
     ],
     corners=[
         *(
-            {"activation": "swiglu", "block": 32, "normalize": normalize, "tokens": tokens}
+            {"activation": "swiglu", "block": 32, "normalize": normalize, "tokens": tokens, "hidden": hidden}
             for normalize in (0, 1)
             for tokens in [(1,), (2, 3)]
+            for hidden in (32, 64)
         ),
-        {"activation": "swiglu", "block": 32, "hidden": 64, "normalize": 0, "tokens": (1,)},
         *({"hidden": 20, "inter": 12, "bits": "8", "tokens": tokens} for tokens in [(1,), (3,)]),
         *(
             {"hidden": 128, "inter": 128, "tokens": tokens, "block": block, "bits": bits}

@@ -5,9 +5,10 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from gpuconform.analysis import signatures, triggers
+from gpuconform.analysis import triggers
 from gpuconform.analysis.expectations import Expectations, Match
 from gpuconform.analysis.known import Fault
+from gpuconform.core import signatures
 from gpuconform.core.finding import Assessment, Blame, Cause, Signature, Symptom, Trigger
 from gpuconform.core.hashing import short_hash
 from gpuconform.core.observation import Ending

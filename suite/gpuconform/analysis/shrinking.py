@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from gpuconform.analysis import signatures
+from gpuconform.core import signatures
 from gpuconform.core.sameness import is_same
 from gpuconform.core.trial import Step
 from gpuconform.core.verdict import Result

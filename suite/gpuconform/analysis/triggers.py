@@ -5,7 +5,7 @@ It only resets parameters to the base point. Trying other values would walk from
 
 from collections.abc import Callable, Iterator
 
-from gpuconform.analysis import signatures
+from gpuconform.core import signatures
 from gpuconform.core.finding import Trigger
 from gpuconform.core.sameness import is_same
 from gpuconform.core.trial import Step

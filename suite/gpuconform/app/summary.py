@@ -96,8 +96,10 @@ def _against_baseline(run: Run, baseline: str) -> Summary:
 
 
 def _traces(run: Run, target: str) -> Iterator[str]:
-    changes = run.record_changes(target)
-    yield f"{changes.changed:,} of {changes.traced:,} cases have another trace and ran; the rest did not"
+    traces, texts = run.totals[target].traces, affected.changed_texts(run.plan, target)
+    changed, traced = len(traces.changed), len(traces.traced)
+    yield f"{changed:,} of {traced:,} cases have another trace and ran; the rest did not"
     if affected.has_other_machine_code(run.job):
         yield "the builds differ in their machine code, so the quick profile ran too"
-    yield from kernels.changed(changes.kernels, changes.unreached)
+    unreached = [f"{sign} {text}" for text, sign in texts.items() if text not in traces.reached_texts]
+    yield from kernels.changed(run.record_changed_kernels(target), unreached)

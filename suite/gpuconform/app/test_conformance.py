@@ -20,6 +20,7 @@ def test_batch(batch: Batch, job: Job, request: pytest.FixtureRequest) -> None:
     with FileLock(file.with_suffix(".lock")) if batch.real_size else contextlib.nullcontext():
         trials = affected.narrowed(job, batch)(progress.counted(batch.trials, file))
         tally = stages.run_batch(job, replace(batch, trials=trials))
+        tally.traces = affected.changes(job, batch)
     request.node.stash[TALLY] = tally
     # Against a baseline, only the run as a whole can fail.
     if tally.unexpected and job.plan.settings.baseline is None:

@@ -44,7 +44,7 @@ class Observation:
     lacks: str = ""
     """The capability for want of which it is unsupported."""
     explanation: str = ""
-    """Of a crash: the error that the step gives under the runtime's fullest validation."""
+    """Of a crash or an error: the error that the step gives under the runtime's fullest validation."""
     shaders: tuple[Shader, ...] = ()
     """Those that ran, cache hits included, and any that failed to compile."""
     cpu_nodes: tuple[str, ...] = ()
@@ -67,6 +67,13 @@ class Observation:
     def failure(self) -> Status | None:
         """Why there are no outputs."""
         return _STATUS_WITHOUT_RESULT.get(self.ending)
+
+    @property
+    def full_message(self) -> str:
+        """An error's explanation takes the place of its message, and a crash's adds to it."""
+        if self.explanation and self.killed_worker:
+            return f"{self.message}; {self.explanation}"
+        return self.explanation or self.message
 
     @property
     def killed_worker(self) -> bool:

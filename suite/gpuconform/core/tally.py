@@ -10,6 +10,29 @@ from gpuconform.core.status import Status
 
 
 @dataclass
+class TraceChanges:
+    """How a build's traces differ from its baseline's."""
+
+    traced: set[str] = field(default_factory=set)
+    changed: set[str] = field(default_factory=set)
+    """Both hold the ids of cases."""
+    kernels: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """For each kernel that changed, a row with one pair of its shaders and the cases in which it did."""
+    reached_texts: set[str] = field(default_factory=set)
+    """The shader text that only one of the libraries has, as far as some case reaches it."""
+
+    def add(self, other: "TraceChanges") -> None:
+        self.traced |= other.traced
+        self.changed |= other.changed
+        self.reached_texts |= other.reached_texts
+        for row in other.kernels.values():
+            self.add_kernel(row)
+
+    def add_kernel(self, row: dict[str, Any]) -> None:
+        self.kernels.setdefault(row["kernel"], row | {"case_ids": set()})["case_ids"].update(row["case_ids"])
+
+
+@dataclass
 class Tally:
     target: str
     counts: Counter[Status] = field(default_factory=Counter)
@@ -23,6 +46,7 @@ class Tally:
     """The first reason why a step gave nothing to judge."""
     unsupported: Counter[tuple[str, str]] = field(default_factory=Counter)
     """Results, by op and reason."""
+    traces: TraceChanges = field(default_factory=TraceChanges)
 
     @staticmethod
     def of(
@@ -57,6 +81,7 @@ class Tally:
         self.unexpected_passes += other.unexpected_passes
         self.notes += other.notes
         self.unsupported += other.unsupported
+        self.traces.add(other.traces)
         self.refusal = self.refusal or other.refusal
 
     @property

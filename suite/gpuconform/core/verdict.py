@@ -73,9 +73,11 @@ class Result:
     alone: "Result | None" = None
     """The same case and inputs from a cold cache, if this is not that itself and had to be held to it."""
     differs: bool = False
-    """From that."""
+    """True if it differs from `alone`."""
     clash: tuple[Shader, Shader] | None = None
     """If it does: a shader that it was handed, and the one due under the same key."""
+    again: "Result | None" = None
+    """A second cold run, if that failed in another way or was further off."""
 
     @property
     def step(self) -> Step:

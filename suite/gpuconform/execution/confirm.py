@@ -4,12 +4,12 @@ A second run adds to what is known of a failure, and never takes it away.
 """
 
 import functools
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gpuconform.core.observation import Ending, Observation
-from gpuconform.core.sameness import GROWTH
+from gpuconform.core import signatures
+from gpuconform.core.observation import Ending
+from gpuconform.core.sameness import is_same
 from gpuconform.core.status import Status
 from gpuconform.core.trial import Step
 from gpuconform.core.verdict import Result
@@ -28,10 +28,14 @@ class Confirmer:
             return explained
         if not self._needs_rerun(result):
             return result
-        again = self._grader.against_oracle(result.trial, 0, result.case, self._cold_again(result.step))
+        second = replace(result.trial, id=f"{result.trial.id} again")
+        again = self._grader.against_oracle(second, 0, result.case, self._cold_again(result.step))
         if not again.status.fails:
             return _flaky(result, before)
-        return again if _is_graver(again, result) else result
+        if is_same(signatures.of(result), signatures.of(again)):
+            return result
+        # Each failure has its row, so that a listed one cannot stand for a new one.
+        return replace(result, again=replace(again, alone=result, differs=True))
 
     def after_other_work(self, results: Sequence[Result], steps: dict[int, Step]) -> list[Result]:
         """`steps` are those of the results' trial that ran, by their place in it."""
@@ -72,22 +76,13 @@ class Confirmer:
         [again] = self._executor.with_options(options).run([result.step])
         if again.failure is not Status.ERROR:
             return result if again.failure is seen.failure else None
-        return self._grader.against_oracle(result.trial, 0, result.case, _with_cause(seen, again.message))
-
-
-def _is_graver(again: Result, first: Result) -> bool:
-    """The row of a case that fails twice has the worse failure, so that the milder one cannot excuse it."""
-    if again.status is not first.status:
-        return again.status.kills_worker or first.status is Status.MISMATCH
-    return max(again.verdict.sizes, default=0) > GROWTH * max(first.verdict.sizes, default=math.inf)
+        return self._grader.against_oracle(
+            result.trial, 0, result.case, replace(seen, explanation=again.message)
+        )
 
 
 def _fails_only_now(result: Result) -> bool:
     return result.differs and result.alone is not None and not result.alone.status.fails
-
-
-def _with_cause(seen: Observation, message: str) -> Observation:
-    return replace(seen, explanation=message) if seen.killed_worker else replace(seen, message=message)
 
 
 def _flaky(result: Result, before: str) -> Result:

@@ -122,7 +122,7 @@ class Examiner:
                 is_first_death = cold.observation.killed_worker and case not in self._deaths_reported
                 if is_first_death or cold.status is Status.UNSUPPORTED:
                     self._deaths_reported.add(case)
-                    found.append(replace(cold, trial=trial, index=index, alone=cold))
+                    found.append(replace(cold, trial=trial, index=index, alone=cold, again=None))
         return found
 
 

@@ -51,8 +51,6 @@ class Grader:
 
     def difference(self, seen: Observation, cold: Result) -> str:
         """How an observation differs from the cold result of its step, if it does."""
-        if cold.status is Status.PASS and seen.ending is Ending.ERROR:
-            return f"an error in place of {'a refusal' if cold.case.must_reject else 'a result'}"
         has_outputs = not (seen.failure or cold.observation.failure)
         if has_outputs and cold.case.must_reject:
             return ""

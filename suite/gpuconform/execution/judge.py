@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from gpuconform.core.observation import Ending, Observation
+from gpuconform.core.signatures import gist_of_ending
 from gpuconform.core.simulation import summary_of
 from gpuconform.core.status import Status
 from gpuconform.core.trace import Shader
@@ -49,7 +50,7 @@ class History:
 
 def _as_it_ended(answer: Answer) -> Verdict:
     assert answer.seen.failure
-    return Verdict(answer.seen.failure, answer.seen.message)
+    return Verdict(answer.seen.failure, answer.seen.full_message)
 
 
 def _refused(answer: Answer) -> Verdict:
@@ -125,8 +126,8 @@ def decide(table: _Table[_Facts], facts: _Facts) -> Verdict:
 def difference(seen: Observation, cold: Observation, truth: Truth) -> str:
     """How two runs of one step differ, if they do anywhere that the result is specified."""
     if seen.outputs is None or cold.outputs is None:
-        endings = [run.failure or "a result" for run in (seen, cold)]
-        return "" if endings[0] == endings[1] else f"{endings[0]} in place of {endings[1]}"
+        now, then = ending_of(seen), ending_of(cold)
+        return "" if now == then else f"{now} in place of {then}"
     if not are_tensors(seen.outputs):
         return ""
     verdict = compare(seen.outputs, cold.outputs, [0.0] * len(cold.outputs))
@@ -137,6 +138,13 @@ def difference(seen: Observation, cold: Observation, truth: Truth) -> str:
         open_only = [np.where(np.isinf(bound), np.inf, 0.0) for bound in truth.bounds]
         verdict = compare(seen.outputs, cold.outputs, open_only)
     return verdict.message if verdict.status is Status.MISMATCH else ""
+
+
+def ending_of(seen: Observation) -> str:
+    """How a step ended, in words that are equal for two runs which end alike."""
+    if seen.failure in (None, Status.UNSUPPORTED):
+        return seen.failure or "a result"
+    return f"{seen.ending.name.lower()} ({gist_of_ending(seen)})"
 
 
 def clash(seen: Observation, cold: Observation) -> tuple[Shader, Shader] | None:

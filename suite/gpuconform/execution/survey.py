@@ -3,7 +3,7 @@
 import functools
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import gpuconform_cases
@@ -11,9 +11,9 @@ from gpuconform import targets
 from gpuconform.core.errors import BadInput
 from gpuconform.core.hashing import short_hash
 from gpuconform.core.observation import Observation
-from gpuconform.core.trace import Dispatch, Shader, Transfer
+from gpuconform.core.trace import DeviceRequest, Dispatch, Shader, Transfer, gist
 from gpuconform.core.trial import Step
-from gpuconform.execution import canary
+from gpuconform.execution import canary, judge
 from gpuconform.execution.executor import Executor
 from gpuconform.numerics.compare import are_tensors
 from gpuconform.planning import programs
@@ -26,6 +26,9 @@ class Footprint:
     """What is kept of a case's trace. It is evidence of what the case runs, and never a verdict."""
 
     digest: str
+    work: str
+    """A digest of only what is equal on two adapters if they are given the same to do."""
+    ending: str
     shaders: tuple[Shader, ...]
     reads_back: bool = False
     """It goes by what a kernel wrote, so it had to run."""
@@ -41,6 +44,9 @@ class Survey:
         settings = repr([toggle.name, dict(toggle.options), dict(toggle.environment)])
         self._key, self._run_id = f"{_fingerprint()} {build} {circumstances} {settings}", run_id
         self._memo = cache.memo("traces")
+        self._stored: Callable[[str], dict[str, Footprint]] = functools.cache(
+            lambda key: self._memo.get(key) or {}
+        )
 
     def of(self, cases: Iterable[Case]) -> dict[Case, Footprint]:
         by_key = defaultdict(list)
@@ -49,7 +55,7 @@ class Survey:
         return {case: each for key, group in by_key.items() for case, each in self._recalled(key, group)}
 
     def _recalled(self, key: str, cases: Sequence[Case]) -> list[tuple[Case, Footprint]]:
-        known: dict[str, Footprint] = self._memo.get(key) or {}
+        known = self._stored(key)
         if missing := [case for case in cases if case.id not in known]:
             known |= {case.id: self._traced(case) for case in missing}
             self._memo.set(key, known)
@@ -66,8 +72,8 @@ class Survey:
         if case.fed_back and outputs and programs.can_be_captured(case, outputs):
             observed += self._dry.run([Step.of(case, captured=True)], lambda _: outputs)
         shaders = (replace(s, source=sys.intern(s.source)) for each in observed for s in each.shaders)
-        digest = short_hash(repr(list(map(_essence, observed))))
-        return Footprint(digest, tuple(dict.fromkeys(shaders)), reads_back)
+        digest, work = (short_hash(repr(list(map(part, observed)))) for part in (_essence, _work))
+        return Footprint(digest, work, judge.ending_of(seen), tuple(dict.fromkeys(shaders)), reads_back)
 
     @functools.cached_property
     def _tap_problem(self) -> str:
@@ -90,6 +96,16 @@ def _essence(seen: Observation) -> object:
     outputs = seen.outputs if seen.outputs and are_tensors(seen.outputs) else []
     values = [(y.dtype, y.shape, short_hash(y.tobytes())) for y in outputs]
     return seen.ending, seen.cpu_nodes, values, seen.trace
+
+
+def _work(seen: Observation) -> object:
+    """Its shaders count too, since one that does not compile is never dispatched."""
+    commands = [
+        (each.overrides, each.grid, each.bindings, each.uniforms) if isinstance(each, Dispatch) else each
+        for each in seen.trace
+        if not isinstance(each, DeviceRequest)
+    ]
+    return judge.ending_of(seen), seen.cpu_nodes, list(map(gist, seen.shaders)), commands
 
 
 @functools.cache

@@ -4,9 +4,10 @@ import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from gpuconform.analysis import shader_coverage
+from gpuconform.core.tally import TraceChanges
 from gpuconform.core.trace import TAP, Shader
 from gpuconform.core.trial import Trial
 from gpuconform.execution.survey import Footprint
@@ -15,26 +16,13 @@ from gpuconform.pipeline.picking import picked
 from gpuconform.planning.plan import Batch, Plan
 from gpuconform.store.files import Row
 from gpuconform.targets import registry
-from gpuconform_cases.case import Case
-
-
-@dataclass(frozen=True)
-class Changes:
-    """How one build's traces differ from its baseline's."""
-
-    traced: int
-    changed: int
-    """Both count cases."""
-    kernels: list[Row]
-    """Each kernel that changed, with one pair of its shaders and the cases in which it did."""
-    unreached: list[str]
-    """The shader text that only one of the libraries has, marked + or -, and that no case reaches."""
 
 
 def narrowed(job: Job, batch: Batch) -> Callable[[Iterable[Trial]], Iterator[Trial]]:
     """Picks the batch's trials that a change can affect, and adds the quick profile if that is due."""
     if not traces_decide(job):
         return iter
+    job.turn_to(batch)
     cases = picked(job, batch).cases
     footprints = [job.survey(target, batch.toggle).of(cases) for target in job.plan.targets]
     changed = {case for case in cases if len({each[case].digest for each in footprints}) > 1}
@@ -78,24 +66,29 @@ def _quick_plan(plan: Plan) -> Plan:
     return Plan(replace(plan.settings, profile="quick"))
 
 
-def changes(job: Job, batches: Iterable[Batch], target: str) -> Changes:
-    """The run has left all the traces in the cache."""
-    baseline = registry.resolve(job.plan.settings.baseline or "")
-    traced, changed, shaders = set[Case](), set[Case](), set[Shader]()
-    kernels: dict[str, Row] = {}
-    for batch in (picked(job, batch) for batch in batches if batch.target == target):
-        before, after = (job.survey(name, batch.toggle).of(batch.cases) for name in (baseline.name, target))
-        traced |= after.keys()
-        shaders.update(shader for each in (*before.values(), *after.values()) for shader in each.shaders)
-        for case in (case for case in after if before[case].digest != after[case].digest):
-            changed.add(case)
-            for row in _changed_kernels(before[case], after[case]):
-                kernels.setdefault(row["kernel"], row | {"case_ids": {}})["case_ids"][case.id] = None
-    old, new = ({each.text for each in t.shader_text()} for t in (baseline, job.plan.targets[target]))
-    missed = (old ^ new) - shader_coverage.kernels_with(old ^ new, shaders).keys()
-    unreached = [f"{'+' if text in new else '-'} {text}" for text in sorted(missed)]
-    rows = [row | {"case_ids": list(row["case_ids"])} for _, row in sorted(kernels.items())]
-    return Changes(len(traced), len(changed), rows, unreached)
+def changes(job: Job, batch: Batch) -> TraceChanges:
+    """How the traces of a batch's cases differ from the baseline's."""
+    baseline = registry.resolve(job.plan.settings.baseline or "").name if traces_decide(job) else batch.target
+    if baseline == batch.target:
+        return TraceChanges()
+    cases = picked(job, batch).cases
+    before, after = (job.survey(name, batch.toggle).of(cases) for name in (baseline, batch.target))
+    changed = [case for case in cases if before[case].digest != after[case].digest]
+    shaders = (shader for each in (*before.values(), *after.values()) for shader in each.shaders)
+    reached = shader_coverage.kernels_with(changed_texts(job.plan, batch.target), shaders)
+    found = TraceChanges({case.id for case in cases}, {case.id for case in changed}, {}, set(reached))
+    for case in changed:
+        for row in _changed_kernels(before[case], after[case]):
+            found.add_kernel(row | {"case_ids": [case.id]})
+    return found
+
+
+@functools.cache
+def changed_texts(plan: Plan, target: str) -> dict[str, str]:
+    """The shader text that only one of the two libraries has, each with + or -."""
+    builds = registry.resolve(plan.settings.baseline or ""), plan.targets[target]
+    old, new = ({each.text for each in build.shader_text()} for build in builds)
+    return {text: "+" if text in new else "-" for text in sorted(old ^ new)}
 
 
 def _changed_kernels(before: Footprint, after: Footprint) -> Iterator[Row]:

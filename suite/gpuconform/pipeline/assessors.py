@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 
-from gpuconform.analysis import known, signatures
+from gpuconform.analysis import known
 from gpuconform.analysis.assessor import Assessor
 from gpuconform.analysis.expectations import Expectations
+from gpuconform.core import signatures
 from gpuconform.core.configuration import DEFAULT, Description, Toggle
 from gpuconform.core.errors import BadInput
 from gpuconform.core.sameness import is_same

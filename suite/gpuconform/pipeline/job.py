@@ -39,6 +39,7 @@ class Job:
         self.assessors = Assessors(plan, identity.found, examiners)
         self.graphs = GraphJob(examiners)
         self._op, self._had_real_size = "", False
+        self._surveys: dict[tuple[str, str], Survey] = {}
 
     @functools.cached_property
     def writers(self) -> dict[str, ResultsWriter]:
@@ -52,6 +53,7 @@ class Job:
         """Answers and cold results serve the batches of one op, so memory follows the largest op."""
         if batch.op != self._op:
             self.examiners.forget()
+            self._surveys.clear()
         if batch.real_size and not self._had_real_size:
             # The pipelines that the workers have kept would only add to the run's peak of memory.
             self.examiners.workers.close()
@@ -64,8 +66,10 @@ class Job:
     def survey(self, target: str, toggle: str) -> Survey:
         """The simulator changes no trace, so it shares those of the default toggle."""
         found, toggle = self.identity.found[target], DEFAULT if toggle == SIMULATED else toggle
-        circumstances = f"{found.environment} {sorted(found.versions.items())}"
-        return Survey(self.examiner(target, toggle).executor, circumstances, self.identity.run_id)
+        if (key := (target, toggle)) not in self._surveys:
+            circumstances = f"{found.environment} {sorted(found.versions.items())}"
+            self._surveys[key] = Survey(self.examiner(*key).executor, circumstances, self.identity.run_id)
+        return self._surveys[key]
 
     def assessor(self, batch: Batch) -> Assessor | GraphAssessor:
         assessor = self.assessors.of(batch)

@@ -1,20 +1,19 @@
 """Picks by their traces the cases that run under a pose, or in the simulator."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from gpuconform.core.configuration import DEFAULT, Toggle
+from gpuconform.core.configuration import DEFAULT, SIMULATED, Toggle
 from gpuconform.core.finding import Blame
 from gpuconform.core.poses import POSES
 from gpuconform.core.trace import TAP, Shader, gist
-from gpuconform.execution.survey import Footprint
 from gpuconform.pipeline.job import Job
+from gpuconform.planning import profiles
 from gpuconform.planning.plan import Batch
 from gpuconform.targets import registry
 from gpuconform_cases.case import Case
 from gpuconform_wgsl import uses_subgroups
-
-_Shaders = Mapping[Case, Sequence[Shader]]
 
 _QUICK_ELEMENTS = 1 << 14
 _NOT_IN_THE_SIMULATOR = (Blame.COMPILER, Blame.DRIVER)
@@ -50,71 +49,77 @@ def _chosen(
     cases = [case for case in cases if all(blame in _NOT_IN_THE_SIMULATOR for blame in blames[case])]
     if toggle.pose and not (is_quick or samples_poses):
         return _all_that_change(job, target, toggle, cases)
+    in_quick = profiles.listed(toggle.pose.toggle if toggle.pose else SIMULATED)
+    listed = [case for case in cases if case.id in in_quick]
     if not toggle.pose and not is_quick:
-        plain = {case: each.shaders for case, each in job.survey(target, DEFAULT).of(cases).items()}
-        return [*_one_for_each(plain, _source), *(case for case in cases if blames[case])]
+        plain = {case: _sources(each.shaders) for case, each in job.survey(target, DEFAULT).of(cases).items()}
+        return [*_one_for_each(plain), *listed, *(case for case in cases if blames[case])]
     # Base points stand at the sizes from which other GPUs get other kernels.
     at_gates = [case for case in cases if set(case.changes) <= {"dtype"}]
     small = [case for case in cases if case.elements <= _QUICK_ELEMENTS or case in at_gates]
-    sample = list(_one_for_each(_plain_shaders(job, target, small), _kernel))
+    sample = list(_one_for_each(_plain_kernels(job, target, small)))
     if not toggle.pose:
-        return [*sample, *[case for case in small if blames[case]][:1]]
-    changed, resized = _differences(job, target, toggle, list(dict.fromkeys([*at_gates, *sample])))
-    return _one_for_each({case: [*changed.get(case, ()), *resized[case]] for case in resized}, _kernel)
+        return [*sample, *listed, *[case for case in small if blames[case]][:1]]
+    effects = _effects(job, target, toggle, list(dict.fromkeys([*listed, *at_gates, *sample])))
+    news = {case: {*_kernels([*e.new_shaders, *e.resized]), *e.new_ending} for case, e in effects.items()}
+    return [*_one_for_each(news), *(c for c in listed if effects[c].has_other_work or effects[c].resized)]
 
 
-def _plain_shaders(job: Job, target: str, cases: Sequence[Case]) -> dict[Case, Sequence[Shader]]:
+def _plain_kernels(job: Job, target: str, cases: Sequence[Case]) -> dict[Case, set[str]]:
     """Most cases have just run under the default toggle, which saves tracing them."""
     ran = job.examiner(target).shaders_seen()
     traced = job.survey(target, DEFAULT).of([case for case in cases if case not in ran])
-    return {case: ran[case] if case in ran else traced[case].shaders for case in cases}
+    return {case: _kernels(ran[case] if case in ran else traced[case].shaders) for case in cases}
 
 
 def _all_that_change(job: Job, target: str, toggle: Toggle, cases: Sequence[Case]) -> list[Case]:
     plain = job.survey(target, DEFAULT).of(cases)
     # To trace a case that reads a value back is to simulate it, so one for each shader has to do.
-    dear = {case: plain[case].shaders for case in cases if plain[case].reads_back}
-    traced = [*(case for case in cases if case not in dear), *_one_for_each(dear, _source)]
-    changed, resized = _differences(job, target, toggle, traced)
-    return [*changed, *_one_for_each(resized, _source)]
+    dear = {case: _sources(plain[case].shaders) for case in cases if plain[case].reads_back}
+    effects = _effects(job, target, toggle, [*(c for c in cases if c not in dear), *_one_for_each(dear)])
+    resized = {case: _sources(effect.resized) for case, effect in effects.items()}
+    return [*(case for case, effect in effects.items() if effect.has_other_work), *_one_for_each(resized)]
 
 
-def _differences(job: Job, target: str, toggle: Toggle, cases: Sequence[Case]) -> tuple[_Shaders, _Shaders]:
-    """The cases whose trace a pose changes, with their new shaders; and every case's shaders with subgroups.
+class _Effect(NamedTuple):
+    """What a pose does to one case."""
 
-    Those may compute otherwise at the pose's subgroup size, even if their text is the same.
-    """
+    has_other_work: bool
+    new_shaders: Sequence[Shader]
+    new_ending: set[str]
+    """How the case ends, if only the pose makes it end so. It may then have no shader at all."""
+    resized: Sequence[Shader]
+    """Shaders with subgroups may compute otherwise at the pose's size, even if their text is the same."""
+
+
+def _effects(job: Job, target: str, toggle: Toggle, cases: Sequence[Case]) -> dict[Case, _Effect]:
     assert toggle.pose
     sibling = toggle.pose.variant_of and POSES[toggle.pose.variant_of].toggle
-    names = (toggle.pose.toggle, DEFAULT, sibling)
-    posed, *others = (job.survey(target, name).of(cases) for name in names if name)
-    changed, resized, resizes = {}, {}, toggle.simulates and not sibling
+    surveys = [job.survey(target, name).of(cases) for name in (toggle.pose.toggle, DEFAULT, sibling) if name]
+    resizes, effects = toggle.simulates and not sibling, {}
     for case in cases:
-        elsewhere = {gist(shader) for other in others for shader in other[case].shaders}
-        new = [shader for shader in posed[case].shaders if gist(shader) not in elsewhere]
-        if new or all(_launches_otherwise(posed[case], other[case]) for other in others):
-            changed[case] = new
-        resized[case] = [
-            shader for shader in posed[case].shaders if resizes and uses_subgroups(shader.source)
-        ]
-    return changed, resized
+        posed, *others = (survey[case] for survey in surveys)
+        elsewhere = {gist(shader) for other in others for shader in other.shaders}
+        effects[case] = _Effect(
+            all(posed.work != other.work for other in others),
+            [shader for shader in posed.shaders if gist(shader) not in elsewhere],
+            {posed.ending} - {other.ending for other in others},
+            [shader for shader in posed.shaders if resizes and uses_subgroups(shader.source)],
+        )
+    return effects
 
 
-def _launches_otherwise(one: Footprint, other: Footprint) -> bool:
-    return one.shaders == other.shaders and one.digest != other.digest
+def _kernels(shaders: Iterable[Shader]) -> set[str]:
+    return {shader.kernel for shader in shaders}
 
 
-def _kernel(shader: Shader) -> Hashable:
-    return shader.kernel
+def _sources(shaders: Iterable[Shader]) -> set[str]:
+    return {shader.source for shader in shaders}
 
 
-def _source(shader: Shader) -> Hashable:
-    return shader.source
-
-
-def _one_for_each(shaders: _Shaders, key: Callable[[Shader], Hashable]) -> Iterator[Case]:
-    seen: set[Hashable] = set()
-    for case, own in shaders.items():
-        if new := set(map(key, own)) - seen:
-            seen |= new
+def _one_for_each(traits: Mapping[Case, set[str]]) -> Iterator[Case]:
+    seen: set[str] = set()
+    for case, own in traits.items():
+        if not own <= seen:
+            seen |= own
             yield case

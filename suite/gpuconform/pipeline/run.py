@@ -85,13 +85,11 @@ class Run:
             self._save()
             self.job.close()
 
-    def record_changes(self, target: str) -> affected.Changes:
-        """How a target's traces differ from the baseline's."""
-        changes, origin = affected.changes(self.job, self.batches, target), self.identity.origin(target)
-        self.job.close()
-        rows = [origin | row for row in changes.kernels]
+    def record_changed_kernels(self, target: str) -> list[Row]:
+        origin, kernels = self.identity.origin(target), sorted(self.totals[target].traces.kernels.items())
+        rows = [origin | row | {"case_ids": sorted(row["case_ids"])} for _, row in kernels]
         self.store.write("kernel_changes", self.identity.run_id, origin_name(origin), rows)
-        return changes
+        return rows
 
     def _hunt_across_ops(self) -> None:
         """Each batch hunts within its op. What is left needs the cold results of all, of every shard."""

@@ -38,7 +38,7 @@ def assessed_trials(job: Job, batch: Batch, hunt: Hunt | None = None) -> Iterato
     for trial in itertools.chain(picked(job, batch).trials, hunt.trials() if hunts else ()):
         results = examiner.results(trial)
         hunt.see(trial, results)
-        yield assessor.assess(results)
+        yield assessor.assess([*results, *(result.again for result in results if result.again)])
 
 
 def store(job: Job, batch: Batch, trials: Iterable[list[Assessment]]) -> list[Assessment]:

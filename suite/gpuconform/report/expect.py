@@ -3,7 +3,8 @@
 import functools
 from collections.abc import Iterator
 
-from gpuconform.analysis import proposal, signatures
+from gpuconform.analysis import proposal
+from gpuconform.core import signatures
 from gpuconform.core.errors import BadInput, one_line
 from gpuconform.core.status import Status
 from gpuconform.store.parts import Part

@@ -58,7 +58,7 @@ def result_row(assessment: Assessment) -> Row:
 
 def finding_row(finding: Finding, toggle: Toggle) -> Row:
     cause, signature, smallest = finding.cause, finding.signature, finding.smallest
-    message = one_line("; ".join(filter(None, [smallest.verdict.message, smallest.observation.explanation])))
+    message = one_line(smallest.verdict.message)
     row: Row = {
         "finding_id": cause.finding_id,
         "kind": Status.FLAKY.value if smallest.status is Status.FLAKY else signature.kind,

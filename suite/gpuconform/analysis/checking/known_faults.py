@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from gpuconform.analysis import known, signatures
+from gpuconform.analysis import known
 from gpuconform.analysis.checking.examination import Examination
 from gpuconform.analysis.expectations import Expectations
 from gpuconform.analysis.localising.records import CheckContext
+from gpuconform.core import signatures
 from gpuconform.core.configuration import Description
 from gpuconform.core.finding import Cause, Signature
 from gpuconform.core.sameness import OF_A_SHADER, is_same

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from gpuconform.analysis import signatures
 from gpuconform.analysis.assessor import Assessor
 from gpuconform.analysis.graphs.attribution import Attributor, GraphFault
+from gpuconform.core import signatures
 from gpuconform.core.finding import Assessment, Blame, Cause, Signature, Symptom, Trigger
 from gpuconform.core.hashing import short_hash
 from gpuconform.core.observation import Ending

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import onnx
 
-from gpuconform.analysis import signatures
+from gpuconform.core import signatures
 from gpuconform.core.configuration import Options
 from gpuconform.core.finding import Signature
 from gpuconform.core.observation import Ending
@@ -89,7 +89,9 @@ def signature_of(result: Result) -> Signature | None:
     """How a graph fails, less its kernels and the places of its outputs, which change as it shrinks."""
     if not result.status.fails:
         return None
-    seen = replace(result.observation, message=_NAME_OF_AN_OUTPUT.sub("", result.observation.message))
+    seen = result.observation
+    message, explanation = (_NAME_OF_AN_OUTPUT.sub("", text) for text in (seen.message, seen.explanation))
+    seen = replace(seen, message=message, explanation=explanation)
     own = signatures.of(replace(result, observation=seen, clash=None, alone=None))
     flaw = Flaw.SHAPE if Flaw.SHAPE in own.flaws.values() else Flaw.VALUE
     return Signature(

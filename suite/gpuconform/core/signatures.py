@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 
 from gpuconform.core.finding import COLLISION, Signature
-from gpuconform.core.observation import Ending
+from gpuconform.core.observation import Ending, Observation
 from gpuconform.core.sameness import is_same
 from gpuconform.core.status import Mode, Status
 from gpuconform.core.trace import Shader
@@ -38,8 +38,10 @@ def of(result: Result) -> Signature:
         return own
     # It fails so when cold too, and no history disturbs that run. But other work may have made it worse.
     cold = _as_seen(result.alone)
-    if not (own.flaws and cold.flaws and result.differs):
+    if not result.differs:
         return cold
+    if not (own.flaws and cold.flaws):
+        return own
     if result.step.captured:
         # Capture changed what was wrong already, and that is a second fault.
         return replace(own, kind=Status.STATE_DEPENDENT.value)
@@ -58,11 +60,10 @@ def _as_seen(result: Result) -> Signature:
     if seen.ending is Ending.RESULT:
         detail = tuple(f"output {place}: {flaw}" for place, flaw in verdict.flaws)
     elif seen.killed_worker:
-        signal = re.match(r"killed by (\w+)", seen.message)
-        detail = (signal[1] if signal else gist(seen.message), gist(seen.explanation))
+        detail = (gist_of_ending(seen), gist(seen.explanation))
         kernels = () if seen.explanation else tuple(shader.kernel for shader in seen.shaders[-1:])
     else:
-        detail = (gist(seen.message),)
+        detail = (gist(seen.full_message),)
     mode = Mode.CAPTURED.value if result.step.captured else ""
     sizes = tuple(float(f"{size:.3g}") for size in verdict.sizes)
     return Signature(case.op, kind.value, kernels, tuple(filter(None, (mode, *detail))), sizes=sizes)
@@ -72,6 +73,12 @@ def support_key(case: Case) -> str:
     """What mostly decides whether a runtime has a kernel: `Add:int64@21`."""
     opset = next((entry.version for entry in case.model().opset_import if not entry.domain), 0)
     return f"{case.op}:{'+'.join(sorted(case.dtypes))}@{opset}"
+
+
+def gist_of_ending(seen: Observation) -> str:
+    """The signal or the message of a step that has no outputs, as the runtime first gave it."""
+    signal = seen.killed_worker and re.match(r"killed by (\w+)", seen.message)
+    return signal[1] if signal else gist(seen.message)
 
 
 def gist(message: str) -> str:
