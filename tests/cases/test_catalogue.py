@@ -63,3 +63,9 @@ def test_the_catalogue_and_the_reference_stand_alone(package):
     ).stdout.split()
     assert len({"gpuconform", "gpuconform_cases", "gpuconform_ref", "gpuconform_dashboard"} & {*loaded}) == 1
     assert "onnxruntime" not in loaded
+
+
+@pytest.mark.parametrize(("width", "counts"), exact_caches.LEVEL_COUNTS.items())
+def test_the_four_bit_cache_loses_less_of_a_head_than_a_rounding(width, counts):
+    assert sum(counts) == width
+    assert np.linalg.norm(exact_caches.LEVELS.repeat(counts)) == pytest.approx(1, abs=2**-24)

@@ -110,3 +110,11 @@ def test_a_failure_that_shows_once_is_the_failure_that_was_seen():
 
 def test_no_message_has_an_empty_gist():
     assert len({signatures.gist(message) for message in ("'a'", "[b] 7", "[b] 8", "")}) == 3
+
+
+@pytest.mark.parametrize(("error", "kind"), [(0.7, "mismatch"), (1.1, "state_dependent")])
+def test_capture_is_a_second_fault_of_a_wrong_case_only_if_it_makes_that_worse(error, kind):
+    cold = result(Observation(), off_by(0.5))
+    captured = Trial.of(Step.of(cold.case, captured=True))
+    later = replace(cold, trial=captured, verdict=off_by(error), alone=cold, differs=True)
+    assert signatures.of(later).kind == kind

@@ -12,11 +12,11 @@ from gpuconform_cases.values import Sampler, Shape
 LEVELS = np.array([0.0113, 0.0342, 0.0578, 0.0829, 0.1104, 0.1419, 0.1809, 0.2377])
 """With their negatives, the codebook of onnxruntime's 4-bit cache."""
 LEVEL_COUNTS = {
-    32: [3, 1, 4, 1, 4, 2, 3, 14],
+    32: [0, 2, 9, 1, 3, 1, 0, 16],
     64: [9, 4, 13, 8, 8, 7, 8, 7],
     128: [25, 27, 33, 11, 8, 12, 10, 2],
 }
-"""For each width of a head, how many of each level make a vector of length 1."""
+"""For each width of a head, how many of each level make a vector of length 1, to within a rounding of f32."""
 
 
 class Form(NamedTuple):

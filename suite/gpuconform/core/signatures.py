@@ -43,8 +43,9 @@ def of(result: Result) -> Signature:
     if not (own.flaws and cold.flaws):
         return own
     if result.step.captured:
-        # Capture changed what was wrong already, and that is a second fault.
-        return replace(own, kind=Status.STATE_DEPENDENT.value)
+        # Capture may run other kernels. Only if it adds to what was wrong already is that a second fault.
+        is_no_worse = is_same(cold, replace(own, detail=own.detail[1:]))
+        return cold if is_no_worse else replace(own, kind=Status.STATE_DEPENDENT.value)
     own = replace(own, kernels=cold.kernels)
     return replace(own, varies=not (is_same(cold, own) and is_same(own, cold)))
 
