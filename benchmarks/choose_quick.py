@@ -10,7 +10,8 @@ import json
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 
-from gpuconform.core.configuration import DEFAULT
+from gpuconform.core.configuration import DEFAULT, SIMULATED
+from gpuconform.core.poses import POSES
 from gpuconform.core.status import Mode, Status
 from gpuconform.planning.profiles import LARGE_ELEMENTS, QUICK_LIST
 from gpuconform.store.files import Row, Store
@@ -21,7 +22,7 @@ from gpuconform_cases.family import FamilyCase
 Features = set[Hashable]
 Verdicts = Mapping[FamilyCase, Row]
 
-_COLUMNS = ("case_id", "mode", "toggle", "status", "kernels", "shader_hashes")
+_COLUMNS = ("case_id", "mode", "toggle", "status", "kernels", "shader_hashes", "ways_taken")
 # These vary the driver, and the provider only copies its subgroup size into the same shaders.
 _OF_THE_DRIVER = ("subgroup-4", "subgroup-16")
 
@@ -55,6 +56,15 @@ def shaders_and_values(case: FamilyCase, row: Row) -> Features:
     return shaders(row) | {(place, *change) for place in places for change in case.changes.items()}
 
 
+def posed_only(case: FamilyCase, row: Row, plain_branches: Features) -> Features:
+    """As for a cold case, but of only the kernels whose branches no case takes without a pose."""
+    branches = set(row["ways_taken"]) - plain_branches
+    kernels = {str(branch).partition(":")[0] for branch in branches}
+    own = {key for kernel, key in zip(row["kernels"], row["shader_hashes"], strict=True) if kernel in kernels}
+    values = {("posed", kernel, *change) for kernel in kernels for change in case.changes.items()}
+    return branches | own | values
+
+
 def cover(features: Mapping[FamilyCase, Features], seen: Features) -> list[FamilyCase]:
     """Few cases that have all the features not yet `seen`. Among equals the first is taken."""
     chosen = []
@@ -85,10 +95,20 @@ def choose(ways: Mapping[str, Verdicts]) -> dict[str, list[FamilyCase]]:
     chosen = {
         str(Mode.COLD): [*cover(passing, seen), *cover(cold, seen), *for_other_targets(ways[Mode.COLD])]
     }
+    poses = {pose.toggle for pose in POSES.values()}
+    plain_branches = {branch for row in ways[SIMULATED].values() for branch in row["ways_taken"]}
+
+    def features(way: str, case: FamilyCase, row: Row) -> Features:
+        if way in poses:
+            return posed_only(case, row, plain_branches)
+        # A guard that is broken shows as a hazard only in a case that meets it.
+        return set(row["ways_taken"]) if way == SIMULATED else shaders(row)
+
     toggles = sorted(ways.keys() - {*Mode, *_OF_THE_DRIVER}, key=lambda name: (name == "combined", name))
     for way in [Mode.CAPTURED, *toggles]:
-        chosen[way] = cover({case: shaders(row) for case, row in ways[way].items()}, seen)
-        chosen[Mode.COLD] += chosen[way]
+        chosen[way] = cover({case: features(way, case, row) for case, row in ways[way].items()}, seen)
+        if way not in (*poses, SIMULATED):
+            chosen[Mode.COLD] += chosen[way]
     return {way: cases for way, cases in chosen.items() if cases}
 
 

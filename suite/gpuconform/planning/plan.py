@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import filterfalse
 
 from gpuconform.core.configuration import DEFAULT, Toggle
 from gpuconform.core.errors import BadInput, one_of
@@ -144,7 +145,9 @@ class Plan:
         light = [c for c in cases if not c.in_catalogue or (_is_small(c) and not is_heavy(c))]
         toggle = self.toggles[batch.target][batch.toggle]
         if toggle.goes_by_traces:
-            yield from (Trial.of(Step.of(case)) for case in self._worth_tracing(batch.op, toggle, light))
+            listed = [] if self.source.name else profiles.listed_cases(batch.op, batch.toggle)
+            candidates = self._worth_tracing(batch.op, toggle, [*light, *filterfalse(is_heavy, listed)])
+            yield from (Trial.of(Step.of(case)) for case in candidates)
         elif batch.toggle != DEFAULT:
             affected = self._repeated(list(filter(toggle.affects, light)), batch.toggle)
             if affected and batch.op != MIXED:

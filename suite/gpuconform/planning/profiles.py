@@ -63,6 +63,10 @@ def drawn(families: Sequence[Family], seed: int | None) -> list[Case]:
     return [] if seed is None else [c for family in families for c in family.drawn(seed, _DRAWN_PER_FAMILY)]
 
 
+def listed_cases(op: str, toggle: str) -> list[Case]:
+    return [c for family in catalogue.families_of(op) for c in family.cases if c.id in listed(toggle)]
+
+
 def listed(mode_or_toggle: str) -> Collection[str]:
     return _quick_list().get(mode_or_toggle, ())
 
