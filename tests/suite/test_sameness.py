@@ -6,7 +6,7 @@ import pytest
 from gpuconform.core import signatures
 from gpuconform.core.finding import Signature
 from gpuconform.core.observation import Ending, Observation
-from gpuconform.core.sameness import is_regression, is_same
+from gpuconform.core.sameness import is_regression, is_same, is_same_in_another_release
 from gpuconform.core.status import Status
 from gpuconform.core.trial import Step, Trial
 from gpuconform.core.verdict import Result, Verdict
@@ -72,6 +72,14 @@ def test_an_output_that_becomes_right_is_no_regression():
         True,
     )
     assert is_regression(WRONG, replace(fewer, sizes=(5000,)))
+
+
+def test_in_another_release_a_collision_is_known_by_its_kernel_or_by_its_lines():
+    other_lines, other_kernel = replace(CLASH, detail=("let c = #;",)), replace(CLASH, kernels=("Copy",))
+    assert is_same_in_another_release(CLASH, other_lines)
+    assert is_same_in_another_release(CLASH, other_kernel)
+    assert not is_same_in_another_release(CLASH, replace(other_lines, kernels=("Copy",)))
+    assert not is_same_in_another_release(CLASH, WRONG)
 
 
 def test_regressions():

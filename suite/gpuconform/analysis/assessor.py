@@ -19,13 +19,17 @@ from gpuconform.core.verdict import Result
 
 _LISTED = "A `[[failure]]` lists the same failure of that case or, for a drawn case, of each of its triggers."
 NOT_RED: Mapping[str, Callable[["_Inquiry"], object]] = {
-    "It is `unjudged`. That follows from the case alone, so no change in a target can hide there.": (
+    "It is `unjudged`. Only the case's own inputs and bounds make it so, and never the target's output.": (
         lambda it: it.result.status is Status.UNJUDGED
     ),
-    "The command is `hunt`, and it is no collision.": lambda it: it.run.hunt_only and not it.result.clash,
-    "It is `unsupported` or `oracle_suspect`, and is drawn, is yours, or is a graph of two cases. Such a "
-    "case has no earlier status to lose.": lambda it: not (it.result.status.is_judged or it.is_fixed_case),
-    "It is `unsupported` or `oracle_suspect`, and the target has no `[[unsupported]]` entry at all.": (
+    "The command is `hunt`, which looks only for collisions, and it is another failure.": (
+        lambda it: it.run.hunt_only and not it.result.clash
+    ),
+    "It is `unsupported` or `oracle_suspect`, and no list could say whether it should run: the case is "
+    "drawn, is your own, or shares a graph with another.": (
+        lambda it: not (it.result.status.is_judged or it.is_fixed_case)
+    ),
+    "It is `unsupported` or `oracle_suspect`, and nobody has listed yet what this target supports.": (
         lambda it: not (it.result.status.is_judged or it.run.known.lists_support)
     ),
     "It is `unsupported` because the device or the mode lacks something, such as f16. An option that the "

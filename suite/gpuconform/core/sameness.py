@@ -42,6 +42,16 @@ def is_same(known: Signature, seen: Signature, *, one_case: bool = True, growth:
     return all(seen.errors.get(place, 0) <= growth * size for place, size in known.errors.items())
 
 
+def is_same_in_another_release(known: Signature, seen: Signature) -> bool:
+    """As `is_same`, for one trial on two releases, whose shaders have other text."""
+    if known.kind == COLLISION:
+        # A release that hides its keys shows a collision only as a result that depends on what ran before.
+        is_of_its_kernel = seen.kind == COLLISION and (seen.kernels == known.kernels or not known.kernels)
+        return is_of_its_kernel or seen.kind == Status.STATE_DEPENDENT or is_same(known, seen)
+    # A store of format 1 may hold only the kind of a failure.
+    return is_same(known, seen, one_case=False) if known.detail else known.kind == seen.kind
+
+
 def is_regression(before: Signature | None, after: Signature | None, *, one_adapter: bool = False) -> bool:
     """True if one step fails that did not, or fails in another way, or is further off. None is a pass."""
     if before is None or after is None:

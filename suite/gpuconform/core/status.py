@@ -13,7 +13,7 @@ class Status(StrEnum):
     STATE_DEPENDENT = "state_dependent"
     """Right cold, but different after other work, if only by one bit."""
     FLAKY = "flaky"
-    """Right cold, but two cold runs differ."""
+    """It failed once and not when it ran again, or two cold runs of it differ."""
     ERROR = "error"
     """The runtime or the device reported an error."""
     CRASH = "crash"

@@ -7,8 +7,8 @@ from packaging.specifiers import SpecifierSet
 
 from gpuconform.analysis import known
 from gpuconform.core.errors import USER_ERRORS, BadInput, nearest, one_line
-from gpuconform.core.finding import COLLISION, WORSE, Assessment, Signature
-from gpuconform.core.sameness import is_same
+from gpuconform.core.finding import WORSE, Assessment, Signature
+from gpuconform.core.sameness import is_same_in_another_release
 from gpuconform.core.settings import Settings
 from gpuconform.core.status import Status
 from gpuconform.execution.examiners import Examiners
@@ -111,12 +111,7 @@ class Prober:
     def _is_the_fault(self, failed: Assessment) -> bool:
         assert failed.symptom
         seen, failures = failed.symptom.signature, self._suspect.failures
-        # Releases differ in their shaders' text, and some hide their keys.
-        if seen.kind in (COLLISION, Status.STATE_DEPENDENT) and any(k.kind == COLLISION for k in failures):
-            return True
-        # The first release stored only the kind of a failure.
-        alike = (is_same(k, seen, one_case=False) if k.detail else k.kind == seen.kind for k in failures)
-        return not failures or any(alike)
+        return not failures or any(is_same_in_another_release(known, seen) for known in failures)
 
 
 def _in_words(assessment: Assessment) -> str:
