@@ -177,6 +177,11 @@ def test_a_kernels_fault_is_shrunk_to_its_node(assess):
             "y=Pad(v,p,_,k);out(y)",
         ),
         (
+            "transpose-pad-axes",
+            "x=input(f32,[3,3,3],-2,2);p=const(i64,[6],[2,0,1,0,2,1]);a=const(i64,[3],[2,1,0]);"
+            "t=Transpose(x,perm=[0,2,1]);y=Pad(t,p,_,a);out(y)",
+        ),
+        (
             "transpose-quantizes-output",
             "x=input(f32,[5,2,5],0.5,4);s=const(f32,[],[0.125]);z=const(u8,[],[128]);n=Neg(x);"
             "t=Transpose(n,perm=[2,1,0]);i=Identity(t);q=QuantizeLinear(i,s,z);y=DequantizeLinear(q,s,z);out(n,y)",

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from onnx import defs
+
 from gpuconform.analysis.assessor import Assessor
 from gpuconform.analysis.graphs.attribution import Attributor, GraphFault
 from gpuconform.core import signatures
@@ -11,6 +13,7 @@ from gpuconform.core.finding import Assessment, Blame, Cause, Signature, Symptom
 from gpuconform.core.hashing import short_hash
 from gpuconform.core.observation import Ending
 from gpuconform.core.verdict import Result
+from gpuconform_cases.graph import Node
 from gpuconform_cases.graphs.case import GRAPH, GraphCase
 from gpuconform_cases.values import DTYPES
 
@@ -62,17 +65,24 @@ class GraphAssessor:
 
 
 def _as_a_graph(fault: GraphFault) -> Symptom:
-    """Its trigger names the graph's ops, types and attributes, and a listed id may name some of them."""
+    """Its trigger names the graph's ops, types, attributes and inputs. A listed id may name some of them."""
     sketch, words = fault.case.sketch, fault.signature.words
     # Of several kernels, a message tells more than the ops that happen to be left around the one at fault.
     is_told = fault.signature.has_message and not fault.is_optimizers and len(sketch.nodes) > 1
     named = words if is_told else [": ".join([_culprit(fault), *words])]
     detail = (*named, *fault.signature.detail[len(words) :])
     signature = Signature(GRAPH, fault.signature.kind, detail=detail)
-    attributes = (name for node in sketch.every_node() for name in node.attributes)
+    given = (name for node in sketch.every_node() for name in (*node.attributes, *_optional_inputs(node)))
     dtypes = (DTYPES[tensor.dtype].name for tensor in sketch.tensors.values())
-    parts = sorted({*sketch.op_types, *dtypes, *attributes})
+    parts = sorted({*sketch.op_types, *dtypes, *given})
     return Symptom(fault.case.id, signature, (Trigger(f"{GRAPH}/shrunk:{','.join(parts)}", signature),))
+
+
+def _optional_inputs(node: Node) -> list[str]:
+    """Those that a standard op is given, by their names in its schema."""
+    formal = defs.get_schema(node.op).inputs if defs.has(node.op) else []
+    given = (each for each, name in zip(formal, node.inputs, strict=False) if name)
+    return [each.name for each in given if each.option == defs.OpSchema.FormalParameterOption.Optional]
 
 
 def _culprit(fault: GraphFault) -> str:
