@@ -13,5 +13,7 @@ def distance(a: Array, b: Array) -> Array:
         return np.asarray(a != b, np.float64)
     a, b = a.astype(np.float64), b.astype(np.float64)
     with np.errstate(all="ignore"):
-        gap = np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf)
-    return np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0.0, gap)
+        gap = np.asarray(np.abs(a - b))
+    if (undefined := np.isnan(gap)).any():
+        return np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0.0, np.where(undefined, np.inf, gap))
+    return gap

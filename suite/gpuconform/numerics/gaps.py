@@ -69,7 +69,12 @@ def band_shares(got: Array, due: Array, *, fewest: int = 1) -> Array:
 
 
 def _sizes(due: Array) -> Array:
-    return np.asarray(np.nan_to_num(np.abs(due, dtype=np.float32), posinf=0.0))
+    return _made_finite(np.abs(due, dtype=np.float32), of_nan=0.0)
+
+
+def _made_finite(sizes: Array, of_nan: float) -> Array:
+    """Infinity becomes zero. Most tensors hold none, and the test is ten times as fast as the change."""
+    return np.asarray(sizes if np.isfinite(sizes).all() else np.nan_to_num(sizes, nan=of_nan, posinf=0.0))
 
 
 def _band_maxima(sizes: Array) -> Iterator[Array]:
@@ -96,8 +101,7 @@ def _surroundings(due: Array) -> Array:
 
 
 def _bounds(level: float, due: Array, surroundings: Array, of_nan: float) -> Array:
-    bounds = np.float32(level) * (np.abs(due, dtype=np.float32) + surroundings)
-    return np.asarray(np.nan_to_num(bounds, nan=of_nan, posinf=0.0))
+    return _made_finite(np.float32(level) * (np.abs(due, dtype=np.float32) + surroundings), of_nan)
 
 
 def widest(actual: Sequence[Array], expected: Sequence[Array]) -> Gap:
@@ -129,8 +133,9 @@ def gap_of(got: Array, due: Array, place: int = 0) -> Gap:
 
 def _sums(got: Array, due: Array) -> tuple[float, ...]:
     """Without masks: the squares of the error and of each, their product, and the largest that is due."""
-    counts = (np.abs(due) < _MASK) | (distance(got, due) > 0)
-    a, b = got[counts].astype(np.float64), due[counts].astype(np.float64)
-    return *(float((x * y).sum()) for x, y in ((a - b, a - b), (a, a), (b, b), (a, b))), np.abs(b).max(
-        initial=0
-    )
+    a, b = got.astype(np.float64), due.astype(np.float64)
+    if not (is_small := np.abs(b) < _MASK).all():
+        counts = is_small | (distance(a, b) > 0)
+        a, b = a[counts], b[counts]
+    products = (np.einsum("i,i", x, y) for x, y in ((a - b,) * 2, (a, a), (b, b), (a, b)))
+    return *map(float, products), np.abs(b).max(initial=0)
