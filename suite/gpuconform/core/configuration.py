@@ -95,6 +95,8 @@ class Precision:
     """If not 0, GroupQueryAttention skips this many rows of its rotary caches once its sequence is longer."""
     int8_block: int = 0
     """If not 0, MatMulNBits at level 4 rounds runs of this many activations to 127ths of their largest."""
+    rotates_heads: bool = False
+    """GroupQueryAttention works on Hadamard transforms, which spread each rounding over its whole head."""
 
     def sums_in_f32(self, op: str) -> bool:
         return any(fnmatchcase(op, pattern) for pattern in self.f32_sums)

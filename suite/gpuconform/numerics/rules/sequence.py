@@ -67,6 +67,8 @@ def _group_query_attention(run: Evaluation) -> list[Allowance]:
     """Outputs for padding are unspecified, and so is the cache past each batch entry's length."""
     computes_keys = run.attribute("do_rotary") or run.input(15) is not None
     allowances = _with_copies(run, 2) if computes_keys else _with_copies(run, 1, 2)
+    if run.promised.rotates_heads:
+        allowances[0] = _spread_over_heads(np.asarray(allowances[0]), run.attribute("num_heads"))
     totals = run.wide(5).reshape(-1) + 1
     queries = totals if run.input(16) is None else run.wide(16)
     for place, y in enumerate(run.outputs):
@@ -79,6 +81,13 @@ def _group_query_attention(run: Evaluation) -> list[Allowance]:
         specified = np.arange(y.shape[-2])[:, None] < rows.reshape(-1, *[1] * (y.ndim - 1))
         allowances[place] = np.where(specified, allowances[place], OPEN)
     return allowances
+
+
+def _spread_over_heads(allowance: Array, heads: int) -> Array:
+    """After an orthogonal transform, each element of a head has the head's root-mean-square error."""
+    by_head = allowance.reshape(*allowance.shape[:-1], heads, allowance.shape[-1] // heads)
+    even = np.sqrt(np.square(by_head, dtype=np.float64).mean(-1, keepdims=True))
+    return np.asarray(np.maximum(by_head, even)).reshape(allowance.shape)
 
 
 def _resident(run: Evaluation, totals: Array, capacity: int) -> Array:

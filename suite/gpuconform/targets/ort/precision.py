@@ -4,6 +4,7 @@ from gpuconform.core.configuration import Options, Precision
 from gpuconform.core.errors import BadInput
 
 F32_ACCUMULATION = "enableMatmulFp32Accumulation"
+CACHE_BITS = "kvCacheQuantizationBits"
 ROTARY_OFFSET = "multiRotaryCacheConcatOffset"
 
 _COVERED_BY_F32_ACCUMULATION = ("com.microsoft.MatMulNBits",)
@@ -17,5 +18,9 @@ def declared(options: Options) -> Precision:
     if not offset.isdecimal():
         raise BadInput(f"{ROTARY_OFFSET}={offset} is not a number of rows")
     return Precision(
-        f32_sums, int8_expert_depth=_INT8_TILE_DEPTH, rotary_offset=int(offset), int8_block=_INT8_TILE_DEPTH
+        f32_sums,
+        int8_expert_depth=_INT8_TILE_DEPTH,
+        rotary_offset=int(offset),
+        int8_block=_INT8_TILE_DEPTH,
+        rotates_heads=options.get(CACHE_BITS) == "4",
     )

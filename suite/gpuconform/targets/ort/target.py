@@ -13,7 +13,7 @@ from gpuconform.targets import toggles
 from gpuconform.targets.mutant import Mutant
 from gpuconform.targets.ort import build, mutants, shader_text, workarounds
 from gpuconform.targets.ort.options import INT64, LAYOUT, OPTIMIZATION, OPTIMIZATION_LEVELS
-from gpuconform.targets.ort.precision import F32_ACCUMULATION, ROTARY_OFFSET, declared
+from gpuconform.targets.ort.precision import CACHE_BITS, F32_ACCUMULATION, ROTARY_OFFSET, declared
 from gpuconform.targets.ort.repro import issue_form, jsonc, op_tester, script
 from gpuconform.targets.ort.rewrites import OPTIMIZER
 from gpuconform.targets.tap import locating
@@ -65,10 +65,10 @@ _APART = [
     _option("robustness", "enableRobustness", "1").only(toggles.is_base),
     _option("no-subgroupMatrix", "disableFeatures", "subgroupMatrix").only(toggles.MULTIPLIES_MATRICES),
     # The cache is then in a form of the provider's own, and only these cases lose nothing in it.
-    _option("int8-cache", "kvCacheQuantizationBits", "8").only(
+    _option("int8-cache", CACHE_BITS, "8").only(
         lambda case: case.family == "GroupQueryAttention/inner_cache"
     ),
-    _option("int4-cache", "kvCacheQuantizationBits", "4").only(
+    _option("int4-cache", CACHE_BITS, "4").only(
         lambda case: case.family == "GroupQueryAttention/inner_codebook_cache"
     ),
     # The rotary caches of these cases have as many rows to spare. Positions that are given need no offset.
