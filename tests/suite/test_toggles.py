@@ -87,3 +87,9 @@ def test_options_that_change_attention_are_held_to_what_they_mean(tmp_path, togg
     assert result.status == status
     assert any("Int8" in kernel for kernel in result.kernels) == (toggle == "int8-cache")
     assert any("TurboQuant" in kernel for kernel in result.kernels) == (toggle == "int4-cache")
+
+
+def test_the_four_bit_caches_rounding_of_a_quiet_element_is_no_fault(tmp_path):
+    replay = ("GroupQueryAttention/inner_codebook_cache:batch=2,dtype=f16",)
+    run_in_process(tmp_path, targets=("ort",), toggles=("int4-cache",), replay=replay)
+    assert dataset(tmp_path, "results").status.tolist() == ["pass"]
