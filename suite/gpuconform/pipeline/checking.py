@@ -2,12 +2,12 @@
 
 import contextlib
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gpuconform.analysis.checking import reporting
-from gpuconform.analysis.localising.records import CheckContext
+from gpuconform.analysis.localising.records import CheckContext, Progress, within
 from gpuconform.core.configuration import DEFAULT
 from gpuconform.core.errors import USER_ERRORS, BadInput, one_of
 from gpuconform.core.settings import Settings
@@ -25,8 +25,6 @@ from gpuconform.planning.sources import CheckedModels
 from gpuconform.report.check.summary import Entry
 from gpuconform.targets import registry
 from gpuconform_cases.case import Array
-
-Progress = Callable[[str], object]
 
 
 @dataclass(frozen=True)
@@ -85,11 +83,7 @@ def _prepared(
     """Each model with its inputs, whose files last until the next. `refused` gets those that cannot run."""
     encoded: dict[ModelFile | None, Array] = {}
     for number, model in enumerate(selection.models, 1):
-        label = f"model {number} of {len(selection.models)}: " * (len(selection.models) > 1)
-
-        def tell(text: str, label: str = label) -> None:
-            progress(label + text)
-
+        tell = within(progress, f"model {number} of {len(selection.models)}: " * (len(selection.models) > 1))
         tell("running it on the CPU")
         with tempfile.TemporaryDirectory(prefix="gpuconform-") as scratch:
             own, states = selection.share_of(request, model), encoded.get(selection.encoder_of(model))

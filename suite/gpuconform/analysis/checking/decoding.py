@@ -46,7 +46,7 @@ def decode(context: CheckContext, case: ModelCase, decoder: Decoder, count: int)
     due: list[Array] = []
     load, buffers = Load(case.id, case.source()), {name: f"output {name}" for name in case.outputs}
     for number, step in enumerate(itertools.islice(_steps(context, case, decoder), count)):
-        context.progress(f"decoding on the CPU ({number} of {count})")
+        context.progress("decoding on the CPU", number, count)
         cache = {past: buffers[present] for past, present in decoder.presents.items() if number}
         inputs = {name: cache.get(name, f"input {name}") for name in step.feeds}
         instructions += [Put(inputs[name], x) for name, x in step.feeds.items() if name not in cache]
@@ -73,7 +73,7 @@ def own_tokens(context: CheckContext, case: ModelCase, decoder: Decoder, decodin
         return decoding.on_cpu
     tokens, feeds = list[int](), case.feeds(0)
     while len(tokens) < decoding.tokens:
-        context.progress(f"decoding on its own tokens ({len(tokens)} of {decoding.tokens})")
+        context.progress("decoding on its own tokens", len(tokens), decoding.tokens)
         [seen] = context.examiner.executor.run([Step.of(case.with_inputs(case.id, InputSet(feeds, Truth())))])
         if seen.outputs is None:
             break

@@ -124,7 +124,7 @@ def _on_this_adapter(
 def _cold(context: CheckContext, steps: Sequence[Step]) -> list[Result]:
     colds: list[Result] = []
     for step in steps:
-        context.progress(f"running {step}")
+        context.progress("running each set of inputs on WebGPU", len(colds), len(steps))
         [cold] = context.examiner.results(Trial.of(step))
         seen = cold.observation
         is_idle = (

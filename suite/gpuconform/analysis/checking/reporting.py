@@ -8,7 +8,7 @@ from gpuconform.analysis.checking.examination import Examination, examine
 from gpuconform.analysis.checking.known_faults import KnownFaults
 from gpuconform.analysis.checking.report import ModelReport, Texts
 from gpuconform.analysis.localising import apart
-from gpuconform.analysis.localising.records import CheckContext
+from gpuconform.analysis.localising.records import CheckContext, within
 from gpuconform.core.configuration import Options
 from gpuconform.core.errors import BadInput
 from gpuconform.core.verdict import Result
@@ -46,9 +46,7 @@ def _other_context(context: CheckContext, examiners: Examiners, name: str, more:
     examiner = examiners.of(target, target.configured({**own, **more}))
     if examiner.executor.lacks:
         raise BadInput(f"{name} does not take these options")
-    return replace(
-        context, examiner=examiner, progress=lambda text: context.progress(f"trying {tried}: {text}")
-    )
+    return replace(context, examiner=examiner, progress=within(context.progress, f"trying {tried}: "))
 
 
 def _texts(context: CheckContext, model: Subject, found: Examination) -> Texts | None:

@@ -52,9 +52,12 @@ def search(
     for candidate in _candidates(context.examiner.executor.target, version, subject, failed):
         with contextlib.suppress(BadInput):
             other = context_for(candidate.target, candidate.options)
-            passes = _may_help(other, failed) and examine(other, subject, request, ops).status is Status.PASS
-            tried.append(candidate)
-            if passes:
+            status = (
+                examine(other, subject, request, ops).status if _may_help(other, failed) else failed.status
+            )
+            # Nothing can be said of one under which, say, no node is left on WebGPU.
+            tried += [candidate] if status.is_judged else []
+            if status is Status.PASS:
                 return Search(candidate, tried)
     return Search(None, tried)
 

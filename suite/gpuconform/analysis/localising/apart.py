@@ -27,14 +27,16 @@ class Tried:
         return Tried(self.results + other.results, self.bad + other.bad)
 
 
+def places_on_cpu(flat: FlatRun, cold: Result) -> set[int]:
+    labels = set(cold.observation.cpu_nodes)
+    return {place for place, node in enumerate(flat.nodes) if f"{node.op_type} {node.name}" in labels}
+
+
 def places_on_webgpu(flat: FlatRun, cold: Result) -> list[int]:
     """Of the user's nodes that the target does not leave to the CPU."""
-    on_cpu = set(cold.observation.cpu_nodes)
-    return [
-        place
-        for place, node in enumerate(flat.nodes)
-        if not (f"{node.op_type} {node.name}" in on_cpu or node.name.startswith(ADDED) or subgraphs(node))
-    ]
+    on_cpu = places_on_cpu(flat, cold)
+    own = (n for n, node in enumerate(flat.nodes) if not (node.name.startswith(ADDED) or subgraphs(node)))
+    return [place for place in own if place not in on_cpu]
 
 
 def one_by_one(context: CheckContext, nodes: Sequence[Piece], *, model_runs: bool) -> Tried:
@@ -52,7 +54,7 @@ def _both_ways(context: CheckContext, name: str, nodes: Sequence[Piece], model_r
     """Through one cache, and then backwards where they share keys, which puts each pair in both orders."""
     tried, done = Tried([], []), 0
     for number, chunk in enumerate(chunks(sorted(nodes, key=lambda piece: piece.op))):
-        context.progress(f"running its nodes apart ({done} of {len(nodes)})")
+        context.progress("running its nodes one by one", done, len(nodes))
         title = f"{nodes[0].flat.name} {name} {number}"
         forward = context.examiner.results(modes.sampled(title, chunk))
         users = Counter(key for result in forward for key in _keys(result))

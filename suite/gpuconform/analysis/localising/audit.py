@@ -63,7 +63,7 @@ def _show_all(
 ) -> bool:
     """A stretch at a time, each fed what the target made in those before."""
     for start, stop in itertools.pairwise([*_starts(flat, inner, cold), len(flat.nodes)]):
-        context.progress(f"looking inside {cold.step} ({start} of {len(flat.nodes)})")
+        context.progress(f"looking inside {cold.step}", start, len(flat.nodes))
         if not _show(context, Exposed(_as_seen(flat, seen), range(start, stop), inner), seen):
             return False
     return bool(seen)
@@ -100,7 +100,9 @@ def _starts(flat: FlatRun, inner: Collection[str], cold: Result) -> Iterator[int
 def _judged(context: CheckContext, flat: FlatRun, seen: Tensors, level: float, cold: Result) -> Audit:
     on_target = _as_seen(flat, seen)
     values = on_target.tensors
-    verdicts = dict(_verdicts(context, on_target, seen, _strays(context, flat, seen, level), cold))
+    on_cpu = apart.places_on_cpu(flat, cold)
+    strays = [n for n in _strays(context, flat, seen, level) if n not in on_cpu or subgraphs(flat.nodes[n])]
+    verdicts = dict(_verdicts(context, on_target, seen, strays))
     wrong = {n: BadNode(flat.node_name(n), Why.INSIDE, v) for n, (v, _) in verdicts.items() if v.status.fails}
     if inner := {n: bad for n, bad in wrong.items() if not subgraphs(flat.nodes[n])}:
         wrong = inner
@@ -136,15 +138,11 @@ def _is_in_doubt(verdict: Verdict) -> bool:
 
 
 def _verdicts(
-    context: CheckContext, on_target: FlatRun, seen: Tensors, places: Sequence[int], cold: Result
+    context: CheckContext, on_target: FlatRun, seen: Tensors, places: Sequence[int]
 ) -> Iterator[tuple[int, tuple[Verdict, float]]]:
     """Each node's verdict, and the share by which its first result is off."""
-    on_cpu = set(cold.observation.cpu_nodes)
     for number, place in enumerate(places):
-        node = on_target.nodes[place]
-        if f"{node.op_type} {node.name}" in on_cpu and not subgraphs(node):
-            continue
-        context.progress(f"judging the tensors inside the model ({number} of {len(places)})")
+        context.progress("judging the tensors inside the model", number, len(places))
         piece = Piece(on_target, on_target.leading_to(place, lambda name: name not in seen))
         piece.outputs = tuple(name for name in on_target.written_by(place) if name in seen)
         step, got = Step.of(piece), [seen[name] for name in piece.outputs]

@@ -21,5 +21,5 @@ def localise(examiner: Examiner, oracle: Oracle, failed: Result, scratch: Path) 
     sets = [InputSet(feeds_of(failed.step), examiner.truth(failed.step))]
     onnx.save(failed.case.model(), file := scratch / "model.onnx")
     model = subject.of_file(ModelFile.at(file, failed.case.id), lambda _: sets, oracle, scratch)
-    context = CheckContext(examiner, oracle, model.inspector, model.case.level, lambda text: None)
+    context = CheckContext(examiner, oracle, model.inspector, model.case.level, lambda *_: None)
     return diagnose(context, [failed], lambda _: model.flat_run_of(Step.of(model.case)))

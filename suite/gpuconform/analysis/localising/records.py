@@ -1,8 +1,8 @@
 """What localising works with, and what it finds."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Protocol
 
 from gpuconform.core.finding import Blame
 from gpuconform.core.trial import Step
@@ -14,6 +14,15 @@ from gpuconform.oracle.flat_run import NodeName
 from gpuconform.oracle.inspector import Inspector
 
 
+class Progress(Protocol):
+    def __call__(self, step: str, done: int = 0, total: int = 0, /) -> None:
+        """Names the step that runs now. One with several parts is told of before each, from 0 on."""
+
+
+def within(progress: Progress, label: str) -> Progress:
+    return lambda step, *counts: progress(label + step, *counts)
+
+
 @dataclass(frozen=True)
 class CheckContext:
     """One model, and one configuration of a target to try it on."""
@@ -23,7 +32,7 @@ class CheckContext:
     inspector: Inspector
     level: float
     """The model's entry in `gaps.VISIBLE`."""
-    progress: Callable[[str], object]
+    progress: Progress
 
 
 class Why(StrEnum):
