@@ -17,6 +17,7 @@ from gpuconform.models import preparing
 from gpuconform.models.inputs import work
 from gpuconform.oracle.inspector import CannotInspect, Inspector
 from gpuconform.store import evidence
+from gpuconform.targets.ort.target import Ort
 from suite_helpers import dataset
 
 ORT = ("--target", "ort@0.5.0")
@@ -461,6 +462,20 @@ def test_a_fault_of_one_shader_is_named_only_on_the_gpus_that_run_it(tmp_path, c
     printed = capsys.readouterr().out
     assert "nvidia: right; other kernels for GroupQueryAttention" in printed
     assert "amd:    WRONG at GroupQueryAttention 'attend' (flash-attention-second-tile)" in printed
+
+
+def test_the_set_that_is_furthest_off_is_the_one_that_is_told(tmp_path, capsys):
+    graph = "(float[n, 6, 7, 7] x) => (float[n, 4, 5, 5] y) { y = Conv(x, w) }"
+    sets = [*inputs(tmp_path, x=normal(1, 6, 7, 7)), *inputs(tmp_path, "loud", x=100 * normal(2, 6, 7, 7))]
+    assert check(saved(tmp_path, parsed(graph, w=normal(4, 6, 3, 3))), *ORT, *sets) == 1
+    assert "On input set 1, with 'x' of shape [2, 6, 7, 7]: 'y'[" in capsys.readouterr().out
+
+
+def test_an_option_that_leaves_no_node_on_webgpu_is_not_said_to_fail(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(Ort, "workarounds", lambda _, model: [{"forceCpuNodeNames": model.bad_nodes[0]}])
+    graph = "(float[1, 6, 7, 7] x) => (float[1, 4, 5, 5] y) { [stem] y = Conv(x, w) }"
+    status, report = reported(capsys, saved(tmp_path, parsed(graph, w=normal(4, 6, 3, 3))), *ORT, *ONE_SET)
+    assert (status, report["workarounds_tried"]) == (1, [])
 
 
 def test_int8_activations_that_the_model_asks_for_are_rounding(tmp_path, capsys):

@@ -12,9 +12,9 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 from check_helpers import check, decoder, normal, parsed, reported, saved, shared_workers  # noqa: F401
 from gpuconform.cli import main
-from gpuconform.core.errors import BadInput
 from gpuconform.models import configs, media
 from gpuconform.models.inputs.generator import Generator, Recipe
+from gpuconform.models.selection import select
 from suite_helpers import dataset
 
 ONE_SET = ("--input-sets", 1)
@@ -65,6 +65,14 @@ def test_a_decoder_is_fed_its_encoders_output(tmp_path, capsys):
     )
 
 
+def test_an_encoder_whose_output_does_not_fit_feeds_no_decoder(tmp_path):
+    (folder := tmp_path / "pair").mkdir()
+    onnx.save(parsed("(float[n, 5] x) => (float[n, 5] y) { y = Neg(x) }"), folder / "encoder.onnx")
+    reader = "(float[n, 5, 4] encoder_hidden_states) => (float[n, 5, 4] y) { y = Neg(encoder_hidden_states) }"
+    saved(folder, parsed(reader))
+    assert check(folder, *ONE_SET) == 0
+
+
 def grouped_attention(query):
     return parsed(
         f"""(float[batch, length, width] embeds, int32[batch] seqlens_k, int32 total_seq,
@@ -96,10 +104,25 @@ def test_an_extent_that_is_still_unknown_is_named(tmp_path, capsys):
     assert "does not run with the extents depth=16, which were guessed" in capsys.readouterr().err
 
 
-def test_a_broken_configuration_is_named(tmp_path):
-    (tmp_path / "config.json").write_text("[1]")
-    with pytest.raises(BadInput, match=r"config\.json does not hold a JSON object"):
-        configs.read(tmp_path / "model.onnx")
+def test_a_size_that_no_image_can_have_is_passed_over():
+    model = parsed("(float[1, 3, height, width] x) => (float[1, 3, height, width] y) { y = Neg(x) }")
+    feeds = Generator(model, {}, 0, {"size": -1, "image_size": [6, 8]}).feeds(0, Recipe())
+    assert feeds["x"].shape == (1, 3, 6, 8)
+
+
+def test_a_link_to_nothing_is_named_and_a_folder_is_no_model(tmp_path):
+    saved(tmp_path, decoder())
+    (tmp_path / "gone.onnx").symlink_to(tmp_path / "blob")
+    (tmp_path / "folder.onnx").mkdir()
+    assert select([tmp_path]).unreadable == {
+        "gone.onnx": f"{tmp_path / 'gone.onnx'} is a link to a file that does not exist"
+    }
+
+
+def test_a_prompt_that_the_model_cannot_take_is_named(tmp_path, capsys):
+    with_tokenizer(tmp_path)
+    assert check(saved(tmp_path, decoder()), "--prompt", "a " * 301) == 2
+    assert "cannot take the prompt's 301 token(s): at Gather 'places': indices" in capsys.readouterr().err
 
 
 def test_a_prompt_is_decoded_into_text(tmp_path, capsys):

@@ -17,6 +17,7 @@ from gpuconform.models import pinning, preparing
 from gpuconform.models.decoder import recognise
 from gpuconform.models.inputs.files import read_feeds
 from gpuconform.models.inputs.generator import Generator, Recipe
+from gpuconform.models.messages import plainly
 from gpuconform.numerics import gaps
 from gpuconform.oracle.tensors import Tensors
 from gpuconform.oracle.unfolding import Unfolding
@@ -103,6 +104,17 @@ def in_ort_format(path):
     path.write_bytes(b"\x14\0\0\0ORTM" + bytes(64))
 
 
+def lfs_pointer(path):
+    path.write_text("version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n")
+
+
+def with_config(content):
+    def spoil(path):
+        (path.parent / "config.json").write_text(content)
+
+    return spoil
+
+
 def one_array(path):
     np.save(path.parent / "x.npy", np.zeros(2))
     return ["--inputs", path.parent / "x.npy"]
@@ -120,6 +132,23 @@ def outer_sum(path):
         (without_data, "is missing"),
         (escaping, "outside the model's folder"),
         (in_ort_format, ".ort format"),
+        (lfs_pointer, "git lfs pull"),
+        (with_config('{"size": 8,}'), "config.json is not valid JSON"),
+        (with_config("null"), "config.json does not hold a JSON object"),
+        (
+            replaced("(float[2] x) => (bfloat16[2] y) { y = Cast<to = 16>(x) }"),
+            "its output 'y' is not a tensor",
+        ),
+        (
+            replaced("(seq(float[2]) x) => (int64 y) { y = SequenceLength(x) }"),
+            "its input 'x' is not a tensor",
+        ),
+        (
+            replaced("(float[2] x) => (float[2] y) { y = Add(x, gone) }"),
+            "--inputs: Invalid model. Node input",
+        ),
+        (lambda path: ["--inputs", path.with_name("cat.jpg")], "cat.jpg is not a file"),
+        (lambda path: ["--prompt", "caf\udce9"], "is not valid UTF-8"),
         (replaced("(float[2] a, float[3] b) => (float[2] y) { y = Add(a, b) }"), "is invalid"),
         (replaced("(float[2] x) => (float[2] y) { a = Add(x, y) y = Neg(a) }"), "its own output"),
         (replaced("(float[2] x) => (float[2] y) { y = Relu(x) }", opset=99), "has opset 99"),
@@ -144,6 +173,23 @@ def test_bad_input_gets_one_line_and_no_run(tmp_path, capsys, spoil, words):
     [line] = capsys.readouterr().err.splitlines()
     assert words in line
     assert not (tmp_path / "store").exists()
+
+
+@pytest.mark.parametrize(
+    ("message", "due"),
+    [
+        (
+            "[ONNXRuntimeError] : 1 : FAIL : Non-zero status code returned while running Mul node. Name:'m' "
+            "Status Message: /src/ops.h:540 void onnxruntime::Iterator::Append(ptrdiff_t, f(x)) const no fit",
+            "at Mul 'm': no fit",
+        ),
+        ("FAIL : Load model from /a b/c.onnx failed:utils.cc:17 Validate 'w' is short", "'w' is short"),
+        ("no such op; node by node: NotImplementedError: Foo", "no such op"),
+        ("output 0[1] is 2.0, expected 3.0 (twice)", "output 0[1] is 2.0, expected 3.0 (twice)"),
+    ],
+)
+def test_a_runtimes_message_loses_its_internals(message, due):
+    assert plainly(message) == due
 
 
 def test_model_and_data_may_be_links_into_one_folder(tmp_path):

@@ -29,14 +29,16 @@ def read(model: Path) -> Config:
     config: Config = {}
     for file in filter(None, (beside(model, name) for name in _FILES)):
         try:
-            config |= _flattened(json.loads(file.read_bytes()))
-        except (ValueError, TypeError, RecursionError) as error:
-            raise BadInput(f"{file} does not hold a JSON object: {error}") from None
+            if not isinstance(settings := json.loads(file.read_bytes()), dict):
+                raise BadInput(f"{file} does not hold a JSON object")
+            config |= _flattened(settings)
+        except (ValueError, RecursionError) as error:
+            raise BadInput(f"{file} is not valid JSON: {error}") from None
     return config
 
 
 def _flattened(section: Config) -> Config:
-    flat = {key: value for key, value in {**section}.items() if value is not None}
+    flat = {key: value for key, value in section.items() if value is not None}
     for name in _SECTIONS:
         if isinstance(flat.get(name), dict):
             flat |= _flattened(flat[name])
@@ -48,8 +50,8 @@ def image_sides(config: Config, *keys: str) -> tuple[int, int] | None:
     for size in map(config.get, keys):
         sides = [size.get("height"), size.get("width")] if isinstance(size, dict) else size
         match sides:
-            case int(side):
+            case int(side) if side > 0:
                 return side, side
-            case [int(height), int(width)]:
+            case [int(height), int(width)] if min(height, width) > 0:
                 return height, width
     return None

@@ -67,7 +67,7 @@ def pixels(file: Path, config: configs.Config, shape: Sequence[int | str]) -> Ar
     channels, *sides = (shape[3], *shape[1:3]) if channels_last else shape[1:]
     with _blaming(file), _optional("PIL.Image").open(file) as opened:
         image = _optional("PIL.ImageOps").exif_transpose(opened).convert("L" if channels == 1 else "RGB")
-    with _blaming(configs.PREPROCESSOR):
+    with _blaming(configs.PREPROCESSOR), np.errstate(divide="raise"):
         resized, cropped = _sizes(config, image.height, image.width)
         if isinstance(sides[0], int) and isinstance(sides[1], int) and tuple(sides) != cropped:
             resized = cropped = sides[0], sides[1]

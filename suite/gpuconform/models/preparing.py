@@ -14,9 +14,10 @@ from gpuconform.models import pinning
 from gpuconform.models.case import SMALL_MODEL_BYTES
 from gpuconform.oracle.flat_run import graphs_in, nodes_in
 from gpuconform.oracle.outline import outline_of, weight_bytes
-from gpuconform_cases.folders import external_tensors, load_with_data, read_model
+from gpuconform_cases.folders import external_tensors, free_inputs, load_with_data, read_model
 
 _ORT_FORMAT = b"ORTM"
+_LFS_POINTER = b"version https://git-lfs"
 _LARGEST_SINGLE_FILE = 1 << 30
 
 
@@ -27,22 +28,34 @@ def read(file: Path) -> onnx.ModelProto:
 
 def read_with_files(file: Path) -> tuple[onnx.ModelProto, list[Path]]:
     """Also gives the model's own file, and then those that hold its weights."""
+    if not file.exists():
+        raise BadInput(f"{file} is a link to a file that does not exist")
     with file.open("rb") as opened:
-        if opened.read(8)[4:] == _ORT_FORMAT:
-            raise BadInput(
-                f"{file} is in onnxruntime's .ort format; check the .onnx file that it was made from"
-            )
+        start = opened.read(len(_LFS_POINTER))
+    if start[4:8] == _ORT_FORMAT:
+        raise BadInput(f"{file} is in onnxruntime's .ort format; check the .onnx file that it was made from")
+    if start == _LFS_POINTER:
+        raise BadInput(f"{file} is only a Git LFS pointer; fetch the model with `git lfs pull`")
     model, newest = read_model(file), onnx.defs.onnx_opset_version()
     if (opset := opset_of(model)) > newest:
         raise BadInput(
             f"{file} has opset {opset}, but the newest known is {newest}; export it for an older one"
         )
-    for value in model.graph.output:
-        if value.type.WhichOneof("value") not in (None, "tensor_type"):
-            raise BadInput(f"{file} cannot be judged: its output {value.name!r} is not a tensor")
+    for role, values in (("input", free_inputs(model)), ("output", model.graph.output)):
+        for value in filter(_cannot_cross, values):
+            raise BadInput(
+                f"{file} cannot be judged: its {role} {value.name!r} is not a tensor of a type that numpy has"
+            )
     entries = (entry for x in external_tensors(model.graph, model.functions) for entry in x.external_data)
     files = [file, *{file.parent / entry.value for entry in entries if entry.key == "location"}]
     return outline_of(model), files
+
+
+def _cannot_cross(value: onnx.ValueInfoProto) -> bool:
+    """The oracle takes and gives only numpy's own types. A type that is not declared may be one of them."""
+    if (kind := value.type.tensor_type.elem_type) in onnx.helper.get_all_tensor_dtypes():
+        return onnx.helper.tensor_dtype_to_np_dtype(kind).isbuiltin != 1
+    return value.type.WhichOneof("value") not in (None, "tensor_type") or bool(kind)
 
 
 def opset_of(model: onnx.ModelProto) -> int:

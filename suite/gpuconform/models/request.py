@@ -69,6 +69,9 @@ class Request:
             raise BadInput(f"{self.of_generated_inputs[-1]} cannot apply: --inputs fixes the inputs")
         if len(self.inputs) > MAX_INPUT_SETS:
             raise BadInput(f"--inputs may be given up to {MAX_INPUT_SETS} times")
+        for file in self.inputs:
+            if not file.is_file():
+                raise BadInput(f"--inputs {file} is not a file")
         if len(self.prompt or "") > MAX_PROMPT_CHARACTERS:
             raise BadInput(f"--prompt takes up to {MAX_PROMPT_CHARACTERS:,} characters")
         for option, count, limit in (

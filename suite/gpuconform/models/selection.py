@@ -81,7 +81,12 @@ class Selection:
         encoders = [m for m in self.models if "encoder" in m.file.stem.lower() and m is not model]
         return max(
             encoders,
-            key=lambda m: (m.file.parent == model.file.parent, m.variant == model.variant),
+            # A `vision_encoder` beside an `encoder_model` feeds that, and not the decoder.
+            key=lambda m: (
+                m.file.parent == model.file.parent,
+                m.file.stem.lower().startswith("encoder"),
+                m.variant == model.variant,
+            ),
             default=None,
         )
 
@@ -100,6 +105,14 @@ class Selection:
     def vet(self, request: Request) -> None:
         """Each option has to apply to some model."""
         request.vet()
+        for text in (
+            self.name,
+            *request.options,
+            *(str(model.path) for model in self.models),
+            *self.unreadable,
+        ):
+            if text.encode(errors="replace").decode() != text:
+                raise BadInput(f"{text!r} is not valid UTF-8")
         shares = [self.share_of(request, model) for model in self.models]
         given = [*(["--inputs"] if request.inputs else []), *request.of_generated_inputs]
         given += [] if request.prompt is None else ["--prompt"]
@@ -147,7 +160,7 @@ def _models_at(path: Path) -> Iterator[tuple[Path, str]]:
     if not path.is_dir() or is_case_folder(path):
         yield path, path.name
         return
-    inside = (file.relative_to(path) for file in path.rglob("*") if file.suffix.lower() == ".onnx")
+    inside = (f.relative_to(path) for f in path.rglob("*") if f.suffix.lower() == ".onnx" and not f.is_dir())
     files = sorted(path / file for file in inside if not any(part.startswith(".") for part in file.parts))
     if not files:
         raise BadInput(f"{path} holds no .onnx file, at any depth")

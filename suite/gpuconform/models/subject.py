@@ -38,6 +38,10 @@ class Subject:
         return self.case.outputs.index(roles.main_output(self.origin.outline))
 
     @property
+    def uses_f16(self) -> bool:
+        return self.case.level == VISIBLE["float16"]
+
+    @property
     def own_names(self) -> frozenset[str]:
         return preparing.own_names(self.origin.outline)
 

@@ -1,6 +1,6 @@
 """Rewrites some of a model's f16 nodes to compute in f32. Its inputs and outputs stay as they are."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, MutableSequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +8,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from gpuconform.oracle.flat_run import ADDED, FlatRun, graphs_in, subgraphs
+from gpuconform_cases.sorting import reads, sort_nodes
 
 
 @dataclass(frozen=True)
@@ -32,40 +33,35 @@ def f16_nodes(flat: FlatRun) -> dict[str, Halves]:
 def widen(model: onnx.ModelProto, nodes: Mapping[str, Halves]) -> None:
     """In place. Neighbours among `nodes` pass f32 to each other."""
     for number, graph in enumerate(list(graphs_in(model.graph))):
-        wide: dict[str, str] = {}
-        narrowings, place = [], 0
-        for node in list(graph.node):
+        mark, read, written = f"f32_{number}" if number else "f32", list[str](), list[str]()
+        for node in graph.node:
             if halves := nodes.get(node.name):
-                before, after = _widen_node(node, halves, wide, f"f32_{number}" if number else "f32")
-                for cast in before:
-                    graph.node.insert(place, cast)
-                    place += 1
-                for cast in after:
-                    place += 1
-                    graph.node.insert(place, cast)
-                narrowings += [cast.name for cast in after]
-            place += 1
-        _drop_unread(graph, set(narrowings))
-
-
-def _widen_node(
-    node: onnx.NodeProto, halves: Halves, wide: dict[str, str], mark: str
-) -> tuple[list[onnx.NodeProto], list[onnx.NodeProto]]:
-    """Returns the casts that go before it and after it."""
-    before, after = [], []
-    for place in halves.inputs:
-        if (name := node.input[place]) not in wide:
-            wide[name] = f"{name}_{mark}"
-            before.append(
-                helper.make_node("Cast", [name], [wide[name]], f"{name}_to_{mark}", to=TensorProto.FLOAT)
-            )
-        node.input[place] = wide[name]
-    for place in halves.outputs:
-        name = node.output[place]
-        node.output[place] = wide[name] = f"{name}_{mark}"
-        after.append(
-            helper.make_node("Cast", [wide[name]], [name], f"{name}_from_{mark}", to=TensorProto.FLOAT16)
+                read += _renamed(node.input, halves.inputs, mark)
+                written += _renamed(node.output, halves.outputs, mark)
+                _widen_attributes(node)
+        needed = {x for node in graph.node for x in reads(node)} | {y.name for y in graph.output}
+        graph.node.extend(
+            helper.make_node("Cast", [x], [f"{x}_{mark}"], f"{x}_to_{mark}", to=TensorProto.FLOAT)
+            for x in dict.fromkeys(read)
+            if x not in written
         )
+        graph.node.extend(
+            helper.make_node("Cast", [f"{y}_{mark}"], [y], f"{y}_from_{mark}", to=TensorProto.FLOAT16)
+            for y in written
+            if y in needed
+        )
+    sort_nodes(model.graph)
+
+
+def _renamed(names: MutableSequence[str], places: list[int], mark: str) -> list[str]:
+    """Marks the names in these places, and returns them as they were."""
+    before = [names[place] for place in places]
+    for place in places:
+        names[place] += f"_{mark}"
+    return before
+
+
+def _widen_attributes(node: onnx.NodeProto) -> None:
     for attribute in node.attribute:
         if attribute.name in ("to", "dtype", "output_dtype") and attribute.i == TensorProto.FLOAT16:
             attribute.i = TensorProto.FLOAT
@@ -73,12 +69,3 @@ def _widen_node(
             attribute.t.CopyFrom(
                 numpy_helper.from_array(numpy_helper.to_array(attribute.t).astype(np.float32))
             )
-    return before, after
-
-
-def _drop_unread(graph: onnx.GraphProto, names: Collection[str]) -> None:
-    read = {name for each in graphs_in(graph) for node in each.node for name in node.input}
-    read.update(value.name for each in graphs_in(graph) for value in each.output)
-    for place, node in reversed(list(enumerate(graph.node))):
-        if node.name in names and node.output[0] not in read:
-            del graph.node[place]

@@ -14,6 +14,7 @@ from gpuconform.core.trial import Step
 from gpuconform.core.verdict import Truth
 from gpuconform.models.case import InputSet, ModelCase
 from gpuconform.models.decoder import Decoder, choice
+from gpuconform.models.messages import plainly
 from gpuconform.numerics import gaps
 from gpuconform_cases.case import Array
 
@@ -92,7 +93,9 @@ def _steps(context: CheckContext, case: ModelCase, decoder: Decoder) -> Iterator
         yield step
         feeds = decoder.next_step(step.feeds, dict(zip(case.outputs, step.answer.outputs, strict=True)))
         step = InputSet(feeds, context.inspector.answer(feeds))
-    raise BadInput(f"the oracle cannot decode that many tokens: {step.answer.problem}")
+    raise BadInput(
+        f"on the CPU too, the model cannot --generate that many tokens: {plainly(step.answer.problem)}"
+    )
 
 
 def _gap(seen: Observation, due: Array) -> gaps.Gap:

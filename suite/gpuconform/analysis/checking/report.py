@@ -90,7 +90,7 @@ class ModelReport:
     def f32_may_help(self) -> bool:
         """True if the model has f16, and what goes wrong is a matter of its range or its digits."""
         overflows = any(flaw is Flaw.FINITENESS for bad in self.bad for _, flaw in bad.verdict.flaws)
-        return self.subject.case.level == gaps.VISIBLE["float16"] and (overflows or self.blame is Blame.MODEL)
+        return self.subject.uses_f16 and (overflows or self.blame is Blame.MODEL)
 
     def main_gap(self) -> gaps.Gap | None:
         """Of the main output, on the set of inputs where it is furthest off. None if it never ran."""

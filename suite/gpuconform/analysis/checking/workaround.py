@@ -66,7 +66,7 @@ def _candidates(target: Target, version: str, subject: Subject, failed: Examinat
     bad = failed.bad
     names = [node.node.name for node in bad]
     model = FailingModel(
-        uses_f16=subject.case.level == gaps.VISIBLE["float16"],
+        uses_f16=subject.uses_f16,
         may_depend_on_layout=not bad or any(not n.result or toggles.HAS_A_LAYOUT(n.result.case) for n in bad),
         bad_nodes=names if subject.own_names.issuperset(names) else [],
     )

@@ -50,11 +50,20 @@ def diagnose(
     try:
         tried = nodes_apart(context, [c for c in colds if c.status.fails] or colds[:1], flat_run_of, ops)
         found = Diagnosis([], tried.results, tried.bad)
-        for cold in colds:
+        # Only one set is looked into once a fault is known, so the one that is furthest off goes first.
+        for cold in sorted(colds, key=lambda cold: -largest_error(cold)):
             found = _joined(found, _of_one_set(context, cold, flat_run_of, found))
     except CannotInspect as reason:
         return Diagnosis(list(colds), obstacle=str(reason))
-    return replace(found, bad=distinct(found.bad))
+    by_step = {cold.step: cold for cold in found.colds}
+    return replace(found, colds=[by_step[cold.step] for cold in colds], bad=distinct(found.bad))
+
+
+def largest_error(result: Result) -> float:
+    """A failure that is not one of value, such as a crash or a NaN, counts as infinite."""
+    verdict = result.verdict
+    is_of_value = bool(verdict.sizes) and len(verdict.sizes) == len(verdict.flaws)
+    return max(verdict.sizes) if is_of_value else np.inf if verdict.status.fails else 0.0
 
 
 def nodes_apart(

@@ -16,8 +16,6 @@ _UNREADABLE = (OSError, ValueError, EOFError, MemoryError, RuntimeError, zipfile
 
 
 def read_feeds(path: Path, model: onnx.ModelProto) -> Feeds:
-    if not path.is_file():
-        raise BadInput(f"{path} is not a file")
     if path.suffix.lower() in (".npy", ".pb"):
         names = [value.name for value in free_inputs(model)]
         if len(names) != 1:
@@ -46,7 +44,9 @@ def _arrays(path: Path) -> Feeds:
         with np.load(path, allow_pickle=False) as arrays:
             return {name: np.asarray(arrays[name], order="C") for name in arrays}
     except _UNREADABLE as error:
-        raise BadInput(f"{path} is not an .npz file of plain arrays: {error}") from None
+        raise BadInput(
+            f"{path} is not an .npz file of plain arrays, an .npy or .pb file, or an image: {error}"
+        ) from None
 
 
 def _check_size(unpacked: int) -> None:

@@ -74,7 +74,9 @@ class Generator:
         self._structure, self._decoder = Structure(model.graph), recognise(model)
         for value in self._inputs:
             if not value.type.tensor_type.HasField("shape") or not _is_numeric(value):
-                raise BadInput(f"input {value.name!r} is not a numeric tensor of known rank; use --inputs")
+                raise BadInput(
+                    f"input {value.name!r} holds strings, or declares no type or rank; give it with --inputs"
+                )
         self._configured = configured(self._symbols, config or {})
         self._needed = {
             str(shape[axis]): extent

@@ -13,6 +13,7 @@ from gpuconform.models.case import InputSet
 from gpuconform.models.inputs.files import read_feeds
 from gpuconform.models.inputs.generator import Generator, Recipe
 from gpuconform.models.inputs.work import is_heavy
+from gpuconform.models.messages import plainly
 from gpuconform.models.request import Request
 from gpuconform.models.selection import ModelFile
 from gpuconform.oracle.flat_run import MAX_TENSOR_BYTES
@@ -46,25 +47,34 @@ def _sets(
     request: Request, model: ModelFile, inspector: Inspector, encoded: Array | None
 ) -> Iterator[InputSet]:
     if folder := model.folder:
-        yield from (
-            _given(model, inspector, folder.feeds(n), folder.expected(n)) for n in range(folder.draws)
-        )
+        for n in range(folder.draws):
+            yield _given(model, inspector, f"its set {n}", folder.feeds(n), folder.expected(n))
         return
     outline, config = model.outline, functools.cache(lambda: configs.read(model.file))
     generator = functools.cache(lambda: Generator(outline, request.extents, request.seed or 0, config()))
-    always = {} if encoded is None else {roles.ENCODER_STATES: encoded[:1]}
-    text = _first_tokens(request, model, config, has_encoder=encoded is not None)
+    always = {} if encoded is None else _encoder_states(model, encoded)
+    text = _first_tokens(request, model, config, has_encoder=bool(always))
     if text and not any(map(media.is_image, request.inputs)):
-        prompt = _given(model, inspector, generator().feeds(0, Recipe(given=always | text)))
+        origin = f"the prompt's {sum(ids.size for ids in text.values())} token(s)"
+        prompt = _given(model, inspector, origin, generator().feeds(0, Recipe(given=always | text)))
         yield replace(prompt, is_text=bool(configs.beside(model.file, configs.TOKENIZER)))
     for file in request.inputs:
         if media.is_image(file) and (name := roles.image_input(outline)):
             image = {name: media.pixels(file, config(), roles.declared_shapes(outline)[name])}
-            yield _given(model, inspector, generator().feeds(0, Recipe(given=text | image)))
+            yield _given(model, inspector, file, generator().feeds(0, Recipe(given=text | image)))
         else:
-            yield _given(model, inspector, read_feeds(file, outline))
+            yield _given(model, inspector, file, read_feeds(file, outline))
     if not request.inputs:
         yield from _generated(model, request.input_sets, generator(), inspector, Recipe(given=always))
+
+
+def _encoder_states(model: ModelFile, encoded: Array) -> Feeds:
+    """Empty if they do not fit, since only its name said that the encoder belongs to this decoder."""
+    due = roles.declared_shapes(model.outline)[roles.ENCODER_STATES]
+    fits = 0 < len(due) == encoded.ndim and all(
+        isinstance(a, str) or a == b for a, b in zip(due[1:], encoded.shape[1:], strict=True)
+    )
+    return {roles.ENCODER_STATES: encoded[:1]} if fits else {}
 
 
 def _first_tokens(
@@ -80,7 +90,7 @@ def _first_tokens(
 
 
 def _given(
-    model: ModelFile, inspector: Inspector, feeds: Feeds, stored: list[Array] | None = None
+    model: ModelFile, inspector: Inspector, origin: object, feeds: Feeds, stored: list[Array] | None = None
 ) -> InputSet:
     check_feeds(model.outline, feeds, model.path)
     if inspector.inferred_bytes(feeds) > MAX_TENSOR_BYTES:
@@ -90,7 +100,7 @@ def _given(
     if stored is not None and answer.source != "cpu" and not answer.refused:
         answer = Truth(stored, source="folder")
     if answer.outputs is None:
-        raise BadInput(_no_answer(model, answer))
+        raise _no_answer(model, origin, answer)
     return InputSet(feeds, answer, stored)
 
 
@@ -138,9 +148,10 @@ def _first_that_runs(
     if guesses := generator.guesses(tried[0]):
         raise BadInput(
             f"{model.path} does not run with the extents {', '.join(guesses)}, which were guessed; "
-            f"give the right ones with --dim NAME=N, or use --inputs. The oracle says: {usual.answer.problem}"
+            "give the right ones with --dim NAME=N, or use --inputs. "
+            f"On the CPU: {plainly(usual.answer.problem)}"
         )
-    raise BadInput(f"{_no_answer(model, usual.answer)} (the inputs were generated: see --inputs)")
+    raise _no_answer(model, "the inputs that were generated for want of --inputs", usual.answer)
 
 
 def _finite(
@@ -201,6 +212,6 @@ def _too_large(model: ModelFile, advice: str) -> BadInput:
     return BadInput(f"{model.path} would compute more than {_LIMIT} of tensors from these inputs: {advice}")
 
 
-def _no_answer(model: ModelFile, answer: Truth) -> str:
-    reason = "is invalid, or its inputs are" if answer.refused else "cannot be run by the oracle"
-    return f"{model.path} {reason}: {answer.problem}"
+def _no_answer(model: ModelFile, origin: object, answer: Truth) -> BadInput:
+    reason = f"is invalid, or cannot take {origin}" if answer.refused else "cannot be run on the CPU"
+    return BadInput(f"{model.path} {reason}: {plainly(answer.problem)}")

@@ -11,12 +11,15 @@ from gpuconform.analysis.checking.fixing import Fix
 from gpuconform.analysis.checking.gpus import OnGpu
 from gpuconform.analysis.checking.known_faults import KnownMatch
 from gpuconform.analysis.checking.report import ModelReport
+from gpuconform.analysis.localising.diagnosis import largest_error
 from gpuconform.analysis.localising.explanations import RUINED
 from gpuconform.analysis.localising.records import BadNode, Flip, Rounding, Why
 from gpuconform.core.errors import one_line
 from gpuconform.core.finding import Blame
 from gpuconform.core.status import Mode, Status
+from gpuconform.core.verdict import Result
 from gpuconform.models import pinning, preparing
+from gpuconform.models.messages import plainly
 from gpuconform.numerics.gaps import Gap
 from gpuconform.report import snippets
 from gpuconform.targets.ort.options import FORCE_CPU
@@ -31,6 +34,7 @@ _ANSWERS = {
     Status.CRASH: "CRASHES the runtime",
     Status.TIMEOUT: "HANGS, or takes longer than --step-timeout",
 }
+_WRONG_NUMBERS = (Status.MISMATCH, Status.STATE_DEPENDENT, Status.FLAKY)
 _WHY = {
     Why.ALONE: "fails, also on its own",
     Why.POISONED: "is right on its own, but wrong after other nodes have run",
@@ -40,6 +44,7 @@ _WHY = {
     Why.OPEN: "gets values for which WebGPU promises no accurate result",
     Why.DRIFT: "is where rounding has ruined the values, though each step is within its bound",
 }
+_OUTPUT = re.compile(r"^output (\d+)")
 _TOO_NEW = re.compile(r"opset|IR version", re.IGNORECASE)
 
 
@@ -66,7 +71,7 @@ def snippets_of(report: ModelReport) -> dict[str, str]:
 
 def ending(report: ModelReport) -> str:
     verdict, mode = report.found.verdict
-    words = f"{verdict.status}: {verdict.message}"
+    words = f"{verdict.status}: {plainly(verdict.message)}"
     if verdict.status.fails:
         words = f"{verdict.status} ({mode}), with {len(report.findings)} finding(s)"
         words += ", accepted" if report.is_accepted else ""
@@ -109,7 +114,10 @@ def _answer(report: ModelReport) -> str:
 def _main_output(report: ModelReport) -> str:
     """A model's other outputs, such as its cache, mean little to its user."""
     outputs, gap = report.subject.case.outputs, report.main_gap()
-    if gap is None or len(outputs) == 1 or not (report.status.fails or report.found.diagnosis.rounding):
+    differs = report.status in _WRONG_NUMBERS or (
+        report.status is Status.PASS and report.found.diagnosis.rounding
+    )
+    if gap is None or len(outputs) == 1 or not differs:
         return ""
     return f": {outputs[gap.output]!r} {_gap(gap)}"
 
@@ -135,7 +143,7 @@ def percent(share: float) -> str:
 
 def _obstacle(report: ModelReport) -> str:
     verdict, mode = report.found.verdict
-    message = one_line(verdict.message, 400)
+    message = plainly(verdict.message)
     if verdict.status is Status.UNSUPPORTED and _TOO_NEW.search(message):
         opset = preparing.opset_of(report.subject.origin.outline)
         return f"its opset, {opset}, or its IR version is too new for the target: {message}"
@@ -147,12 +155,12 @@ def _reasons(report: ModelReport) -> Iterator[str]:
     for bad in report.bad:
         groups[bad.why, bad.poisoner, bad.why is Why.TOGETHER or bad.node.op].append(bad)
     for first, *others in groups.values():
-        yield f"{first.node} {_why(first)}: {one_line(first.verdict.message, 400)}"
+        yield f"{first.node} {_why(first)}: {plainly(first.verdict.message)}"
         if others:
             yield f"  So too: {_listed([str(bad.node) for bad in others])}"
-    if failed := next((result for result in report.found.results if result.status.fails), None):
+    if (failed := max(report.found.results, key=largest_error)).status.fails:
         if report.blame is not Blame.MODEL:
-            yield f"On input set {failed.step.draw}: {one_line(failed.verdict.message, 600)}"
+            yield _on_inputs(report, failed)
         if not report.bad and failed.trial.mode is Mode.COLD:
             yield "No node shows why, and rounding does not explain it."
     if report.blame is Blame.OPTIMIZER:
@@ -164,6 +172,16 @@ def _reasons(report: ModelReport) -> Iterator[str]:
         yield _decoding(report.found.decoding)
     if report.texts:
         yield from (f"  On the CPU: {report.texts.on_cpu!r}", f"  On WebGPU:  {report.texts.on_target!r}")
+
+
+def _on_inputs(report: ModelReport, failed: Result) -> str:
+    """Many faults need a certain length or size, so it gives the first input's shape."""
+    shapes = (
+        f", with {name!r} of shape {list(x.shape)}" for name, x in failed.case.feeds(failed.step.draw).items()
+    )
+    message = _OUTPUT.sub(lambda found: repr(failed.case.outputs[int(found[1])]), failed.verdict.message, 1)
+    where = f"input set {failed.step.draw}" if failed.case.id == report.subject.case.id else failed.case.id
+    return f"On {where}{next(shapes, '')}: {plainly(message, 600)}"
 
 
 def _why(bad: BadNode) -> str:
@@ -208,7 +226,7 @@ def _decoding(decoding: Decoding) -> str:
             f"prefers {token.due} by {token.lead:.3g}. The logits differ by up to {decoding.gap.largest:.3g}."
         )
     if decoding.worst[1].outputs is None:
-        return f"Decoding fails at {decoding.worst[0].id}: {one_line(decoding.worst[1].message, 400)}"
+        return f"Decoding fails at {decoding.worst[0].id}: {plainly(decoding.worst[1].message)}"
     return f"All {decoding.tokens} tokens, decoded on the target's own cache, are the CPU's."
 
 
@@ -235,7 +253,7 @@ def _on_gpu(report: ModelReport, gpu: OnGpu) -> str:
         more = f" and {len(gpu.bad) - 1} more" * (len(gpu.bad) > 1)
         return f"WRONG at {gpu.bad[0].node}{more}{''.join(f' ({name})' for name in faults)}; {kernels}"
     if not gpu.verdict.status.is_judged:
-        return f"not judged: {one_line(gpu.doubt, 300)}"
+        return f"not judged: {plainly(gpu.doubt)}"
     return f"right; {kernels}"
 
 
@@ -286,7 +304,11 @@ def _fix(fix: Fix) -> str:
 def _facts(report: ModelReport) -> Iterator[str]:
     found, on_cpu = report.found, report.cpu_nodes
     ops = ", ".join(f"{count} {op}" for op, count in Counter(node.op for node in on_cpu).most_common())
-    fallen = f"{len(on_cpu)} fall back to the CPU: {ops}" if on_cpu else "none falls back to the CPU"
+    fallen = (
+        f"{len(on_cpu)} fall{'s' * (len(on_cpu) == 1)} back to the CPU: {ops}"
+        if on_cpu
+        else "none falls back to the CPU"
+    )
     if report.webgpu_nodes is not None:
         yield f"{report.webgpu_nodes} node(s) run on WebGPU, and {fallen}."
     elif on_cpu:
@@ -296,7 +318,7 @@ def _facts(report: ModelReport) -> Iterator[str]:
         yield f"On the CPU: {_listed(list(map(str, on_cpu)))}"
     for cold in found.diagnosis.colds if report.status is Status.PASS else ():
         if not cold.status.is_judged:
-            yield f"Input set {cold.step.draw} could not be judged: {one_line(cold.verdict.message, 400)}"
+            yield f"Input set {cold.step.draw} could not be judged: {plainly(cold.verdict.message)}"
     for note in found.diagnosis.notes[:1]:
         yield f"On the CPU too, these inputs leave the finite numbers: {note}."
     for number, gap in report.disputed_outputs[:1]:
@@ -305,12 +327,12 @@ def _facts(report: ModelReport) -> Iterator[str]:
     if count := len(pinning.random_nodes(report.subject.origin.outline)):
         yield f"{count} node(s) that draw random numbers were given fixed draws."
     if found.diagnosis.obstacle and report.status.fails:
-        yield f"Its nodes could not be examined one by one: {found.diagnosis.obstacle}"
+        yield f"Its nodes could not be examined one by one: {plainly(found.diagnosis.obstacle)}"
     if report.is_safe_under_capture:
         yield "It is safe under graph capture."
     elif found.captured and found.verdict[1] is not Mode.CAPTURED:
         what = "is NOT safe" if found.capture.status.fails else "could not be checked"
-        yield f"It {what} under graph capture: {one_line(found.capture.message, 200)}"
+        yield f"It {what} under graph capture: {plainly(found.capture.message, 200)}"
     elif report.status is Status.PASS:
         yield "Graph capture was not tried: it needs a target, and tensors, that can stay on the device."
 
