@@ -1,6 +1,5 @@
 """Starts Streamlit on the dashboard, with nothing that calls home or asks a question."""
 
-import contextlib
 import gc
 import importlib
 import socket
@@ -18,6 +17,7 @@ from gpuconform_dashboard.views import compare
 
 APP = Path(__file__).with_name("app.py")
 
+_SECONDS_BETWEEN_LOOKS = 30
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 # As flags, these outrank the user's own Streamlit settings.
 _OPTIONS = {
@@ -67,18 +67,21 @@ def warm_up(location: str) -> None:
 def preload(location: str) -> None:
     reader = opening.current_reader(location)
     reader.require_store()
-    fault_list.standings(reader)
     compare.preload(reader)
     reader.coverage  # noqa: B018
+    fault_list.standings(reader)
+    opening.put_in_use(location, reader)
 
 
 def follow(location: str) -> None:
-    """Preload each new run too, so that the morning's first visit finds the night's run read."""
+    """Reads each change of the store before the pages show it, so that no visit waits for that."""
     while True:
-        time.sleep(opening.SECONDS_BETWEEN_LOOKS)
-        # The next visit says what is wrong with the store.
-        with contextlib.suppress(BadInput):
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
+        try:
             preload(location)
+        except Exception:
+            # The pages must not go on showing old runs. The next visit meets the error itself, and shows it.
+            opening.forget()
 
 
 def _free_port(host: str, port: int) -> int:

@@ -300,10 +300,24 @@ def test_a_reader_is_kept_until_the_store_changes(store):
     for run_id in ("", "", "b"):
         if run_id:
             add_run(store, run_id, [verdict("Add/a")], night=1)
-        opening.reader_of.clear()
+        server.preload(store.name)
         readers.append(opening.reader_of(store.name))
     assert readers[0] is readers[1]
     assert list(readers[2].runs) == ["a", "b"]
+
+
+def test_the_pages_do_not_go_on_showing_a_store_that_is_gone(store, visit, monkeypatch):
+    def remove_the_store(seconds):
+        if not Path(store.root).exists():
+            raise InterruptedError
+        shutil.rmtree(store.root)
+
+    add_run(store, "a", [verdict("Add/a")], night=0)
+    server.preload(store.name)
+    monkeypatch.setattr(server, "time", SimpleNamespace(sleep=remove_the_store))
+    with pytest.raises(InterruptedError):
+        server.follow(store.name)
+    assert "does not exist" in text(visit(""))
 
 
 def test_a_port_that_is_taken_exits_2(store, capsys):
@@ -322,7 +336,7 @@ def test_the_server_reads_a_new_run_before_anyone_asks_for_it(store, monkeypatch
     with pytest.raises(InterruptedError):
         server.follow(store.name)
     shutil.rmtree(store.path("findings"))
-    [standing] = fault_list.standings(opening.current_reader(store.name))
+    [standing] = fault_list.standings(opening.reader_of(store.name))
     assert [fault.row["finding_id"] for fault in standing.faults] == ["Add-1"]
 
 

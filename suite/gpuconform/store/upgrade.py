@@ -15,7 +15,7 @@ _CLAUSE = re.compile(r"(?:^|; )(cases|hunt|op|case|mode|toggle|replay|option)(?:
 
 def derived(column: str, source: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
     if column == "mixed":
-        return pc.starts_with(source, "mixed ")
+        return pc.starts_with(source.cast(pa.string()), "mixed ")
     return pa.array([_selection(text or "").to_json() for text in source.to_pylist()], pa.string())
 
 
