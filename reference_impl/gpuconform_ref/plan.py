@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Set
 from typing import Any
 
 from gpuconform_ref.dtypes import Array
-from gpuconform_ref.runtime.commands import Batch, uniform_arena
+from gpuconform_ref.runtime.commands import MOST_IN_A_SUBMISSION, Batch, uniform_arena
 from gpuconform_ref.runtime.context import Dispatch, active
 from gpuconform_ref.runtime.readback import Readback
 from gpuconform_ref.runtime.recording import Recording
@@ -13,8 +13,6 @@ from gpuconform_ref.tensor import Tensor
 Feeds = Mapping[str, Tensor]
 
 _MOST_RESULT_BYTES = 1 << 28
-# A submission costs the host more than a quick kernel costs a GPU, so short runs share one.
-_FEWEST_IN_A_SUBMISSION = 16
 
 
 class Plan:
@@ -24,7 +22,7 @@ class Plan:
         self._context = active()
         self._feeds, self._outputs, self._uploads = feeds, outputs, recording.uploads
         self.steering = recording.steering
-        """It holds only for the values that these inputs had."""
+        """It holds only for the values that these inputs had, which the device therefore keeps."""
         device = self._context.device
         # An input counts as a result, since one that its model carries is written too.
         results = [*(x.storage for x in (*outputs, *feeds.values())), *recording.flags]
@@ -49,13 +47,16 @@ class Plan:
         if feeds and self._queued:
             self._flush()
         for name, values in feeds.items():
+            if name in self.steering:
+                continue
             fed = self._feeds[name]
             self._context.commands.write(fed.storage.buffer(), fed.dtype.encode(values))
 
     def submit(self) -> None:
         """Queue another run on the inputs that the device holds, and leave its outputs there."""
         self._queued += 1
-        if self._queued * len(self._batch) >= _FEWEST_IN_A_SUBMISSION:
+        # A submission costs the host more than a quick kernel costs a GPU, so runs share one while they fit.
+        if (self._queued + 1) * max(len(self._batch), 1) > MOST_IN_A_SUBMISSION:
             self._flush()
 
     def read(self) -> list[Array] | None:

@@ -211,13 +211,3 @@ def test_subgroup_matrices_take_packed_weights_with_ragged_edges(dtype, m, k, n)
     np.testing.assert_array_equal(
         y, a @ ((weights - zeros[..., None]) * scales[..., None]).reshape(n, k).T + bias
     )
-
-
-def test_a_long_column_is_shared_by_more_threads(context):
-    rng = np.random.default_rng(0)
-    a, weights = rng.integers(-2, 3, (2, 4128)), rng.integers(0, 16, (9, 129, 32))
-    y = packed_matmul(
-        Tensor.of(a, F32), Tensor.of(weights, U4), Tensor.of(np.ones((9, 129)), F32), None, None, F32
-    )
-    assert any(getattr(spec.kernel, "is_long", False) for spec in context.pipelines.compiled)
-    np.testing.assert_array_equal(y.download(), a @ (weights - 8).reshape(9, -1).T)

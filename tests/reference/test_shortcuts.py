@@ -5,12 +5,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpuconform_ref.dtypes import F32, I32
+from gpuconform_ref.dtypes import F16, F32, I32, U4, U8
 from gpuconform_ref.kernels.elementwise import copy, elementwise
 from gpuconform_ref.kernels.fourier import fourier
+from gpuconform_ref.kernels.gather import gather
 from gpuconform_ref.kernels.indices import locate_elements
+from gpuconform_ref.kernels.kv_cache import Cache
+from gpuconform_ref.kernels.packed_matmul import PackedMatVec, packed_matmul
+from gpuconform_ref.kernels.reduce import Reduce, reduce
 from gpuconform_ref.kernels.scatter import ScatterInTurn, scatter
 from gpuconform_ref.kernels.sort import top_k
+from gpuconform_ref.kernels.token_attention import Keys, attend_tokens
 from gpuconform_ref.runtime.context import Context
 from gpuconform_ref.runtime.parts import Parts
 from gpuconform_ref.runtime.render import render
@@ -92,3 +97,60 @@ def test_contexts_share_a_pipeline_only_if_its_text_is_the_same():
     (first, handle), (other, _), (again, same) = map(run, (Parts(), altered, Parts()))
     assert (first, other, again) == (2, 3, 2)
     assert same is handle
+
+
+@pytest.mark.parametrize(("dtype", "inner"), [(U4, 8), (U4, 12), (U8, 16), (F16, 6), (F16, 3)])
+def test_narrow_slices_are_gathered_by_whole_words_where_they_fill_them(context, dtype, inner):
+    x, picks = np.random.default_rng(0).integers(0, 16, (2, 5, inner)), [4, 0, 4]
+    y = gather(Tensor.of(x, dtype), Tensor.of(picks), 1)
+    np.testing.assert_array_equal(y.download().astype(int), x[:, picks])
+
+
+@pytest.fixture(scope="module")
+def gpu():
+    """A context that chooses the kernels of a GPU, on any driver."""
+    context = Context()
+    context.is_software = False
+    return context
+
+
+def kernels_of(context, kind):
+    return [spec.kernel for spec in context.pipelines.compiled if isinstance(spec.kernel, kind)]
+
+
+@pytest.mark.parametrize(("blocks", "sharers"), [(16, 16), (19, 32), (150, 64)])
+def test_longer_packed_columns_are_shared_by_more_threads(gpu, blocks, sharers):
+    rng = np.random.default_rng(0)
+    a, weights = rng.integers(-2, 3, (2, 32 * blocks)), rng.integers(0, 16, (19, blocks, 32))
+    scales = rng.integers(1, 4, (19, blocks))
+    with gpu.activate():
+        inputs = Tensor.of(a, F32), Tensor.of(weights, U4), Tensor.of(scales, F32)
+        y = packed_matmul(*inputs, None, None, F32).download()
+    assert sharers in [kernel.sharers for kernel in kernels_of(gpu, PackedMatVec)]
+    np.testing.assert_array_equal(y, a @ ((weights - 8) * scales[..., None]).reshape(19, -1).T)
+
+
+def test_a_few_long_rows_get_the_largest_team(gpu):
+    x = np.random.default_rng(0).integers(-9, 9, (3, 4100))
+    with gpu.activate():
+        y = reduce("sum", Tensor.of(x, I32), [1], keepdims=False, term="square").download()
+    assert [kernel.team.size for kernel in kernels_of(gpu, Reduce)] == [1024]
+    np.testing.assert_array_equal(y, (x * x).sum(1))
+
+
+@pytest.mark.parametrize("is_software", [True, False])
+@pytest.mark.parametrize(("readers", "width", "positions"), [(5, 132, 70), (2, 7, 2200)])
+def test_tokens_attend_to_their_spans_in_several_parts(is_software, readers, width, positions):
+    rng, context = np.random.default_rng(0), Context()
+    context.is_software = is_software
+    q, sink = rng.normal(size=(2, readers, width)), rng.normal(size=readers)
+    keys, values = rng.normal(size=(2, 2, positions, 1, width))
+    spans = [(3, positions - 1), (30, 35)]
+    with context.activate():
+        cache = Cache.of(Tensor.of(keys, F32), Tensor.of(values, F32))
+        places = Tensor.of([(token, 0, *span) for token, span in enumerate(spans)], I32)
+        y = attend_tokens(Tensor.of(q, F32), places, [Keys(cache)], F32, sink=Tensor.of(sink, F32)).download()
+    for token, (first, end) in enumerate(spans):
+        weights = np.exp(q[token] @ keys[token, first:end, 0].T / width**0.5)
+        wanted = weights @ values[token, first:end, 0] / (weights.sum(1) + np.exp(sink))[:, None]
+        np.testing.assert_allclose(y[token], wanted, atol=2e-6)

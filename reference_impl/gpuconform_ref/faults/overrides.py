@@ -136,13 +136,13 @@ OVERRIDES: dict[Kind, list[tuple[str, Override, Condition]]] = {
             _with("reduction", "add", "mul", "min", "max"),
         ),
         ("RegionSampler", _in("sample_regions", in_samples="n + 1u < count"), _always),
-        ("AttendInParts.key", _in("token_attention", in_key="step + 1u < u.steps"), _always),
+        ("AttendInParts.key", _in("token_attention", in_key="wanted + 1u < u.steps"), _always),
         (
             "AttendInParts.chunk",
-            _in("token_attention", in_chunk="slot < min(taken, WORKGROUP_SIZE - 1u)"),
+            _in("token_attention", in_chunk="at != NO_ROW && slot + 1u < CHUNK"),
             _always,
         ),
-        ("JoinParts", _in("token_attention_join", in_parts="part + 1u < max(u.parts, 2u)"), _always),
+        ("JoinParts", _in("rows", in_row="at + 1u < max(u.steps, 2u)"), _always),
         ("Trees", _in("trees", in_forest="tree + 1u < u.trees"), _always),
     ],
     Kind.POOL: [

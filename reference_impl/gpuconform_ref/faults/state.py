@@ -23,7 +23,10 @@ _UNIFORM = re.compile(r"\bu\.(\w+)")
 _GIVEN_AWAY_BY = {
     "width": {"Operand.width", "Matrix.vectors_along"},
     "vectors_along": {"Operand.width"},
-    "size": {"ShaderSpec.cooperative", "Team.subgroups"},
+    "size": {"ShaderSpec.cooperative", "ShaderSpec.workgroup_size", "Team.subgroups"},
+    "sharers": {"ShaderSpec.workgroup_size"},
+    "side": {"ShaderSpec.workgroup_size"},
+    "fragments": {"ShaderSpec.workgroup_size"},
     "strided": {"ShaderSpec.uniforms"},
     "uniforms": {"Operand.strided"},
     "dtype": {"Operand.native_f16"},

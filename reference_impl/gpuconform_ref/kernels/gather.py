@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from gpuconform_ref.dtypes import DType
+from gpuconform_ref.dtypes import U32, DType
 from gpuconform_ref.kernels.indices import locate, locate_elements
 from gpuconform_ref.runtime.launch import launch, vector_width
 from gpuconform_ref.runtime.spec import Kernel
@@ -30,13 +30,19 @@ def take(x: Tensor, positions: Tensor, axis: int = 0, dtype: DType | None = None
     axis = x.axis(axis)
     out = Tensor.empty((*x.shape[:axis], *positions.shape, *x.shape[axis + 1 :]), dtype or x.dtype)
     inner = math.prod(x.shape[axis + 1 :])
-    width = vector_width(inner, out)
+    source, target = x, out
+    fills_words = x.dtype.bits < 32 and not inner * x.dtype.bits % 32
+    if fills_words and out.size and x.dtype is out.dtype and x.walk.is_dense:
+        # Whole words need neither unpacking nor an atomic store.
+        source, target = (y.reshape(-1, inner).reinterpret(U32) for y in (x, out))
+        inner = source.shape[1]
+    width = vector_width(inner, target)
     launch(
         Take(width),
-        {"x": x, "positions": positions},
-        {"out": out},
+        {"x": source, "positions": positions},
+        {"out": target},
         {"extent": x.shape[axis], "count": positions.size, "inner": inner // width},
-        threads=out.size // width,
+        threads=target.size // width,
         vectors=("x", "out") if width == 4 else (),
     )
     return out

@@ -6,7 +6,9 @@ fn decode(word: u32, zero: f32) -> vec4<f32> {
   let words = vec4({% for shift in shifts %}word >> {{ shift // 16 * 16 }}u, {% endfor %});
   let masks = vec4({% for shift in shifts %}{{ 2 ** k.bits - 1 }}u << {{ shift % 16 }}u, {% endfor %});
   let powers = vec4<f32>({% for shift in shifts %}{{ 2 ** (23 - shift % 16) }}, {% endfor %});
-  return bitcast<vec4<f32>>((words & masks) | bitcast<vec4<u32>>(powers)) - (powers + zero);
+  // An instruction has room for one constant, so masking and merging are only one if the other is hidden.
+  let exponents = bitcast<vec4<u32>>(powers) + u32(u.launch.w);
+  return bitcast<vec4<f32>>((words & masks) | exponents) - (powers + zero);
 }
 {% else %}
 fn decode(word: u32, zero: f32) -> vec4<f32> {

@@ -18,7 +18,8 @@ _FEWEST_STAGED_ROWS = 32
 _DEEPEST_SHALLOW = 128
 # With this many, little of a large GPU stands idle while the last ones finish.
 _AMPLE_WORKGROUPS = 1536
-_FEWEST_LONG_STEPS = 128
+_THREADS_THAT_FILL_A_GPU = 1 << 16
+_FEWEST_SHARERS, _MOST_SHARERS = 16, 64
 _MOST_PARTS = 8
 _FEWEST_STEPS_IN_A_PART = 4
 
@@ -41,6 +42,16 @@ class PackedMatMul(Kernel):
         return 1
 
     @property
+    def run(self) -> int:
+        """How many of them are neighbours."""
+        return 1
+
+    @property
+    def fetches_ahead(self) -> bool:
+        """Where columns are scarce, there are too few threads to hide each other's waits for memory."""
+        return self.splits > _FEWEST_SHARERS
+
+    @property
     def columns(self) -> int:
         """Of one workgroup."""
         return 4 * self.workgroup_size // self.splits
@@ -59,12 +70,20 @@ class PackedMatVec(PackedMatMul):
     """Bound by memory, so neighbouring threads read neighbouring words."""
 
     rows = 1
-    is_long: bool = False
-    """Whether a column has enough terms for twice the threads."""
+    sharers: int = _FEWEST_SHARERS
+
+    @property
+    def workgroup_size(self) -> int:
+        return min(4 * self.sharers, 128)
 
     @property
     def splits(self) -> int:
-        return 32 if self.is_long else 16
+        return self.sharers
+
+    @property
+    def run(self) -> int:
+        """A subgroup of 32 covers all the workgroup's columns, which then share its loads of activations."""
+        return 32 * self.sharers // self.workgroup_size
 
 
 class PackedMatMulTiled(PackedMatMul):
@@ -129,6 +148,14 @@ def _variant_for(m: int, k: int) -> type[PackedMatMul]:
     return PackedMatVec if is_deep else PackedMatMulTiled
 
 
+def _sharers_for(results: int, steps: int) -> int:
+    """As few as fill the device, since adding up their sums is extra work."""
+    sharers, most = _FEWEST_SHARERS, 0 if active().is_software else min(steps, _MOST_SHARERS)
+    while sharers < most and results // 4 * sharers < _THREADS_THAT_FILL_A_GPU:
+        sharers *= 2
+    return sharers
+
+
 def packed_matmul(
     a: Tensor, weights: Tensor, scales: Tensor, zeros: Tensor | None, bias: Tensor | None, dtype: DType
 ) -> Tensor:
@@ -156,10 +183,12 @@ def packed_matmul(
     variant = _variant_for(m, k)
     width = 1 if variant is PackedMatMulStaged else vector_width(words.shape[-1])
     kernel = variant(bits, width, packed_decode)
-    if isinstance(kernel, PackedMatVec) and k >= _FEWEST_LONG_STEPS * kernel.terms_per_step:
-        kernel = replace(kernel, is_long=True)
-    column_tiles, steps_per_block = -(-n // kernel.columns), block_size // kernel.terms_per_step
-    tiles, steps = column_tiles * -(-m // kernel.rows), blocks * steps_per_block
+    steps_per_block = block_size // kernel.terms_per_step
+    steps = blocks * steps_per_block
+    if isinstance(kernel, PackedMatVec):
+        kernel = replace(kernel, sharers=_sharers_for(m * n, steps))
+    column_tiles = -(-n // kernel.columns)
+    tiles = column_tiles * -(-m // kernel.rows)
     count = kernel.parts_for(tiles, steps) if tiles else 1
     parts = Tensor.empty((count, m, -(-n // 4) * 4), F32) if count > 1 else None
     launch(

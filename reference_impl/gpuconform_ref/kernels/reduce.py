@@ -15,12 +15,14 @@ from gpuconform_ref.runtime.launch import vector_width
 from gpuconform_ref.tensor import Shape, Tensor
 
 How = Literal["sum", "prod", "max", "min"]
+Term = Literal["plain", "magnitude", "square"]
 
 
 @dataclass(frozen=True)
 class Reduce(RowKernel):
     template = "reduce.wgsl"
     how: How
+    term: Term
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,22 @@ class ArgReduce(RowKernel):
     how: Literal["max", "min"]
 
 
+Term = Literal["plain", "magnitude", "square"]
+
+
 def reduce(
-    how: How, x: Tensor, axes: Collection[int], *, keepdims: bool = True, dtype: DType | None = None
+    how: How,
+    x: Tensor,
+    axes: Collection[int],
+    *,
+    keepdims: bool = True,
+    dtype: DType | None = None,
+    term: Term = "plain",
 ) -> Tensor:
-    """Accumulates in the type that `dtype` (by default x's) is computed in, so in f32 for f16."""
+    """Accumulates in the type that `dtype` (by default x's) is computed in, so in f32 for f16.
+
+    `term` says what counts of each element.
+    """
     dtype = dtype or x.dtype
     rows, length, shape = as_rows(x, axes, keepdims=keepdims)
     if not length:
@@ -44,7 +58,7 @@ def reduce(
     width = 1 if x.dtype.bits == 64 else vector_width(length)
     # The builtins know neither 64-bit integers nor what a NaN does to a maximum.
     team = team_for(out.size, length, width, subgroups=how in ("sum", "prod") and dtype.bits < 64)
-    launch_rows(Reduce(team, how), out.size, length, {"x": rows}, {"out": out}, per_row=["out"])
+    launch_rows(Reduce(team, how, term), out.size, length, {"x": rows}, {"out": out}, per_row=["out"])
     return out
 
 

@@ -1,16 +1,20 @@
 {% import "kernels/rows.wgsl" as rows with context %}
 {% set combine = {"sum": "add", "prod": "mul"}.get(k.how, k.how) ~ "_" ~ out.kind %}
-{% set convert = x.kind ~ "_to_" ~ out.kind %}
 {{ rows.entry() }}
 {{ rows.across_team("team_total", "out_t", combine, {"sum": "subgroupAdd", "prod": "subgroupMul"}.get(k.how)) }}
+
+fn term(element: x_t) -> out_t {
+  let value = {{ x.kind }}_to_{{ out.kind }}(element);
+  return {{ {"plain": "value", "magnitude": "abs_T(value)", "square": "mul_T(value, value)"}[k.term] | replace("_T", "_" ~ out.kind) }};
+}
 
 fn step_total(i: u32) -> out_t {
 {% if k.team.width == 4 %}
   let v = load4_x(i);
-  let front = {{ combine }}({{ convert }}(v.x), {{ convert }}(v.y));
-  return {{ combine }}(front, {{ combine }}({{ convert }}(v.z), {{ convert }}(v.w)));
+  let front = {{ combine }}(term(v.x), term(v.y));
+  return {{ combine }}(front, {{ combine }}(term(v.z), term(v.w)));
 {% else %}
-  return {{ convert }}(load_x(i));
+  return term(load_x(i));
 {% endif %}
 }
 

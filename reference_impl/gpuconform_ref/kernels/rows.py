@@ -12,6 +12,8 @@ from gpuconform_ref.tensor import Tensor
 
 _SHORT_ROW = 64
 _LONG_ROW = 2048
+_LARGEST_TEAM = 1024
+_ROWS_THAT_FILL_A_GPU = 64
 # A software driver pays dearly for barriers, and a few rows already fill its vector lanes.
 _ROWS_THAT_FILL_A_CPU = 8
 
@@ -39,11 +41,24 @@ class RowKernel(Kernel):
         return ("subgroups",) if self.team.subgroups else ()
 
 
-def team_for(rows: int, length: int, width: int, *, subgroups: bool = True) -> Team:
-    """`subgroups` says whether WGSL has subgroup builtins for what the kernel combines."""
-    if length < _SHORT_ROW or (rows >= _ROWS_THAT_FILL_A_CPU and active().is_software):
+def team_for(
+    rows: int, length: int, width: int, *, subgroups: bool = True, shortest_shared: int = _SHORT_ROW
+) -> Team:
+    """`subgroups` says whether WGSL has subgroup builtins for what the kernel combines.
+
+    A row under `shortest_shared` gets one thread.
+    """
+    if length < shortest_shared or (rows >= _ROWS_THAT_FILL_A_CPU and active().is_software):
         return Team(1, False, width)
+    if rows < _ROWS_THAT_FILL_A_GPU and length >= _LARGEST_TEAM * width and _takes_the_largest_team():
+        # With subgroups, each of the many would read all the members' parts.
+        return Team(_LARGEST_TEAM, False, width)
     return Team(64 if length < _LONG_ROW else 256, subgroups and enabled("subgroups"), width)
+
+
+def _takes_the_largest_team() -> bool:
+    limits = ("max-compute-invocations-per-workgroup", "max-compute-workgroup-size-x")
+    return not active().is_software and all(active().limits[name] >= _LARGEST_TEAM for name in limits)
 
 
 def launch_rows(

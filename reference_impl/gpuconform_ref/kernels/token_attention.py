@@ -11,15 +11,18 @@ from typing import NamedTuple
 from gpuconform_ref.dtypes import F32, DType
 from gpuconform_ref.errors import require
 from gpuconform_ref.kernels.kv_cache import Cache
+from gpuconform_ref.kernels.rows import RowKernel, launch_rows, team_for
 from gpuconform_ref.runtime.context import active
 from gpuconform_ref.runtime.launch import launch, vector_width
 from gpuconform_ref.runtime.spec import Kernel
 from gpuconform_ref.tensor import Tensor
 
 _CHUNK = 32
-_MOST_PARTS = 32
+_MOST_PARTS = 64
 _WORKGROUPS_THAT_FILL_A_GPU = 1024
 _WORKGROUPS_THAT_FILL_A_CPU = 16
+_SHARERS_ON_A_GPU = 4
+_FEWEST_PARTS_FOR_A_TEAM = 8
 
 
 @dataclass(frozen=True)
@@ -29,16 +32,17 @@ class AttendInParts(Kernel):
     """The query heads that share a workgroup."""
     is_capped: bool
     width: int
+    sharers: int
+    """The threads that share a key, and the loads that each has under way: a GPU's time goes in waiting."""
 
     @property
     def workgroup_size(self) -> int:
-        return _CHUNK
+        return _CHUNK * self.sharers
 
 
 @dataclass(frozen=True)
-class JoinParts(Kernel):
+class JoinParts(RowKernel):
     template = "token_attention_join.wgsl"
-    width: int
 
 
 class Keys(NamedTuple):
@@ -70,22 +74,23 @@ def attend_tokens(
     (tokens, heads, channels), out = q.shape, Tensor.empty(q.shape, dtype)
     if not out.size:
         return out
-    width = vector_width(channels, out)
+    width, sharers = vector_width(channels, out), 1 if active().is_software else _SHARERS_ON_A_GPU
     # Each row of a part ends in two statistics.
     pitch, counts = channels + max(width, 2), [_parts_for(q, source) for source in sources]
     parts = Tensor.empty((sum(counts), tokens, heads, pitch), F32)
-    layout = {"steps": channels // width, "pitch": pitch // width, "all_heads": tokens * heads}
+    layout = {"pitch": pitch // width, "all_heads": tokens * heads}
     for number, (cache, selected) in enumerate(sources):
         entries, page, key_heads, _ = cache.keys.shape
         require(cache.keys.shape[3] == channels, "the queries and keys differ in width")
         require(not selected or selected.shape[0] == tokens, "the selection is not a row for each token")
         readers = heads // key_heads
         launch(
-            AttendInParts(min(readers, 4), softcap > 0, width),
+            AttendInParts(min(readers, 4), softcap > 0, width, sharers),
             {"queries": q, **cache.bound, "pages": cache.pages, "selected": selected, "places": places},
             {"parts": parts},
             {
                 **layout,
+                "steps": channels // width,
                 "first_part": sum(counts[:number]),
                 "parts": counts[number],
                 "readers": readers,
@@ -101,13 +106,15 @@ def attend_tokens(
             workgroups=_teams(q, cache) * counts[number],
             vectors=("queries", "keys", "values", "places", "parts") if width == 4 else (),
         )
-    launch(
-        JoinParts(width),
+    rows, length = out.size // width, sum(counts)
+    launch_rows(
+        JoinParts(team_for(rows, length, width, shortest_shared=_FEWEST_PARTS_FOR_A_TEAM)),
+        rows,
+        length * width,
         {"parts": parts, "sink": sink and sink.expand(tokens, heads)},
         {"out": out},
-        {**layout, "parts": sum(counts)},
-        threads=out.size // width,
-        vectors=("parts", "out") if width == 4 else (),
+        {**layout, "head_steps": channels // width},
+        per_row=["sink"],
     )
     return out
 

@@ -222,7 +222,7 @@ def MeanVarianceNormalization(x: Tensor, *, axes: Sequence[int] = (0, 2, 3), eps
 @op
 def LpNormalization(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
     require(p in (1, 2), f"p is {p}, not 1 or 2")
-    total = reduce("sum", elementwise("abs(x)" if p == 1 else "x * x", F32, x=x), [axis])
+    total = reduce("sum", x, [axis], dtype=F32, term="magnitude" if p == 1 else "square")
     norm = "total" if p == 1 else "sqrt(total)"
     return elementwise(f"select(div_f32(x, {norm}), 0.0, equal_f32(total, 0.0))", x=x, total=total)
 

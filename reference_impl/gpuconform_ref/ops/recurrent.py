@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from gpuconform_ref.dtypes import F32
+from gpuconform_ref.dtypes import F32, U32
 from gpuconform_ref.errors import Unsupported, require
 from gpuconform_ref.kernels.activations import ACTIVATIONS, spell
 from gpuconform_ref.kernels.elementwise import cast, copy, elementwise, full
@@ -39,10 +39,10 @@ class _Layer:
             which, x if self.clip is None else self._applied("Clip", [-self.clip, self.clip], x, "_clip")
         )
 
-    def evaluate(self, expression: str, **operands: Tensor | None) -> Tensor:
+    def evaluate(self, expression: str, into: Tensor | None = None, **operands: Tensor | None) -> Tensor:
         named = {name: tensor for name, tensor in operands.items() if tensor}
         return elementwise(
-            expression, F32, **named, **{n: v for n, v in self.numbers.items() if n in expression}
+            expression, into or F32, **named, **{n: v for n, v in self.numbers.items() if n in expression}
         )
 
     def _applied(self, name: str, parameters: Sequence[float | None], x: str, tag: str) -> str:
@@ -51,8 +51,11 @@ class _Layer:
         return f"opaque({expression})"
 
 
-Cell = Callable[[_Layer, Tensor, list[Tensor]], list[Tensor]]
-"""From a step's projected input, [gate, batch, hidden], and the states to the next states."""
+Cell = Callable[[_Layer, Tensor, list[Tensor], Tensor], list[Tensor]]
+"""From a step's projected input, [gate, batch, hidden], and the states to the next states.
+
+It stores the hidden state in its last argument.
+"""
 
 
 @op
@@ -65,8 +68,8 @@ def RNN(
     initial_h: Tensor | None = None,
     **attributes: Any,
 ) -> Results:
-    def cell(layer: _Layer, given: Tensor, states: list[Tensor]) -> list[Tensor]:
-        return [layer.evaluate(layer.gate(0, "x"), x=layer.recur(states[0], 0, given))]
+    def cell(layer: _Layer, given: Tensor, states: list[Tensor], out: Tensor) -> list[Tensor]:
+        return [layer.evaluate(layer.gate(0, "x"), out, x=layer.recur(states[0], 0, given))]
 
     return _unroll(cell, 1, ["Tanh"], x, w, r, b, sequence_lens, [initial_h], _Options.of(attributes))
 
@@ -83,7 +86,7 @@ def GRU(
     linear_before_reset: int = 0,
     **attributes: Any,
 ) -> Results:
-    def cell(layer: _Layer, given: Tensor, states: list[Tensor]) -> list[Tensor]:
+    def cell(layer: _Layer, given: Tensor, states: list[Tensor], out: Tensor) -> list[Tensor]:
         (h,) = states
         gates, keep = layer.recur(h, slice(2), given), layer.gate(0, "reset")
         if linear_before_reset:
@@ -93,7 +96,8 @@ def GRU(
         else:
             new = layer.recur(layer.evaluate(f"{keep} * h", reset=gates[1], h=h), 2, given)
         z = layer.gate(0, "z")
-        return [layer.evaluate(f"opaque(1.0 - {z}) * {layer.gate(1, 'n')} + {z} * h", z=gates[0], n=new, h=h)]
+        blend = f"opaque(1.0 - {z}) * {layer.gate(1, 'n')} + {z} * h"
+        return [layer.evaluate(blend, out, z=gates[0], n=new, h=h)]
 
     options, early = _Options.of(attributes), 2 if linear_before_reset else 3
     return _unroll(cell, 3, ["Sigmoid", "Tanh"], x, w, r, b, sequence_lens, [initial_h], options, early)
@@ -113,7 +117,7 @@ def LSTM(
     input_forget: int = 0,
     **attributes: Any,
 ) -> Results:
-    def cell(layer: _Layer, given: Tensor, states: list[Tensor]) -> list[Tensor]:
+    def cell(layer: _Layer, given: Tensor, states: list[Tensor], out: Tensor) -> list[Tensor]:
         h, c = states
         sums = layer.recur(h, slice(None), given)
         peepholes = p and p[layer.index].reshape(3, h.shape[1])
@@ -122,7 +126,7 @@ def LSTM(
         keep = f"opaque(1.0 - {admit})" if input_forget else forget
         stepped = f"{keep} * c + {admit} * {layer.gate(1, 's3')}"
         c = layer.evaluate(stepped, s0=sums[0], s2=sums[2], s3=sums[3], p0=p0, p2=p2, c=c)
-        return [layer.evaluate(f"{show} * {layer.activate(2, 'c')}", s1=sums[1], p1=p1, c=c), c]
+        return [layer.evaluate(f"{show} * {layer.activate(2, 'c')}", out, s1=sums[1], p1=p1, c=c), c]
 
     require(not p or (p.rank, p.shape[:1]) == (2, w.shape[:1]), "P is not a row for each direction")
     defaults = ["Sigmoid", "Tanh", "Tanh"]
@@ -204,10 +208,15 @@ def _unroll(
         rows = matmul(x.reshape(steps * batch, width), inward, F32, bias=bias)
         projected = rows.reshape(gates, steps, batch, hidden).move_axis(1, 0)
         states = [cast(state[index], F32) if state else full((batch, hidden), 0, F32) for state in initial]
+        # Even and odd steps lie apart, since a dispatch cannot read the buffer that it writes.
+        shown = [y[parity::2, index] for parity in range(2)]
+        history = [Tensor.empty(half.shape, F32) for half in shown]
         for t in reversed(range(steps)) if backward else range(steps):
-            stepped = cell(layer, projected[t], states)
-            copy(_while_running(t, lengths, stepped[0], full([], 0, F32)), y[t, index])
+            stepped = cell(layer, projected[t], states, history[t % 2][t // 2])
             states = [_while_running(t, lengths, new, old) for new, old in zip(stepped, states, strict=True)]
+        for parity, half in enumerate(history):
+            times = Tensor.of(range(parity, steps, 2), U32)[:, None, None]
+            copy(_while_running(times, lengths, half, full([], 0, F32)), shown[parity])
         for final, state in zip(finals, states, strict=True):
             # ONNX leaves the final state of an empty sequence open; ONNX Runtime makes it zero.
             copy(_while_running(0, lengths, state, full([], 0, F32)), final[index])
@@ -216,7 +225,7 @@ def _unroll(
     return [y, *finals]
 
 
-def _while_running(t: int, lengths: Tensor | None, running: Tensor, ended: Tensor) -> Tensor:
+def _while_running(t: int | Tensor, lengths: Tensor | None, running: Tensor, ended: Tensor) -> Tensor:
     if not lengths:
         return running
     return elementwise("select(b, a, i32(t) < n)", a=running, b=ended, n=lengths[:, None], t=t)

@@ -61,14 +61,12 @@ def ReduceMean(x: Tensor, axes: Axes) -> Tensor:
 
 @reduction
 def ReduceL1(x: Tensor, axes: Axes) -> Tensor:
-    return reduce("sum", elementwise("abs_T(x)", x=x), axes)
+    return reduce("sum", x, axes, term="magnitude")
 
 
 @reduction
 def ReduceSumSquare(x: Tensor, axes: Axes) -> Tensor:
-    wide = _wide(x)
-    term = f"{x.dtype.kind}_to_{wide.kind}(x)"
-    return reduce("sum", elementwise(f"mul_{wide.kind}({term}, {term})", wide, x=x), axes)
+    return reduce("sum", x, axes, dtype=_wide(x), term="square")
 
 
 @reduction

@@ -18,7 +18,7 @@ Binding = tuple[Buffer, int, int]
 _UNIFORM_ARENA_BYTES = 1 << 16
 _UNIFORM_ALIGNMENT = 256
 # The device works on these while the host encodes the next.
-_MOST_IN_A_SUBMISSION = 64
+MOST_IN_A_SUBMISSION = 64
 
 
 def round_up(value: int, step: int) -> int:
@@ -67,12 +67,12 @@ class Batch:
     def encode(self, times: int = 1) -> Any:
         """Encode the dispatches so many times over. The caller submits the last of them, in this encoder."""
         bound, encoder = self._bound * times, self._device.create_command_encoder()
-        for first in range(0, len(bound), _MOST_IN_A_SUBMISSION):
+        for first in range(0, len(bound), MOST_IN_A_SUBMISSION):
             if first:
                 self._device.queue.submit([encoder.finish()])
                 encoder = self._device.create_command_encoder()
             compute, current = encoder.begin_compute_pass(), None
-            for pipeline, group, grid in bound[first : first + _MOST_IN_A_SUBMISSION]:
+            for pipeline, group, grid in bound[first : first + MOST_IN_A_SUBMISSION]:
                 if pipeline is not current:
                     compute.set_pipeline(current := pipeline)
                 compute.set_bind_group(0, group)

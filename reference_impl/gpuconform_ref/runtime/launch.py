@@ -13,6 +13,7 @@ from gpuconform_ref.runtime.view import View
 
 _THREADS_THAT_FILL_A_CPU = 2048
 _MOST_TURNS = 16
+_LANES_OF_A_CPU = 8
 
 
 def vector_width(extent: int, *stored: View) -> int:
@@ -40,7 +41,10 @@ def launch(
     if not count:
         return
     context = active()
-    share = kernel.workgroup_size * _turns(count)
+    turns = 1 if workgroups else _turns(count)
+    share = kernel.workgroup_size * turns
+    # lavapipe runs a long loop about twice as fast if the workgroup is a single vector.
+    size = _LANES_OF_A_CPU if turns > 1 else kernel.workgroup_size
     groups = workgroups or -(-count // share)
     # The fourth word of `launch` stays zero: `opaque` in scalar/floats.wgsl relies on that.
     values: dict[str, Uniform] = {"launch": (0, groups, count), "share": share, **(uniforms or {})}
@@ -70,7 +74,9 @@ def launch(
     if len(bindings) > (most := context.limits["max-storage-buffers-per-shader-stage"]):
         raise MissingCapability(f"its tensors span {len(bindings)} bindings, and the device has {most}")
     layout = tuple((name, form_of(value, is_hot=name.endswith("_walk"))) for name, value in values.items())
-    spec = ShaderSpec(kernel, tuple(operands), layout, workgroups is not None, segment_bytes, context.dialect)
+    spec = ShaderSpec(
+        kernel, tuple(operands), layout, size, workgroups is not None, segment_bytes, context.dialect
+    )
     commands = _dispatch(context, spec, bindings, values, groups, count)
     if recorder := recording():
         read, written = ([x.storage for x in side.values() if x] for side in (inputs, outputs))
@@ -96,7 +102,7 @@ def _dispatch(
 
 
 def _turns(threads: int) -> int:
-    """The indices that one thread takes. On a CPU, starting a thread costs as much as a short `each`."""
+    """How many workgroups' indices one takes. On a CPU, starting a thread costs as much as a short `each`."""
     return min(max(threads // _THREADS_THAT_FILL_A_CPU, 1), _MOST_TURNS) if active().is_software else 1
 
 

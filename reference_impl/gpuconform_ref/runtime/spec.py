@@ -48,6 +48,8 @@ class ShaderSpec(NamedTuple):
     operands: tuple[Operand, ...]
     uniforms: tuple[tuple[str, str], ...]
     """The name and the form of each."""
+    workgroup_size: int
+    """The kernel's own, unless a software driver runs its `each` on many indices."""
     cooperative: bool
     """Whether the template defines `each_group` rather than `each`."""
     segment_bytes: int

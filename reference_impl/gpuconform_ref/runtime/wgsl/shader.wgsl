@@ -7,7 +7,7 @@ enable {{ directive }};
 diagnostic(off, chromium.subgroup_matrix_uniformity);
 {% endif %}
 
-const WORKGROUP_SIZE = {{ k.workgroup_size }}u;
+const WORKGROUP_SIZE = {{ spec.workgroup_size }}u;
 
 // Each of `axes` is an extent and a stride, innermost first.
 struct Walk { offset: u32, rank: u32, @align(16) axes: array<vec4<u32>, {{ MAX_AXES }}> }
