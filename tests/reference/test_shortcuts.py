@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpuconform_ref.dtypes import F16, F32, I32, U4, U8
+from gpuconform_ref.kernels.attention import Visibility, attend
 from gpuconform_ref.kernels.elementwise import copy, elementwise
 from gpuconform_ref.kernels.fourier import fourier
 from gpuconform_ref.kernels.gather import gather
@@ -154,3 +155,21 @@ def test_tokens_attend_to_their_spans_in_several_parts(is_software, readers, wid
         weights = np.exp(q[token] @ keys[token, first:end, 0].T / width**0.5)
         wanted = weights @ values[token, first:end, 0] / (weights.sum(1) + np.exp(sink))[:, None]
         np.testing.assert_allclose(y[token], wanted, atol=2e-6)
+
+
+@pytest.mark.parametrize(("api", "width"), [("wgpu", 16), ("wgpu", 36), ("dawn", 16)])
+def test_a_prompt_skips_the_tiles_that_its_window_hides(api, width):
+    q, k, v = np.random.default_rng(0).normal(size=(3, 1, 1, 85, width))
+    # If the last tile of queries took in the first keys, even with no weight, it would show.
+    poisoned = np.where(np.arange(85)[:, None] < 4, np.nan, v)
+    with Context(api=api).activate():
+        y, spoilt = (
+            attend(
+                Tensor.of(q, F32), Tensor.of(k, F32), Tensor.of(x, F32), Visibility(left=37, right=0)
+            ).output.download()
+            for x in (v, poisoned)
+        )
+    behind = np.subtract.outer(np.arange(85), np.arange(85))
+    weights = np.exp(q @ k.mT / width**0.5) * (behind >= 0) * (behind <= 37)
+    np.testing.assert_allclose(y, weights @ v / weights.sum(-1, keepdims=True), atol=2e-6)
+    np.testing.assert_array_equal(spoilt[..., 64:, :], y[..., 64:, :])

@@ -51,6 +51,10 @@ def _has_chunks(launch: Any) -> bool:
     return bool(launch.uniforms["chunks"] > 1)
 
 
+def _has_band(launch: Launch) -> bool:
+    return any(operand.name.endswith("_spans") for operand in launch.spec.operands)
+
+
 def _with(field: str, *values: object) -> Condition:
     return lambda launch: getattr(launch.spec.kernel, field) in values
 
@@ -116,6 +120,7 @@ OVERRIDES: dict[Kind, list[tuple[str, Override, Condition]]] = {
     Kind.LAST_TERM: [
         ("Naive", _in("matmul_naive", in_depth="depth + 1u < u.depth"), _always),
         *((name, _LAST_DEPTH, _always) for name in _BLOCK_PRODUCTS),
+        *((f"{name}.band", _in("matmul", last_row="row"), _has_band) for name in ("Staged", "Strips")),
         ("SplitDepth.slice", _in("matmul_split", in_workgroup="thread + QUADS < WORKGROUP_SIZE"), _always),
         ("PackedMatMulTiled", _in("packed_matmul", in_depth="load + 1u < u.steps"), _always),
         ("PackedMatMulStaged", _in("packed_staged", in_part="step < last"), _always),

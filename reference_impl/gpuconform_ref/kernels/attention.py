@@ -9,7 +9,7 @@ import numpy as np
 from gpuconform_ref.dtypes import F32, I32
 from gpuconform_ref.errors import require
 from gpuconform_ref.kernels.elementwise import elementwise
-from gpuconform_ref.kernels.matmul import matmul
+from gpuconform_ref.kernels.matmul import Band, matmul
 from gpuconform_ref.kernels.softmax import softmax
 from gpuconform_ref.tensor import Tensor
 
@@ -55,11 +55,13 @@ def attend(
     softcap: float = 0.0,
     biases: Sequence[Tensor | None] = (),
     sink: Tensor | None = None,
+    scores_hidden_keys: bool = False,
 ) -> Attended:
     """Tensors are [batch, heads, positions, width], and neighbouring query heads share a key head.
 
     `sink` is one more logit for each head, which takes weight but has no value. A query that sees no
-    key gives zeros. A tensor for `visibility` has spans, like those of the result.
+    key gives zeros. A tensor for `visibility` has spans, like those of the result. Unless it
+    `scores_hidden_keys`, the stages before the softmax hold anything where a query does not see a key.
     """
     shapes = f"queries {list(q.shape)}, keys {list(k.shape)} and values {list(v.shape)} do not fit"
     require(q.rank == k.rank == v.rank == 4 and k.shape[:3] == v.shape[:3], shapes)
@@ -69,17 +71,18 @@ def attend(
     grouped = (batch, groups, *((1, heads // groups) if queries == 1 else (heads // groups, queries)))
 
     gain = max(width, 1) ** -0.5 if scale is None else scale
-    products = matmul(q.reshape(*grouped, width), k.move_axis(2, 3)[:, :, None], F32, alpha=gain)
+    spans = visibility if isinstance(visibility, Tensor) else _spans(visibility, queries, keys)
+    seen = None if scores_hidden_keys else Band("column", spans[:, None])
+    products = matmul(q.reshape(*grouped, width), k.move_axis(2, 3)[:, :, None], F32, alpha=gain, band=seen)
     scaled = products.reshape(batch, heads, queries, keys)
     capped = elementwise("cap * safe_tanh(x / cap)", x=scaled, cap=softcap) if softcap > 0 else scaled
-    biased, spans = (
-        capped,
-        visibility if isinstance(visibility, Tensor) else _spans(visibility, queries, keys),
-    )
+    biased = capped
     for bias in filter(None, biases):
         biased = elementwise("x + bias", x=biased, bias=bias.expand(*biased.shape))
     weights = softmax(biased, 3, spans=spans, sink=sink and sink[:, None])
-    output = matmul(weights.reshape(*grouped, keys), v[:, :, None], q.dtype)
+    output = matmul(
+        weights.reshape(*grouped, keys), v[:, :, None], q.dtype, band=Band("depth", spans[:, None])
+    )
     return Attended(output.reshape(*q.shape[:3], v.shape[3]), scaled, capped, biased, weights, spans)
 
 

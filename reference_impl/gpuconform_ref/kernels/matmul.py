@@ -37,6 +37,15 @@ class Source(NamedTuple):
     vectors: tuple[str, ...] = ()
 
 
+class Band(NamedTuple):
+    """The part of a product that matters, as under attention's mask. A kernel may skip the rest."""
+
+    axis: Literal["column", "depth"]
+    """Outside of its span, a row's results are never read, or its left operand is zero."""
+    spans: Tensor
+    """[*batch, rows, 2], broadcast: a start and an end, which never fall from row to row."""
+
+
 def matmul(
     a: Tensor,
     b: Tensor,
@@ -45,6 +54,7 @@ def matmul(
     bias: Tensor | None = None,
     alpha: float = 1.0,
     beta: float = 1.0,
+    band: Band | None = None,
 ) -> Tensor:
     """`alpha * a @ b + beta * bias` with broadcast batches, summed in f32 or in wrapping integers.
 
@@ -55,10 +65,10 @@ def matmul(
     batch = broadcast_shape(a.shape[:-2], b.shape[:-2])
     out = into = Tensor.empty((*batch, a.shape[-2], b.shape[-1]), dtype or a.dtype)
     stacked = (math.prod(a.shape[:-1]), a.shape[-1])
-    if a.rank > b.rank == 2 and bias is None and a.size and strides_for(a.walk, stacked):
+    if a.rank > b.rank == 2 and not (bias or band) and a.size and strides_for(a.walk, stacked):
         # One tall matrix fills tiles better than many short ones.
         a, into, batch = a.reshape(*stacked), out.reshape(stacked[0], b.shape[1]), ()
-    multiply(a, b.expand(*batch, *b.shape[-2:]), into, bias=bias, alpha=alpha, beta=beta)
+    multiply(a, b.expand(*batch, *b.shape[-2:]), into, bias=bias, alpha=alpha, beta=beta, band=band)
     return out
 
 
@@ -70,6 +80,7 @@ def multiply(
     bias: Tensor | None = None,
     alpha: float = 1.0,
     beta: float = 1.0,
+    band: Band | None = None,
 ) -> None:
     """Fill `out`, which is `[*batch, rows, columns]`. `a` and `bias` are broadcast to its batches."""
     if not out.size:
@@ -89,9 +100,12 @@ def multiply(
         kernel = Naive(left.reader, b.reader, width)
     tiles, gains = extents.tiles(*kernel.tile), (float(alpha), float(beta))
     uniforms = {name: value for source in sources for name, value in source.uniforms.items()}
+    inputs = {name: tensor for source in sources for name, tensor in source.tensors.items()}
+    if band and tiled and rows > kernel.tile[0]:
+        inputs[f"{band.axis}_spans"] = band.spans.expand(*batch, rows, 2)
     launch(
         kernel,
-        {name: tensor for source in sources for name, tensor in source.tensors.items()},
+        inputs,
         {"out": out},
         {"rows": rows, "columns": columns, "depth": extents.depth, "gains": gains, **uniforms},
         threads=None if tiled else tiles,

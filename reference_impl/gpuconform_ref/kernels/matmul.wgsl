@@ -27,8 +27,25 @@ fn {{ side }}_block(cursor: {{ side }}_cursor_t, depth: u32) -> Block {
 {% endif %}
 {% endfor %}
 
-// A tile's batch and its first row and column.
-struct Corner { batch: u32, row: u32, column: u32, bias: u32 }
+// A tile's batch, its first row and column, and the start and the end of the depths that count in it.
+struct Corner { batch: u32, row: u32, column: u32, bias: u32, depths: vec2<u32> }
+
+{% for name, is_bound in [("column_spans", column_spans is defined), ("depth_spans", depth_spans is defined)] if is_bound %}
+// Spans never fall from one row to the next, so a tile's first and last rows bound them all.
+fn span_of_tile(batch: u32, row: u32) -> vec2<u32> {
+  let rows = batch * u.rows + vec2(row, {% block last_row scoped %}min(row + TILE_ROWS, u.rows) - 1u{% endblock %});
+  return vec2<u32>(vec2(load_{{ name }}(2u * rows.x), load_{{ name }}(2u * rows.y + 1u)));
+}
+
+{% endfor %}
+fn is_wanted(corner: Corner) -> bool {
+{% if column_spans is defined %}
+  let span = span_of_tile(corner.batch, corner.row);
+  return span.x < corner.column + TILE_COLUMNS && corner.column < span.y;
+{% else %}
+  return true;
+{% endif %}
+}
 
 fn corner_of(tile: u32) -> Corner {
   let across = (u.columns + TILE_COLUMNS - 1u) / TILE_COLUMNS;
@@ -36,7 +53,9 @@ fn corner_of(tile: u32) -> Corner {
   let line = tile / across;
   let batch = line / down;
   let bias = {{ "bias_batch(batch)" if bias is defined else "0u" }};
-  return Corner(batch, (line - batch * down) * TILE_ROWS, (tile - line * across) * TILE_COLUMNS, bias);
+  let row = (line - batch * down) * TILE_ROWS;
+  let depths = {{ "span_of_tile(batch, row) & vec2(~3u, ~0u)" if depth_spans is defined else "vec2(0u, u.depth)" }};
+  return Corner(batch, row, (tile - line * across) * TILE_COLUMNS, bias, depths);
 }
 
 fn finish(corner: Corner, row: u32, column: u32, sum: sum_t) -> out_t {

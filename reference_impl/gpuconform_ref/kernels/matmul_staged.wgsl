@@ -33,6 +33,7 @@ fn fetch(rows: left_cursor_t, columns: right_cursor_t, local: u32, depth: u32) -
 
 fn each_group(group: u32, local: u32) {
   let corner = corner_of(group);
+  if (!is_wanted(corner)) { return; }
   let rows = left_cursor(corner.batch, corner.row + 4u * (local / 4u));
   let columns = right_cursor(corner.batch, corner.column + 4u * (local % QUADS));
   let y = local / THREADS_ACROSS;
@@ -40,8 +41,8 @@ fn each_group(group: u32, local: u32) {
 {% for row in range(4 * down) %}{% for j in range(across) %}
   var sum{{ row }}_{{ j }} = Quad();
 {% endfor %}{% endfor %}
-  var block = fetch(rows, columns, local, 0u);
-  for (var depth = 0u; depth < u.depth; depth += 16u) {
+  var block = fetch(rows, columns, local, corner.depths.x);
+  for (var depth = corner.depths.x; depth < corner.depths.y; depth += 16u) {
 {% for d in range(4) %}
     staged[{{ d }}][local] = block[{{ d }}];
 {% endfor %}

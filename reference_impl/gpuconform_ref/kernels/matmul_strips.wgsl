@@ -2,6 +2,7 @@
 {% set rows = k.tile[0] %}
 fn each_group(group: u32, local: u32) {
   let corner = corner_of(group);
+  if (!is_wanted(corner)) { return; }
   let columns = right_cursor(corner.batch, corner.column + 4u * local);
 {% for quad in range(rows // 4) %}
   let rows{{ quad }} = left_cursor(corner.batch, corner.row + {{ 4 * quad }}u);
@@ -9,7 +10,7 @@ fn each_group(group: u32, local: u32) {
 {% for row in range(rows) %}
   var sum{{ row }} = Quad();
 {% endfor %}
-  for (var depth = 0u; depth < u.depth; depth += 4u) {
+  for (var depth = corner.depths.x; depth < corner.depths.y; depth += 4u) {
     let b = right_block(columns, depth);
 {% for quad in range(rows // 4) %}
     let a{{ quad }} = left_block(rows{{ quad }}, depth);

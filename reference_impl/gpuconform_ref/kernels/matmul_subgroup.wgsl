@@ -63,10 +63,11 @@ fn put_band(corner: Corner, first_row: u32, local: u32) {
 
 fn each_group(group: u32, local: u32, lane: u32, lanes: u32) {
   let corner = corner_of(group);
+  if (!is_wanted(corner)) { return; }
 {% call(side, name, number, first) own_blocks() %}
   let {{ name }}_at = {{ side }}_place({{ number }});
   let {{ name }}_from = {{ side }}_cursor(corner.batch, {{ first }} + {{ name }}_at.x);
-  var {{ name }} = {{ side }}_block({{ name }}_from, {{ name }}_at.y);
+  var {{ name }} = {{ side }}_block({{ name }}_from, corner.depths.x + {{ name }}_at.y);
 {% endcall %}
   // This subgroup's first fragment. The subgroups take turns, down and across.
   let down = local / {{ lanes * k.grid[1] }}u * EDGE;
@@ -74,7 +75,7 @@ fn each_group(group: u32, local: u32, lane: u32, lanes: u32) {
 {% for i in downs %}{% for j in acrosses %}
   var sum{{ i }}_{{ j }} = Result();
 {% endfor %}{% endfor %}
-  for (var depth = 0u; depth < u.depth; depth += STEP) {
+  for (var depth = corner.depths.x; depth < corner.depths.y; depth += STEP) {
 {% call(side, name, number, _) own_blocks() %}{{ side }}_stage({{ number }}, {{ name }});{% endcall %}
     workgroupBarrier();
 {% call(side, name, number, _) own_blocks() %}{{ name }} = {{ side }}_block({{ name }}_from, depth + STEP + {{ name }}_at.y);{% endcall %}

@@ -180,6 +180,8 @@ _FEWEST_TILED_TERMS = 1 << 12
 # A larger tile does more with each load, but only pays while there are enough to fill a GPU.
 _FEWEST_LARGE_TILES = 200
 _FEWEST_LARGE_SUBGROUP_TILES = 96
+# A software driver emulates subgroup matrices, at a loss. Small products keep them, to test the kernel.
+_MOST_EMULATED_TERMS = 1 << 17
 # From here on, a software driver gains nothing by sharing a sum, and still pays for the barrier.
 _COLUMNS_THAT_FILL_A_CPU = 256
 
@@ -207,7 +209,8 @@ def choose_tiled(left: Reader, right: Reader, width: int, extents: Extents, dtyp
 def on_subgroup_matrices(
     left: Reader, right: Reader, width: int, extents: Extents, dtypes: set[DType]
 ) -> Product | None:
-    if min(extents[1:]) < 16 or not (fragment := _fragment_for(dtypes)):
+    is_slow = active().is_software and math.prod(extents) > _MOST_EMULATED_TERMS
+    if is_slow or min(extents[1:]) < 16 or not (fragment := _fragment_for(dtypes)):
         return None
     is_large, limits = (
         _fills_device(extents, 8 * fragment.side, _FEWEST_LARGE_SUBGROUP_TILES),

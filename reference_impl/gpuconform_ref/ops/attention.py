@@ -48,7 +48,9 @@ def Attention(
         require(all(0 <= count <= k.shape[2] for count in counts), "nonpad_kv_seqlen is out of range")
         visibility = visibility._replace(starts=[count - q.shape[2] for count in counts], counts=counts)
     biases = [_additive(attn_mask, k.shape[2])] if attn_mask else []
-    result = attend(q, k, v, visibility, scale=scale, softcap=softcap, biases=biases)
+    result = attend(
+        q, k, v, visibility, scale=scale, softcap=softcap, biases=biases, scores_hidden_keys=node.wants(3)
+    )
     output = merge_heads(result.output) if flat else result.output
     if not node.wants(3):
         return output, k, v
