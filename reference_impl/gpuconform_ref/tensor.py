@@ -37,7 +37,11 @@ class Tensor(View):
             raise Unsupported(f"results of type {dtype} are not implemented")
         if math.prod(shape) > _MAX_ELEMENTS:
             raise MissingCapability(f"shape {list(shape)} is beyond 32-bit indexing")
-        return Tensor(Storage(dtype, math.prod(shape)), dtype, shape, dense_strides(shape))
+        storage, bits = Storage(dtype, math.prod(shape)), math.prod(shape) * dtype.bits
+        if bits % 8:
+            # ONNX pads the last byte with zeros, and no element's store would.
+            launch_map("0u", {}, View(storage, dtypes.U32, (1,), (1,), bits // 32), {})
+        return Tensor(storage, dtype, shape, dense_strides(shape))
 
     @staticmethod
     def of(values: ArrayLike, dtype: DType | None = None) -> "Tensor":

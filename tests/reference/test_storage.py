@@ -83,3 +83,11 @@ def test_folded_grids_cover_each_workgroup_once(workgroups, limit):
     covered = [first + n for first, grid in dispatches for n in range(math.prod(grid))]
     assert [group for group in covered if group < workgroups] == list(range(workgroups))
     assert max(max(grid) for _, grid in dispatches) <= limit
+
+
+def test_a_last_byte_is_padded_with_zeros_whatever_its_buffer_held():
+    with Context().activate():
+        copy(Tensor.of(np.full(8, 255), dtypes.U8)).download()
+        nibbles = copy(Tensor.of(np.arange(9), dtypes.U4))
+        stored = Tensor(nibbles.storage, dtypes.U8, (5,), (1,))
+        assert stored.download().tolist() == [0x10, 0x32, 0x54, 0x76, 0x08]
