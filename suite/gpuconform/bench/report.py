@@ -21,7 +21,10 @@ _KERNELS = workloads.KERNELS | language.KERNELS
 _BUILT = _KERNELS | language.MODELS
 # A feature, the target that has it, and the workloads that it should speed up.
 _GAINS = (
-    ("packedDecode", "reference", ("8bit-decode",)),
+    ("packedDecode", "reference", ("4bit-decode", "8bit-decode")),
+    ("subgroups", "reference", ("layer-norm", "softmax")),
+    ("f16", "reference", ("matmul-1024-f16", "4bit-decode")),
+    ("vec4", "reference", ("matmul-1024-f32", "softmax")),
     ("subgroupMatrix", "reference-dawn", ("matmul-1024-f16", "matmul-4096-f16", "4bit-prefill")),
 )
 
