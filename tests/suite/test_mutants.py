@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from gpuconform.cli import main
-from gpuconform.pipeline.mutants import score
+from gpuconform.pipeline.mutants import campaign, score
 from gpuconform.pipeline.mutants.fate import Catch, Fate, Outcome
 from gpuconform.targets import registry
 from gpuconform.targets.mutant import CannotRun
@@ -62,6 +62,19 @@ def test_only_mutants_that_ran_and_may_matter_are_scored():
     caught, survived, *others = (Fate(mutant, "full", outcome) for outcome in Outcome)
     assert score.weak_classes([*[caught] * 19, survived, *others]) == ""
     assert score.weak_classes([*[caught] * 18, survived, *others]).endswith(mutant.fault_class)
+
+
+def test_shards_have_every_mutant_once_and_split_no_class():
+    mutants = registry.resolve("reference").mutants(0)
+    shares = [campaign.share(mutants, shard, 4, by_class=True) for shard in (1, 2, 3, 4)]
+    assert Counter(mutant.name for share in shares for mutant in share) == Counter(list(all_faults()))
+    assert sum(len({mutant.fault_class for mutant in share}) for share in shares) == len(Kind)
+    assert all(shares)
+
+
+def test_a_key_that_only_two_ops_together_share_is_caught(tmp_path):
+    status, rows = scored(tmp_path, "key-ArgReduce.how")
+    assert (status, rows.status["key-ArgReduce.how"]) == (0, "state_dependent")
 
 
 def test_the_reference_has_a_catch_and_an_equivalent_that_ran(tmp_path, capsys):

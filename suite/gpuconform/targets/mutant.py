@@ -16,10 +16,11 @@ class Planted:
     """What `run` is given as `--target`, `--op` and `--option`."""
 
     target: str
-    op: str = ""
+    ops: tuple[str, ...] = ()
+    """The likeliest to show the fault comes first."""
     options: Options = field(default_factory=dict)
     edited_text: str = ""
-    """In place of an op: the shader text that the fault changes. The cases whose shaders hold it run."""
+    """In place of ops: the shader text that the fault changes. The cases whose shaders hold it run."""
 
 
 @dataclass(frozen=True)

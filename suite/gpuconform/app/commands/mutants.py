@@ -32,8 +32,10 @@ def run(arguments: argparse.Namespace) -> int:
     target, settings = registry.resolve(arguments.target), settings_from(arguments)
     if arguments.count is not None and arguments.count < 1:
         raise BadInput("--count must be at least 1")
-    count, (shard, shards) = arguments.count or target.usual_mutants, settings.shard
-    mutants = campaign.select(target, arguments.names, arguments.seed)[:count][shard - 1 :: shards]
+    chosen = campaign.select(target, arguments.names, arguments.seed)[
+        : arguments.count or target.usual_mutants
+    ]
+    mutants = campaign.share(chosen, *settings.shard, by_class=not target.usual_mutants)
     if arguments.list:
         print(*(mutant.name for mutant in mutants), sep="\n")
         return 0

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -37,6 +38,17 @@ def select(target: Target, patterns: Sequence[str], seed: int) -> list[Mutant]:
             raise BadInput(f"no mutant matches {pattern!r}; try {classes}, or see --list")
         chosen |= matched
     return list(chosen.values())
+
+
+def share(mutants: Sequence[Mutant], shard: int, shards: int, *, by_class: bool) -> list[Mutant]:
+    """`by_class` keeps each class in one shard, so that its score is that of the whole class."""
+    groups = defaultdict(list)
+    for mutant in mutants:
+        groups[mutant.fault_class if by_class else mutant.name].append(mutant)
+    shares: list[list[Mutant]] = [[] for _ in range(shards)]
+    for group in sorted(groups.values(), key=len, reverse=True):
+        min(shares, key=len).extend(group)
+    return shares[shard - 1]
 
 
 def run(mutants: Sequence[Mutant], settings: Settings, profiles: Sequence[str]) -> list[Fate]:

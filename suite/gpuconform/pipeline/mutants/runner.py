@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
+from gpuconform.analysis.hunt import Hunt
 from gpuconform.core.configuration import DEFAULT
 from gpuconform.core.finding import Assessment
 from gpuconform.core.status import Mode
@@ -18,7 +19,7 @@ from gpuconform.pipeline.mutants import node_tests
 from gpuconform.pipeline.mutants.fate import Catch, Fate, Outcome
 from gpuconform.pipeline.mutants.reach import Reach
 from gpuconform.pipeline.starting import batches_of
-from gpuconform.planning.plan import Batch, Plan
+from gpuconform.planning.plan import MIXED, Batch, Plan
 from gpuconform.targets.mutant import CannotRun, Mutant, Planted
 
 
@@ -36,7 +37,7 @@ class MutantRunner:
             with mutant.planted() as planted:
                 for profile in self._reach_by_profile:
                     started, hint = time.perf_counter(), fates[-1].catch if fates else None
-                    fate = self._tried(Fate(mutant, profile, op=planted.op), planted, hint)
+                    fate = self._tried(Fate(mutant, profile), planted, hint)
                     fates.append(replace(fate, seconds=time.perf_counter() - started))
                 if planted.target != self._target:
                     self._sound.examiners.workers.close(planted.target)
@@ -47,7 +48,7 @@ class MutantRunner:
     def _tried(self, fate: Fate, planted: Planted, hint: Catch | None) -> Fate:
         """What caught it in another profile goes first, which only saves time."""
         job, reach = self._job(planted, fate.profile), self._reach_by_profile[fate.profile]
-        batches = reach.batches_with(planted.edited_text) if planted.edited_text else batches_of(job)
+        batches = reach.batches_with(planted.edited_text) if planted.edited_text else _op_by_op(job, planted)
         accepted: list[tuple[Batch, Assessment]] = []
         for batch, assessed in self._assessed_trials(job, _hinted_first(batches, hint)):
             if catch := self._catch_among(batch, assessed):
@@ -65,7 +66,7 @@ class MutantRunner:
         settings = replace(
             self._sound.plan.settings,
             targets=(planted.target,),
-            ops=(planted.op,) if planted.op else (),
+            ops=planted.ops,
             options=tuple(planted.options.items()),
             profile=profile,
         )
@@ -77,8 +78,11 @@ class MutantRunner:
         self, job: Job, batches: Iterable[Batch]
     ) -> Iterator[tuple[Batch, list[Assessment]]]:
         [mutated] = job.plan.targets
+        # As in a run, the default toggle's hunt also pairs the cases of different ops.
+        across_ops = Hunt()
         for batch in batches:
-            for assessed in stages.assessed_trials(job, replace(batch, target=mutated)):
+            hunt = across_ops if batch.toggle == DEFAULT else None
+            for assessed in stages.assessed_trials(job, replace(batch, target=mutated), hunt):
                 if self._stopped.is_set():
                     raise KeyboardInterrupt
                 yield batch, assessed
@@ -104,13 +108,19 @@ class MutantRunner:
         if not excuses and fate.mutant.why_equivalent and not fate.caught_by_node_tests:
             return replace(fate, outcome=Outcome.EQUIVALENT, explanation=fate.mutant.why_equivalent)
         how = "".join(f"; {count} {excuse}" for excuse, count in excuses.most_common())
-        changes = f"it changes {excuses.total()} of the {len(colds)} cold results of {fate.op}{how}"
+        ops = ", ".join(dict.fromkeys(each.result.case.op for each in colds))
+        changes = f"it changes {excuses.total()} of the {len(colds)} cold results of {ops}{how}"
         explanation = ": ".join(filter(None, [changes, fate.mutant.description]))
         return replace(fate, outcome=Outcome.SURVIVED, explanation=explanation)
 
     def _is_changed(self, result: Result) -> bool:
         sound = self._sound.examiner(self._target).alone(result.step)
         return bool(judge.difference(result.observation, sound.observation, Truth()))
+
+
+def _op_by_op(job: Job, planted: Planted) -> list[Batch]:
+    order = [*planted.ops, MIXED]
+    return sorted(batches_of(job), key=lambda batch: order.index(batch.op))
 
 
 def _hinted_first(batches: Iterable[Batch], hint: Catch | None) -> list[Batch]:

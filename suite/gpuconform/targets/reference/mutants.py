@@ -18,16 +18,24 @@ EQUIVALENT = {
     "the value never changes within a context": [
         "key-ShaderSpec.dialect",
         "key-ShaderSpec.segment_bytes",
+        "key-AttendInParts.sharers",
         "frozen-Scan.chunk",
     ],
+    "a workgroup of any size covers the same indices": ["key-ShaderSpec.workgroup_size"],
     "the rest of the key implies it": [
         "key-Map.scalars",
         "key-Operand.native_f16",
         "key-Operand.writable",
         "key-PackedMatMul.packed_decode",
         "key-Pool.how",
+        "key-Recurrence.keeps_updates",
         "key-ShaderSpec.cooperative",
         "key-Team.subgroups",
+    ],
+    "onnxruntime takes only heads whose width is a multiple of eight": [
+        "key-AttendInParts.width",
+        "key-Splice.width",
+        "key-WriteRows.width",
     ],
     "the reference accepts only the default": [
         "attribute-*.stash_type",
@@ -51,10 +59,10 @@ class InjectedFault(Mutant):
 
     @contextlib.contextmanager
     def planted(self) -> Iterator[Planted]:
-        op = self.fault.op if isinstance(self.fault, IgnoredAttribute) else self.survey.op_for(self.fault)
-        if op not in catalogue.ops():
+        ops = [self.fault.op] if isinstance(self.fault, IgnoredAttribute) else self.survey.ops_for(self.fault)
+        if not ops or ops[0] not in catalogue.ops():
             raise CannotRun("no op's cases are seen to reach it on this adapter")
-        yield Planted(self.target, op, {"fault": self.name})
+        yield Planted(self.target, tuple(ops[:1] if self.why_equivalent else ops), {"fault": self.name})
 
     @property
     def why_equivalent(self) -> str:
