@@ -95,7 +95,10 @@ def multiply(
         b = _matrix("right", b.move_axis(-1, -2), ("outer",) if width == 4 and not tiled else vector_axes)
     sources = [left, b] if bias is None else [left, b, _matrix("bias", bias.expand(*out.shape), ())]
     if tiled:
-        kernel = choose_tiled(left.reader, b.reader, width, extents, {left.dtype, b.dtype})
+        # Tiles of unequal depth end at different times, so it takes twice as many to fill a device.
+        uneven = band and band.axis == "depth"
+        counted = extents._replace(batches=-(-extents.batches // 2)) if uneven else extents
+        kernel = choose_tiled(left.reader, b.reader, width, counted, {left.dtype, b.dtype})
     else:
         kernel = Naive(left.reader, b.reader, width)
     tiles, gains = extents.tiles(*kernel.tile), (float(alpha), float(beta))

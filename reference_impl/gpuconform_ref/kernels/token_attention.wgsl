@@ -85,6 +85,8 @@ fn each_group(group: u32, local: u32) {
   let span = {{ "vec2(0u, u.slots)" if selected is defined else "min(place.zw, vec2(u.positions))" }};
   // To weigh the values, the threads share out the heads and the steps.
   let head = local / CHUNK * {{ own_heads | length }}u;
+  // Each starts at other values, and so fetches them into the cache for the rest.
+  let first_slot = local / CHUNK * (CHUNK / SHARERS);
 
   var peak = vec4(LOWEST);
   var totals = array<f32, {{ own_heads | length }}>();
@@ -121,11 +123,11 @@ fn each_group(group: u32, local: u32) {
     for (var step = local % CHUNK; step < u.steps && head < count; step += CHUNK) {
       var weighted = array<Floats, {{ own_heads | length }}>();
       var added = array<f32, {{ own_heads | length }}>();
-      for (var batch = 0u; batch < taken; batch += SHARERS) {
+      for (var batch = 0u; batch < {{ "CHUNK" if k.sharers > 1 else "taken" }}; batch += SHARERS) {
 {% for turn in range(k.sharers) %}
         {
+          let slot = (batch + first_slot) % CHUNK + {{ turn }}u;
           // Without a branch, several loads are under way at once.
-          let slot = batch + {{ turn }}u;
           let at = rows[slot];
           let value = select(Floats(), load{{ n }}_values(select(0u, at, at != NO_ROW) + step), {% block in_chunk scoped %}at != NO_ROW{% endblock %});
   {% for own in own_heads %}

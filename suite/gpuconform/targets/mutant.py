@@ -19,6 +19,8 @@ class Planted:
     ops: tuple[str, ...] = ()
     """The likeliest to show the fault comes first."""
     options: Options = field(default_factory=dict)
+    likeliest_toggle: str = ""
+    """Its trials run first, which only saves time."""
     edited_text: str = ""
     """In place of ops: the shader text that the fault changes. The cases whose shaders hold it run."""
 

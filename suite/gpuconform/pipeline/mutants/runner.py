@@ -120,7 +120,7 @@ class MutantRunner:
 
 def _op_by_op(job: Job, planted: Planted) -> list[Batch]:
     order = [*planted.ops, MIXED]
-    return sorted(batches_of(job), key=lambda batch: order.index(batch.op))
+    return sorted(batches_of(job), key=lambda b: (b.toggle != planted.likeliest_toggle, order.index(b.op)))
 
 
 def _hinted_first(batches: Iterable[Batch], hint: Catch | None) -> list[Batch]:

@@ -10,7 +10,7 @@ from gpuconform.targets.reference.survey import Survey
 from gpuconform_cases import catalogue
 from gpuconform_ref.faults import all_faults
 from gpuconform_ref.faults.attributes import IgnoredAttribute
-from gpuconform_ref.faults.base import Fault
+from gpuconform_ref.faults.base import Fault, Kind
 from gpuconform_webgpu.adapters import Api
 
 # Each reason lists the patterns of the names that it covers.
@@ -49,6 +49,7 @@ EQUIVALENT = {
         "attribute-com.microsoft.DequantizeLinear.output_dtype",
     ],
 }
+_TOGGLES = {Kind.RAW_ID: "folded-grid", Kind.FEATURE: "no-vec4"}
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,12 @@ class InjectedFault(Mutant):
         ops = [self.fault.op] if isinstance(self.fault, IgnoredAttribute) else self.survey.ops_for(self.fault)
         if not ops or ops[0] not in catalogue.ops():
             raise CannotRun("no op's cases are seen to reach it on this adapter")
-        yield Planted(self.target, tuple(ops[:1] if self.why_equivalent else ops), {"fault": self.name})
+        yield Planted(
+            self.target,
+            tuple(ops[:1] if self.why_equivalent else ops),
+            {"fault": self.name},
+            _TOGGLES.get(self.fault.kind, ""),
+        )
 
     @property
     def why_equivalent(self) -> str:
