@@ -30,17 +30,17 @@ _MOST_BYTES_READ_TOGETHER = 1 << 26
 class Tensor(View):
     @staticmethod
     def empty(shape: Iterable[int], dtype: DType) -> "Tensor":
-        """A tensor whose elements are whatever its pooled buffer held before."""
+        """A tensor whose elements are whatever its pooled buffer held before, unless they share bytes."""
         shape = tuple(shape)
         require(min(shape, default=0) >= 0, f"shape {list(shape)} has a negative extent")
         if dtype in dtypes.READ_ONLY:
             raise Unsupported(f"results of type {dtype} are not implemented")
         if math.prod(shape) > _MAX_ELEMENTS:
             raise MissingCapability(f"shape {list(shape)} is beyond 32-bit indexing")
-        storage, bits = Storage(dtype, math.prod(shape)), math.prod(shape) * dtype.bits
-        if bits % 8:
-            # ONNX pads the last byte with zeros, and no element's store would.
-            launch_map("0u", {}, View(storage, dtypes.U32, (1,), (1,), bits // 32), {})
+        storage = Storage(dtype, math.prod(shape))
+        if dtype.bits < 8:
+            # A store keeps the rest of its byte, which is padding or may be another launch's to write.
+            launch_map("0u", {}, View(storage, dtypes.U32, (storage.size // 4,), (1,)), {})
         return Tensor(storage, dtype, shape, dense_strides(shape))
 
     @staticmethod
