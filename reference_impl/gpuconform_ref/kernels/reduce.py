@@ -31,9 +31,6 @@ class ArgReduce(RowKernel):
     how: Literal["max", "min"]
 
 
-Term = Literal["plain", "magnitude", "square"]
-
-
 def reduce(
     how: How,
     x: Tensor,

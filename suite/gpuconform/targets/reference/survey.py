@@ -80,7 +80,7 @@ class Survey:
 
     @functools.cached_property
     def _cases(self) -> dict[str, list[Case]]:
-        by_op = defaultdict(list)
+        by_op = defaultdict[str, list[Case]](list)
         for family in catalogue.all_families().values():
             for case in family.cases:
                 by_op[case.op].append(case)
