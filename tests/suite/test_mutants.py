@@ -77,6 +77,10 @@ def test_a_key_that_only_two_ops_together_share_is_caught(tmp_path):
     assert (status, rows.status["key-ArgReduce.how"]) == (0, "state_dependent")
 
 
+def test_full_folds_the_grid_of_a_kernel_that_few_cases_fill(tmp_path):
+    assert main(["mutants", "raw-id-ListBest", "-j", "1", "--store", str(tmp_path)]) == 0
+
+
 def test_the_reference_has_a_catch_and_an_equivalent_that_ran(tmp_path, capsys):
     status, rows = scored(tmp_path, " Attribute-Elu.* ", "attribute-Range.stash_type")
     elu = rows.loc["attribute-Elu.alpha"]

@@ -54,7 +54,7 @@ fn corner_of(tile: u32) -> Corner {
   let batch = line / down;
   let bias = {{ "bias_batch(batch)" if bias is defined else "0u" }};
   let row = (line - batch * down) * TILE_ROWS;
-  let depths = {{ "span_of_tile(batch, row) & vec2(~3u, ~0u)" if depth_spans is defined else "vec2(0u, u.depth)" }};
+  let depths = {{ "min(span_of_tile(batch, row), vec2(u.depth)) & vec2(~3u, ~0u)" if depth_spans is defined else "vec2(0u, u.depth)" }};
   return Corner(batch, row, (tile - line * across) * TILE_COLUMNS, bias, depths);
 }
 

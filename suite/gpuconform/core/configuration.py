@@ -37,6 +37,8 @@ class Toggle:
     """If it does both, the driver takes over what is too large for the simulator, where it can."""
     runs_unasked: bool = True
     """If not, it runs only when `--toggle` names it."""
+    is_sampled: bool = True
+    """If not, full runs every case that it affects."""
 
     @staticmethod
     def of_options(options: Options, needs: Iterable[str] = ()) -> "Toggle":
@@ -63,6 +65,7 @@ class Toggle:
             simulates=self.simulates or other.simulates,
             drives=self.drives and other.drives,
             runs_unasked=other.runs_unasked,
+            is_sampled=other.is_sampled,
         )
 
     @property

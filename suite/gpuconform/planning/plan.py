@@ -151,7 +151,8 @@ class Plan:
         elif batch.toggle != DEFAULT:
             affected = self._repeated(list(filter(toggle.affects, light)), batch.toggle)
             if affected and batch.op != MIXED:
-                yield modes.sampled(batch.op, toggling.sample(affected, profile.toggled, batch.toggle))
+                size = profile.toggled if toggle.is_sampled else None
+                yield modes.sampled(batch.op, toggling.sample(affected, size, batch.toggle))
         elif batch.op == MIXED:
             for number, chunk in enumerate(modes.chunks(modes.shuffled(light, MIXED, seed or 0))):
                 yield modes.sampled(f"{MIXED} {number}", chunk)

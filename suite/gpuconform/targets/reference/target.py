@@ -87,7 +87,8 @@ class Reference(Target):
                 )
                 for name in features.FEATURES
             ),
-            Toggle("folded-grid", {"maxComputeWorkgroupsPerDimension": "2"}),
+            # A sample would miss the few cases that give one of an op's small kernels three workgroups.
+            Toggle("folded-grid", {"maxComputeWorkgroupsPerDimension": "2"}, is_sampled=False),
             Toggle("optimized", {"optimize": "1"}, affects=_is_valid),
         ]
         small_bindings = Toggle(
