@@ -3,6 +3,7 @@
 import shlex
 import time
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 
@@ -60,3 +61,12 @@ def test_off_a_terminal_progress_is_plain_lines(done, shown, monkeypatch, capfd)
     display.stop()
     assert shown in printed
     assert ("\r" in printed, "100%" in printed) == (False, done == 2)
+
+
+def test_a_step_with_parts_has_a_time_left(monkeypatch):
+    clock = iter([100, 130])
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+    display = progress.StepDisplay()
+    for done in (0, 1):
+        display.tell("running", done, 4)
+    assert display.text(75, None) == "[01:15] running: 1 of 4 done, about 01:30 left in this step"

@@ -32,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from gpuconform.app.attaching import attached
-    from gpuconform.app.status_line import status_line
+    from gpuconform.app.progress import StepDisplay
     from gpuconform.models.request import Request
     from gpuconform.models.selection import select
     from gpuconform.pipeline.checking import check
@@ -51,8 +51,12 @@ def run(arguments: argparse.Namespace) -> int:
         if path:
             outputs.vet_file(path, option, inputs)
             inputs.append(path)
-    with attached(settings, arguments.attach) as settings, status_line() as progress:
-        checked = check(selection, request, settings, progress)
+    with attached(settings, arguments.attach) as settings:
+        (display := StepDisplay()).start()
+        try:
+            checked = check(selection, request, settings, display.tell)
+        finally:
+            display.stop()
     if arguments.json:
         print(json.dumps(summary.one_object(checked.entries, checked.run_id)))
     else:
