@@ -427,6 +427,34 @@ def test_a_known_fault_is_named_though_its_witness_is_of_another_op(tmp_path, ca
     assert (status, [fault["name"] for fault in report["known_faults"]]) == (1, ["reduce-f16-overflow"])
 
 
+@pytest.mark.parametrize(
+    ("outputs", "nodes", "fault"),
+    [
+        (
+            "float[3, 3] product, float[3, 3] y",
+            "t = Transpose<perm = [1, 0]>(x) product = Gemm(t, x) y = Transpose<perm = [1, 0]>(product)",
+            "gemm-transpose-output",
+        ),
+        (
+            "float[2, 3] y",
+            "c = Cast<to = 1>(x) r = Div(one, one) m = Mul(c, r) y = Relu(m)",
+            "div-mul-dangling-input",
+        ),
+    ],
+    ids=["a few nodes show it", "only the whole model does"],
+)
+def test_a_rewrite_that_breaks_the_model_is_named(tmp_path, capsys, outputs, nodes, fault):
+    model = parsed(f"(float[2, 3] x) => ({outputs}) {{ {nodes} }}", one=np.float32(1))
+    status, report = reported(capsys, saved(tmp_path, model), *ORT, *ONE_SET)
+    assert (status, {each["name"] for each in report["known_faults"]}) == (1, {fault})
+
+
+def test_the_headline_does_not_blame_a_main_output_that_is_right(tmp_path, capsys):
+    graph = "(float[1, 6, 7, 7] x) => (float[] logits, float[] y) { logits = Neg(x) y = Conv(x, w) }"
+    assert check(saved(tmp_path, parsed(graph, w=normal(4, 6, 3, 3))), *ORT, *ONE_SET) == 1
+    assert "gives a WRONG output: 'y' is wrong, though 'logits' is right." in capsys.readouterr().out
+
+
 def test_a_node_that_is_wrong_only_on_another_gpu_fails_the_model(tmp_path, monkeypatch, capsys):
     """Intel splits a deep product, which is spoilt here."""
     real = Executor.run

@@ -179,6 +179,15 @@ def test_a_folders_wrong_expected_output_is_told(tmp_path, capsys):
     assert "The folder's expected 'y' of set 0 was not used" in capsys.readouterr().out
 
 
+def test_a_folders_expected_output_is_not_disputed_where_only_the_cpu_is_wrong(tmp_path, capsys):
+    (data := tmp_path / "case" / "test_data_set_0").mkdir(parents=True)
+    resize = 'Resize<axes = [-2, -1], keep_aspect_ratio_policy = "not_larger">(x, "", "", sizes)'
+    saved(data.parent, parsed(f"(float[1, 1, 2, 2] x) => (float[] y) {{ y = {resize} }}", sizes=[4, 4]))
+    for role, side in (("input", 2), ("output", 4)):
+        onnx.save_tensor(numpy_helper.from_array(np.ones((1, 1, side, side), "f")), data / f"{role}_0.pb")
+    assert reported(capsys, data.parent)[1]["disputed_sets"] == []
+
+
 def test_expectations_accept_one_failure_of_one_model_and_no_worse(tmp_path, capsys):
     def run(name, gain, *more):
         graph = "(float[1, 6, 7, 7] x) => (float[1, 4, 5, 5] y) { [stem] y = Conv(x, w) }"

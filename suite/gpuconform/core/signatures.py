@@ -15,7 +15,7 @@ from gpuconform_cases.case import Case
 _LAYERS = re.compile(r"Status Message: | was false\. |Error while parsing WGSL:.*? error: ")
 # What follows the first sentence of a compiler's or a device's message.
 _ELABORATION = re.compile(r" \d+ candidate | - While (calling|validating|encoding)| \^+")
-_PLACE_IN_SOURCE = re.compile(r"\S+\.(cc|h):\d+ (.*::\S+\(.*?\)( const)?( \[with .*?\])? |\w+ )")
+PLACE_IN_SOURCE = re.compile(r"\S+\.(cc|h):\d+ (.*::\S+\(.*?\)( const)?( \[with .*?\])? |\w+ )")
 _PARTICULARS = re.compile(
     r"^[A-Z_]+ : |'[^']*'|\"+[^\"]*\"+|[\[{(][^\]})]*[\]})]+"
     r"|\b0x[0-9a-f]+|-?\d+(\.\d+)?|\S*\w[._]\w\S*[\[=;]\S*"
@@ -85,7 +85,7 @@ def gist_of_ending(seen: Observation) -> str:
 def gist(message: str) -> str:
     """What an error says, less the layers that passed it on, places in the source, names and numbers."""
     innermost = _ELABORATION.split(_LAYERS.split(message)[-1])[0]
-    words = _PARTICULARS.sub("", _PLACE_IN_SOURCE.sub("", innermost))
+    words = _PARTICULARS.sub("", PLACE_IN_SOURCE.sub("", innermost))
     # A message that has nothing but particulars keeps them, or all such errors would be one.
     return (" ".join(re.findall(r"[^\W\d]+", words)) or _LITERAL.sub("#", message))[:_MESSAGE_LIMIT].strip()
 

@@ -71,6 +71,11 @@ class ModelCase(FileCase):
     def feeds(self, draw: int) -> Feeds:
         return self.sets[draw].feeds
 
+    def due(self, draw: int) -> list[Array]:
+        """The outputs that the target was held to. For a small model, numpy may have overruled the CPU."""
+        truths = (truth for key, truth in self.truths.items() if key[:2] == (self.id, draw))
+        return next(truths, self.sets[draw].answer).outputs or []
+
     def expected(self, draw: int) -> list[Array] | None:
         return self.sets[draw].stored
 

@@ -38,6 +38,12 @@ class Subject:
         return self.case.outputs.index(roles.main_output(self.origin.outline))
 
     @property
+    def main_answer(self) -> Array | None:
+        """The oracle's main output for the first set of inputs."""
+        outputs = self.case.sets[0].answer.outputs
+        return outputs[self.main_output] if outputs else None
+
+    @property
     def uses_f16(self) -> bool:
         return self.case.level == VISIBLE["float16"]
 
@@ -56,9 +62,16 @@ def of_request(
 ) -> Subject:
     """`f32` is the model's f32 variant, and `encoded` the output of its encoder."""
     ready = of_file(model, lambda inspector: gather(request, model, inspector, encoded), oracle, scratch)
-    if f32 is model:
-        return replace(ready, in_f32=(ready.case.sets[0].answer.outputs or [])[ready.main_output])
-    return replace(ready, in_f32=_main_output(f32, ready.case.feeds(0), oracle, scratch)) if f32 else ready
+    if f32 is None:
+        return ready
+    twin = ready if f32 is model else with_feeds(f32, [_typed_for(f32, ready.case.feeds(0))], oracle, scratch)
+    return replace(ready, in_f32=twin.main_answer)
+
+
+def with_feeds(model: ModelFile, every: Sequence[Feeds], oracle: Oracle, scratch: Path) -> Subject:
+    return of_file(
+        model, lambda inspector: [InputSet(x, inspector.answer(x)) for x in every], oracle, scratch
+    )
 
 
 def of_file(
@@ -80,16 +93,11 @@ def of_file(
     return Subject(model, case, inspector, flat_run_of, recognise(model.outline), scratch)
 
 
-def _main_output(model: ModelFile, feeds: Feeds, oracle: Oracle, scratch: Path) -> Array | None:
-    """For the inputs of another variant, which may be of narrower types."""
+def _typed_for(model: ModelFile, feeds: Feeds) -> Feeds:
+    """Another variant's inputs may be of narrower types."""
     types = {value.name: value.type.tensor_type.elem_type for value in model.outline.graph.input}
-    own = {
+    return {
         name: x.astype(helper.tensor_dtype_to_np_dtype(types[name]))
         for name, x in feeds.items()
         if name in types
     }
-    inspector = Inspector(oracle, preparing.checked_file(model.file, model.outline, scratch), scratch)
-    outputs = inspector.answer(own).outputs
-    inspector.unload()
-    names = [value.name for value in model.outline.graph.output]
-    return outputs[names.index(roles.main_output(model.outline))] if outputs else None

@@ -81,7 +81,7 @@ def _prepared(
     selection: Selection, request: Request, oracle: ModelOracle, progress: Progress, refused: dict[str, str]
 ) -> Iterator[tuple[Subject, Progress]]:
     """Each model with its inputs, whose files last until the next. `refused` gets those that cannot run."""
-    encoded: dict[ModelFile | None, Array] = {}
+    encoded: dict[ModelFile | None, Array | None] = {}
     for number, model in enumerate(selection.models, 1):
         tell = within(progress, f"model {number} of {len(selection.models)}: " * (len(selection.models) > 1))
         tell("running it on the CPU")
@@ -93,7 +93,7 @@ def _prepared(
                 refused[model.name] = str(error)
                 continue
             if model in map(selection.encoder_of, selection.models):
-                encoded[model] = (ready.case.sets[0].answer.outputs or [])[ready.main_output]
+                encoded[model] = ready.main_answer
             yield ready, tell
 
 

@@ -19,7 +19,7 @@ from gpuconform.models import preparing
 from gpuconform.models.case import InputSet, ModelCase
 from gpuconform.models.request import Request
 from gpuconform.models.selection import ModelFile
-from gpuconform.models.subject import Subject, of_file
+from gpuconform.models.subject import Subject, with_feeds
 from gpuconform.models.widening import Halves, f16_nodes, widen
 from gpuconform.numerics import gaps
 from gpuconform.oracle.flat_run import FlatRun
@@ -52,13 +52,8 @@ def fix(context: CheckContext, subject: Subject, request: Request, found: Examin
         return Fix(reason="no choice of f16 nodes to keep in f32 cures it")
     with outputs.staged(request.fix) as draft:
         preparing.save(_widened(subject, nodes), draft)
-
-    def same_inputs(inspector: Inspector) -> list[InputSet]:
-        return [InputSet(each.feeds, inspector.answer(each.feeds)) for each in subject.case.sets]
-
-    fixed = of_file(
-        ModelFile.at(request.fix, f"{request.fix.name} (fixed)"), same_inputs, context.oracle, subject.scratch
-    )
+    written = ModelFile.at(request.fix, f"{request.fix.name} (fixed)")
+    fixed = with_feeds(written, [each.feeds for each in subject.case.sets], context.oracle, subject.scratch)
     return Fix(
         request.fix, list(nodes), examine(replace(context, inspector=fixed.inspector), fixed, request).status
     )

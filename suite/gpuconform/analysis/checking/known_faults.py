@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from gpuconform.analysis import known
 from gpuconform.analysis.checking.examination import Examination
 from gpuconform.analysis.expectations import Expectations
+from gpuconform.analysis.graphs.probes import signature_of
 from gpuconform.analysis.localising.records import CheckContext
 from gpuconform.core import signatures
 from gpuconform.core.configuration import Description
@@ -16,6 +17,7 @@ from gpuconform.core.finding import Cause, Signature
 from gpuconform.core.sameness import OF_A_SHADER, is_same
 from gpuconform.core.status import Mode, Status
 from gpuconform.core.trial import Step, Trial
+from gpuconform.core.verdict import Result
 from gpuconform.execution.examiner import Examiner
 from gpuconform.models.pieces import Piece
 from gpuconform.models.subject import Subject
@@ -47,13 +49,12 @@ class KnownFaults:
     def matches(self, subject: Subject, found: Examination, cured: Examiner | None) -> list[KnownMatch]:
         """`cured` runs the target under the options in which the model passes."""
         matches, of_rewrites = [], functools.cache(self._of_rewrites)
-        for node, case, seen in _failures(subject, found):
+        for node, case, failed in _failures(subject, found):
+            seen = replace(signatures.of(failed), op=case.op)
             poses = {gpu.pose.toggle for gpu in found.gpus if any(bad.node == node for bad in gpu.bad)}
-            names, is_certain = (
-                self._alike(case, seen, self._options | poses),
-                seen.has_message or seen.kind in OF_A_SHADER,
-            )
-            faults = [self._known.faults[name] for name in names or of_rewrites(case, seen)]
+            names = self._alike(case, seen, self._options | poses)
+            is_certain = seen.has_message or seen.kind in OF_A_SHADER
+            faults = [self._known.faults[name] for name in names or of_rewrites(case, signature_of(failed))]
             if cured and len(faults) > 1:
                 faults = [fault for fault in faults if not _shows(cured, fault)]
             matches += [KnownMatch(node, fault.cause, is_certain and len(faults) == 1) for fault in faults]
@@ -71,17 +72,19 @@ class KnownFaults:
         own = _traits(case) | set(seen.kernels)
         return [name for name, failures in by_fault.items() if _needs(failures) <= own]
 
-    def _of_rewrites(self, case: Case, seen: Signature) -> list[str]:
+    def _of_rewrites(self, case: Case, seen: Signature | None) -> list[str]:
         """The optimiser's faults that need only ops which the case has, and whose rewrite it fails by."""
         optimizer, ops = self._executor.target.optimizer, {node.op_type for node in case.model().graph.node}
         names = []
         for failure in self._known.listed(GRAPH) if optimizer and len(ops) > 1 else ():
-            rewrite, *detail = failure.detail or [""]
-            listed = replace(failure.signature(), op=seen.op, detail=tuple(detail))
+            # An error's message follows the rewrite's name, and each flaw is a detail of its own.
+            first, *flaws = failure.detail or [""]
+            rewrite, *message = first.removeprefix("after ").split(": ", 1)
+            listed = replace(failure.signature(), detail=(*message, *flaws))
             needs = (
                 {part for part in re.split("[:,]", text)[1:] if part[:1].isupper()} for text in failure.cases
             )
-            is_alike = is_same(listed, seen, one_case=False) and any(each <= ops for each in needs)
+            is_alike = seen and is_same(listed, seen, one_case=False) and any(each <= ops for each in needs)
             if is_alike and optimizer and rewrite in optimizer.rewrites and failure.covers(*self._here):
                 without = Examiner(
                     self._executor.with_options(optimizer.without((rewrite,))), self._context.oracle
@@ -90,15 +93,17 @@ class KnownFaults:
         return list(dict.fromkeys(names))
 
 
-def _failures(subject: Subject, found: Examination) -> Iterator[tuple[NodeName, Case, Signature]]:
-    """Of each bad node. A failure under capture is not traced to a node, so each op is then a suspect."""
+def _failures(subject: Subject, found: Examination) -> Iterator[tuple[NodeName, Case, Result]]:
+    """Of each bad node, or else of the whole model. Under capture, each op is a suspect."""
     verdict, mode = found.verdict
     if mode is Mode.CAPTURED:
         failed = next(result for result in found.captured if result.verdict is verdict)
         flat = subject.flat_run_of(Step.of(subject.case))
-        for op, place in {node.op_type: place for place, node in enumerate(flat.nodes)}.items():
-            yield flat.node_name(place), Piece(flat, [place]), replace(signatures.of(failed), op=op)
-    yield from ((b.node, b.result.case, signatures.of(b.result)) for b in found.bad if b.result)
+        for place in {node.op_type: place for place, node in enumerate(flat.nodes)}.values():
+            yield flat.node_name(place), Piece(flat, [place]), failed
+    elif not found.bad and (whole := next((c for c in found.diagnosis.colds if c.status.fails), None)):
+        yield NodeName("", ""), whole.case, whole
+    yield from ((b.node, b.result.case, b.result) for b in found.bad if b.result)
 
 
 def _needs(failures: Sequence[known.Failure]) -> set[str]:

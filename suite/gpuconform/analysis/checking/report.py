@@ -11,13 +11,12 @@ from gpuconform.analysis.localising.records import BadNode, Why
 from gpuconform.core.configuration import Description, Options
 from gpuconform.core.finding import Blame
 from gpuconform.core.status import Status
-from gpuconform.core.verdict import Flaw, Result
+from gpuconform.core.verdict import Flaw
 from gpuconform.models.case import ModelCase
 from gpuconform.models.subject import Subject
 from gpuconform.numerics import gaps
 from gpuconform.oracle.flat_run import ADDED, NodeName
 from gpuconform.targets.ort.options import OPTIMIZATION
-from gpuconform_cases.case import Array
 
 
 @dataclass(frozen=True)
@@ -92,14 +91,22 @@ class ModelReport:
         overflows = any(flaw is Flaw.FINITENESS for bad in self.bad for _, flaw in bad.verdict.flaws)
         return self.subject.uses_f16 and (overflows or self.blame is Blame.MODEL)
 
+    @property
+    def wrong_outputs(self) -> list[int]:
+        """Their places."""
+        flaws = (
+            flaw for result in self.found.results if result.status.fails for flaw in result.verdict.flaws
+        )
+        return sorted({place for place, _ in flaws})
+
     def main_gap(self) -> gaps.Gap | None:
         """Of the main output, on the set of inputs where it is furthest off. None if it never ran."""
         place = self.subject.main_output
         each = (
             gaps.gap_of(outputs[place], expected[place], place)
             for result in self.found.results
-            if (outputs := result.observation.outputs) and (expected := _answer_for(result))
-            if len(outputs) == len(expected)
+            if (outputs := result.observation.outputs) and isinstance(result.case, ModelCase)
+            if len(outputs) == len(expected := result.case.due(result.step.draw))
         )
         return max(each, key=lambda gap: gap.share, default=None)
 
@@ -115,10 +122,5 @@ class ModelReport:
     def disputed_outputs(self) -> list[tuple[int, gaps.Gap]]:
         """The sets of a case folder whose stored outputs are not what the oracle gives, and by how much."""
         case = self.subject.case
-        each = ((n, gaps.widest(s.stored or [], s.answer.outputs or [])) for n, s in enumerate(case.sets))
+        each = ((n, gaps.widest(s.stored or [], case.due(n))) for n, s in enumerate(case.sets))
         return [(number, gap) for number, gap in each if gap.share > gaps.ALIKE * case.level]
-
-
-def _answer_for(result: Result) -> list[Array] | None:
-    assert isinstance(result.case, ModelCase)
-    return result.case.sets[result.step.draw].answer.outputs

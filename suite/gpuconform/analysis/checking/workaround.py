@@ -65,13 +65,15 @@ def search(
 def _candidates(target: Target, version: str, subject: Subject, failed: Examination) -> Iterator[Workaround]:
     bad = failed.bad
     names = [node.node.name for node in bad]
+    kernels = [node for node in bad if node.why.blame is not Blame.MODEL]
     model = FailingModel(
         uses_f16=subject.uses_f16,
-        may_depend_on_layout=not bad or any(not n.result or toggles.HAS_A_LAYOUT(n.result.case) for n in bad),
+        may_depend_on_layout=not bad
+        or any(not n.result or toggles.HAS_A_LAYOUT(n.result.case) for n in kernels),
         bad_nodes=names if subject.own_names.issuperset(names) else [],
     )
     yield from (Workaround(options, target.name) for options in target.workarounds(model))
-    if not any(node.why.blame is Blame.MODEL for node in bad):
+    if len(kernels) == len(bad):
         # Without a network there is no list of releases.
         with contextlib.suppress(BadInput):
             yield from (Workaround({}, other) for other in target.alternatives(version))

@@ -16,29 +16,22 @@ _UNREADABLE = (OSError, ValueError, EOFError, MemoryError, RuntimeError, zipfile
 
 
 def read_feeds(path: Path, model: onnx.ModelProto) -> Feeds:
-    if path.suffix.lower() in (".npy", ".pb"):
+    feeds = read_tensor(path)[1] if path.suffix.lower() == ".pb" else _saved_by_numpy(path)
+    if not isinstance(feeds, dict):
         names = [value.name for value in free_inputs(model)]
         if len(names) != 1:
             raise BadInput(f"{path} holds one array, but the model takes {names}; save them with numpy.savez")
-        feeds = {names[0]: read_tensor(path)[1] if path.suffix.lower() == ".pb" else _array(path)}
-    else:
-        feeds = _arrays(path)
+        feeds = {names[0]: feeds}
     check_feeds(model, feeds, path)
     return feeds
 
 
-def _array(path: Path) -> Array:
+def _saved_by_numpy(path: Path) -> Array | Feeds:
     try:
-        # Mapped, so that a header which claims more than the file holds is an error, not an allocation.
-        mapped = np.lib.format.open_memmap(path, "r")
-        _check_size(mapped.nbytes)
-        return np.array(mapped, order="C")
-    except _UNREADABLE as error:
-        raise BadInput(f"{path} is not an .npy file of a plain array: {error}") from None
-
-
-def _arrays(path: Path) -> Feeds:
-    try:
+        if path.suffix.lower() == ".npy":
+            # Mapped, so that a header which claims more than the file holds is an error, not an allocation.
+            _check_size((mapped := np.lib.format.open_memmap(path, "r")).nbytes)
+            return np.array(mapped, order="C")
         with zipfile.ZipFile(path) as archive:
             _check_size(sum(entry.file_size for entry in archive.infolist()))
         with np.load(path, allow_pickle=False) as arrays:

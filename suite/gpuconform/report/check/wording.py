@@ -119,6 +119,8 @@ def _main_output(report: ModelReport) -> str:
     )
     if gap is None or len(outputs) == 1 or not differs:
         return ""
+    if (wrong := report.wrong_outputs) and gap.output not in wrong:
+        return f": {outputs[wrong[0]]!r} is wrong, though {outputs[gap.output]!r} is right"
     return f": {outputs[gap.output]!r} {_gap(gap)}"
 
 
@@ -162,7 +164,7 @@ def _reasons(report: ModelReport) -> Iterator[str]:
         if report.blame is not Blame.MODEL:
             yield _on_inputs(report, failed)
         if not report.bad and failed.trial.mode is Mode.COLD:
-            yield "No node shows why, and rounding does not explain it."
+            yield f"No node shows why{', and rounding does not explain it' * bool(failed.verdict.flaws)}."
     if report.blame is Blame.OPTIMIZER:
         yield "It is right with less optimisation, so the cause is a rewrite or a fused node."
     yield from map(_known, {match.fault: match for match in report.known}.values())
