@@ -191,6 +191,11 @@ def test_a_dry_run_has_the_trace_of_a_real_one_and_none_of_its_results(rig, targ
     assert not dry.outputs[0].any()
 
 
+def test_a_dry_run_traces_an_empty_tensor_that_is_bound_to_nothing(rig):
+    seen = traced(rig(WEB), "MatMulNBits/omitted", is_dry=True)
+    assert any(0 in record.bindings for record in seen.trace if isinstance(record, Dispatch))
+
+
 def test_a_device_is_kept_unless_the_run_says_otherwise(rig):
     kept = [kept_its_device(traced(rig(JSEP), WHOLE, keeps_device=keeps)) for keeps in (False, True, False)]
     assert kept == [False, True, False]

@@ -93,8 +93,9 @@ export function recordDevice(device) {
   const dryPipeline = () => ({ getBindGroupLayout: () => ({}) });
   const notePipeline = (pipeline, { compute: { module, constants = {} } }) =>
     origins.set(pipeline, { ...origins.get(module), overrides: Object.entries(constants) });
+  // An empty tensor is bound to nothing. WebGPU would refuse that, but a dry run does not ask it.
   const noteGroup = (group, { entries }) =>
-    tap.traces && bindings.set(group, Array.from(entries, ({ resource }) => resource));
+    tap.traces && bindings.set(group, Array.from(entries, ({ resource }) => resource ?? { size: 0 }));
   watch(device, "createShaderModule", (module, { code, label }) => origins.set(module, { code, label }), Object);
   watch(device, "createComputePipeline", notePipeline, dryPipeline);
   watch(device, "createComputePipelineAsync", notePipeline, async () => dryPipeline());
