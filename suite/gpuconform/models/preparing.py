@@ -22,12 +22,12 @@ _LARGEST_SINGLE_FILE = 1 << 30
 
 
 def read(file: Path) -> onnx.ModelProto:
-    """Without its weights. A model that cannot be checked gets the reason."""
-    return read_with_files(file)[0]
+    """Without its weights."""
+    return outline_of(read_model(file))
 
 
 def read_with_files(file: Path) -> tuple[onnx.ModelProto, list[Path]]:
-    """Also gives the model's own file, and then those that hold its weights."""
+    """Also gives its own file and those of its weights. A model that cannot be checked gets the reason."""
     if not file.exists():
         raise BadInput(f"{file} is a link to a file that does not exist")
     with file.open("rb") as opened:
