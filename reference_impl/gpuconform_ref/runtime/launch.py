@@ -60,14 +60,17 @@ def launch(
         walk = tensor.walk
         if not walk.is_dense:
             values[f"{name}_walk"] = walk
+        width = 4 if name in vectors and _holds_vectors(tensor) else 1
+        # A software driver loads a vector scalar by scalar, so two words are quicker than four halves.
+        prefers_words = context.is_software and width == 4 and name not in outputs
         operands.append(
             Operand(
                 name,
                 tensor.dtype,
                 writable=name in outputs,
                 strided=not walk.is_dense,
-                width=4 if name in vectors and _holds_vectors(tensor) else 1,
-                native_f16=tensor.dtype is F16 and "f16" in context.features,
+                width=width,
+                native_f16=tensor.dtype is F16 and "f16" in context.features and not prefers_words,
                 segments=len(segments),
             )
         )
