@@ -73,7 +73,7 @@ def test_subgroup_matrices_sum_in_f32_and_fall_back():
     disabled = Context(api="dawn", disable_features="subgroupMatrix")
     assert type(kernel_that_multiplies(disabled, a, b)) is variants.Staged
     if context.is_software:
-        assert type(kernel_that_multiplies(context, np.tile(a, (4, 1)), b)) is variants.Staged
+        assert type(kernel_that_multiplies(context, np.tile(a, (64, 1)), b)) is variants.Staged
     # Half precision would round 2049.
     kernel_that_multiplies(context, np.full(a.shape, 2049, np.float32), b.astype(np.float32))
 

@@ -181,7 +181,7 @@ _FEWEST_TILED_TERMS = 1 << 12
 _FEWEST_LARGE_TILES = 200
 _FEWEST_LARGE_SUBGROUP_TILES = 96
 # A software driver emulates subgroup matrices, at a loss. Small products keep them, to test the kernel.
-_MOST_EMULATED_TERMS = 1 << 17
+_MOST_EMULATED_TERMS = 1 << 22
 # From here on, a software driver gains nothing by sharing a sum, and still pays for the barrier.
 _COLUMNS_THAT_FILL_A_CPU = 256
 
