@@ -64,6 +64,14 @@ def test_a_quiet_channel_of_one_op_is_held_to_its_own_size(node):
     assert status(truth, wrong) is Status.MISMATCH
 
 
+@pytest.mark.parametrize(("moved", "due"), [(20, Status.PASS), (-40, Status.PASS), (200, Status.MISMATCH)])
+def test_two_ties_whose_weights_cancel_may_each_round_either_way(moved, due):
+    graph = """g(float[1,4] x) => (int32[1,1] y) <int8[4,1] w = {0, 100, 20, -20}> {
+        q, scale, zero = DynamicQuantizeLinear(x)  y = MatMulInteger(q, w) }"""
+    truth = truth_of(graph, x=np.float32([[0, 255, 10.5, 21.5]]))
+    assert status(truth, truth.outputs[0] + np.int32(moved)) is due
+
+
 @pytest.mark.parametrize(("mean", "due"), [(1.0, Status.PASS), (np.inf, Status.MISMATCH)])
 def test_a_long_f16_mean_that_overflows_is_wrong_behind_a_gate(mean, due):
     graph = """g(float16[1,1,320,320] x) => (float16[1,1,10,10] y) <int64[2] axes = {2, 3}> {

@@ -26,6 +26,8 @@ class _NoisyRun:
     rng: np.random.Generator
     sign: float
     noise: Values
+    moves_integers_alike: bool
+    """A sum shows the most if they all move one way, and a difference only if they do not."""
     values: Values = field(default_factory=dict)
     """The tensors that differ from the oracle's, for as long as a later node reads them."""
 
@@ -39,7 +41,8 @@ class _NoisyRun:
         if y.dtype.kind == "b":
             return np.where(allowance > 0, self.sign > 0, y)
         if not is_float(y):
-            return shifted(y, self.sign * np.minimum(allowance, 1.0))
+            ways = 1 if self.moves_integers_alike else self.rng.choice((-1, 1), y.shape)
+            return shifted(y, self.sign * ways * np.minimum(allowance, 1.0))
         draw = self.rng.uniform(-0.5, 0.5, y.shape)
         step = self.sign * allowance * (np.sign(draw) + draw)
         # A result within its allowance of the largest number may end on either side of it.
@@ -63,7 +66,7 @@ class Carrier:
         # Disturbances of one or two ULP can cancel in every draw, so the last also acts alone.
         self._alone = dict([*noise.items()][-1:])
         self._noisy = [
-            _NoisyRun(np.random.default_rng(seed), sign, acting)
+            _NoisyRun(np.random.default_rng(seed), sign, acting, seed in (0, _DRAWS))
             for seed, acting in enumerate([*[noise] * _DRAWS, self._alone] if noise else [])
             for sign in (1.0, -1.0)
         ]
