@@ -192,6 +192,10 @@ def test_a_kernels_fault_is_shrunk_to_its_node(assess):
             "n,_,d=com.microsoft.SkipLayerNormalization(x,x,w,w);y=Reshape(d,k);out(y)",
         ),
         (
+            "conv-end-padding",
+            "x=input(f32,[4,1,1,4],-2,2);w=const(f32,[4,1,1,1],-1,1);n=Neg(x);y=Conv(n,w,pads=[0,0,1,2]);out(y)",
+        ),
+        (
             "pow-broadcast",
             "x=input(f32,[3,2,3,8],-2,2);w=const(f32,[4,2,1,3],-1,1);e=const(f32,[6],[2.0]);"
             "c=Conv(x,w);y=Pow(c,e);out(y)",
@@ -205,6 +209,12 @@ def test_a_kernels_fault_is_shrunk_to_its_node(assess):
 )
 def test_a_known_fault_keeps_its_name_whatever_sets_it_up(assess, fault, text):
     assert {each.cause.finding_id for each in assess(graph(text))} == {fault}
+
+
+def test_a_fault_of_a_rewrite_that_the_catalogue_found_keeps_its_name_in_a_graph(assess):
+    text = "q=input(i8,[1,4,1],-20,-1);s=const(f32,[1],[0.1]);k=const(i64,[2],[-1,1]);"
+    [whole, *_] = assess(graph(f"{text}d=DequantizeLinear(q,s,axis=2);y=Reshape(d,k);out(y)", opset=17))
+    assert (whole.cause.finding_id, whole.differs) == ("qdq-int8-no-zero-point", "")
 
 
 def test_a_broken_kernel_behind_a_sound_fusion_is_new_and_the_providers(tmp_path):

@@ -65,7 +65,7 @@ class GraphAssessor:
 
 
 def _as_a_graph(fault: GraphFault) -> Symptom:
-    """Its trigger names the graph's ops, types, attributes and inputs. A listed id may name some of them."""
+    """Its trigger names the graph's parts, from ops to kernels. A listed id may name some of them."""
     sketch, words = fault.case.sketch, fault.signature.words
     # Of several kernels, a message tells more than the ops that happen to be left around the one at fault.
     is_told = fault.signature.has_message and not fault.is_optimizers and len(sketch.nodes) > 1
@@ -74,7 +74,8 @@ def _as_a_graph(fault: GraphFault) -> Symptom:
     signature = Signature(GRAPH, fault.signature.kind, detail=detail)
     given = (name for node in sketch.every_node() for name in (*node.attributes, *_optional_inputs(node)))
     dtypes = (DTYPES[tensor.dtype].name for tensor in sketch.tensors.values())
-    parts = sorted({*sketch.op_types, *dtypes, *given})
+    kernels = (f"kernel={shader.kernel}" for shader in fault.result.observation.shaders)
+    parts = sorted({*sketch.op_types, *dtypes, *given, *kernels})
     return Symptom(fault.case.id, signature, (Trigger(f"{GRAPH}/shrunk:{','.join(parts)}", signature),))
 
 
