@@ -32,11 +32,6 @@ EQUIVALENT = {
         "key-ShaderSpec.cooperative",
         "key-Team.subgroups",
     ],
-    "onnxruntime takes only heads whose width is a multiple of eight": [
-        "key-AttendInParts.width",
-        "key-Splice.width",
-        "key-WriteRows.width",
-    ],
     "the reference accepts only the default": [
         "attribute-*.stash_type",
         "attribute-com.microsoft.Attention.do_rotary",
