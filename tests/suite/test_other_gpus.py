@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from gpuconform.core import signatures
 from gpuconform.core.configuration import SIMULATED
 from gpuconform.core.observation import Ending, Observation
 from gpuconform.core.poses import POSES
@@ -75,6 +76,11 @@ def test_a_pose_makes_the_provider_pick_other_kernels_that_compute_rightly(cold)
 def test_the_simulator_judges_what_the_compilers_fault_hides(cold):
     result = cold("ort", SIMULATED, FLASH)
     assert (result.status, result.observation.is_simulated) == (Status.PASS, True)
+
+
+def test_a_shader_that_the_compiler_rejects_is_the_same_error_in_the_simulator(cold):
+    result = cold("ort", SIMULATED, "Einsum/ellipsis:equation=one-sided,hidden=2x3~2x3")
+    assert signatures.of(result).detail == ("index out of bounds inputIndices outputIndices",)
 
 
 def test_the_reference_takes_a_poses_subgroup_matrices(cold):

@@ -92,6 +92,8 @@ def _culprit(fault: GraphFault) -> str:
         return fault.cure
     on_cpu = {node.split()[0] for node in fault.result.observation.cpu_nodes} - _CONTROL_FLOW
     ops = {"CPU" if op in on_cpu else op for op in fault.case.sketch.op_types}
+    # The node on the CPU may be one that a rewrite made.
+    ops |= {"CPU"} if on_cpu and ops & _CONTROL_FLOW else set()
     if "CPU" in ops and ops & _CONTROL_FLOW:
         # It could lose neither, so the handover is at fault. The other ops only put a value on the device.
         return "+".join(sorted(ops & {"CPU", *_CONTROL_FLOW}))

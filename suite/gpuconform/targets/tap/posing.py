@@ -42,8 +42,8 @@ class Poser:
 
     @property
     def could_compile(self) -> bool:
-        """True under a pose whose features the device really has."""
-        return bool(self.request.pose) and not self._lacks_features
+        """False under a pose with features that the device does not really have."""
+        return not (self.request.pose and self._lacks_features)
 
     def _when_posing(self, change: Any) -> Any:
         def wrapper(inner: Any, *given: Any) -> Any:
