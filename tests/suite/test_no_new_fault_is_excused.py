@@ -150,7 +150,7 @@ def test_a_failure_of_a_graph_is_excused_only_under_the_listed_rewrite_and_in_th
 @pytest.mark.parametrize("op", ["Relu", "Add", "Softmax", "MatMul"])
 def test_a_crash_in_a_drawn_case_is_new(op, how):
     drawn = (case for family in catalogue.families_of(op) for case in family.drawn(1, 3))
-    cases = [case for case in drawn if "0" not in case.changes.values()]
+    cases = [case for case in drawn if all(x.size for x in case.feeds(0).values())]
     assert cases
     assert not any(is_excused("ort@0.5.0", failing(case, how), frozenset()) for case in cases)
 
