@@ -56,9 +56,7 @@ def agreement(arguments: argparse.Namespace) -> bool:
                         f"{heading}: {driven.case.id}: {driven.status}, {simulated.status}: {why}", flush=True
                     )
     print(*(f"{count:6} {heading}" for heading, count in counts.most_common()), sep="\n")
-    print(
-        f"{statistics.mean(seconds) * 1e3:.1f} ms a case; the median is {statistics.median(seconds) * 1e3:.1f}"
-    )
+    print(f"{statistics.mean(seconds) * 1e3:.1f} ms a case, median {statistics.median(seconds) * 1e3:.1f}")
     return not (counts[_DISAGREES] or counts[_NEW_HAZARD])
 
 

@@ -63,7 +63,8 @@ def describe_unstarted(problems: Mapping[str, str]) -> Iterator[str]:
 
 def summarize(total: Tally, found: Description, *, detailed: bool = False) -> Iterator[str]:
     """Each new finding in full, and each known one by name. With `detailed`, those in full too."""
-    yield f"{total.target} ({found.version}) on {found.environment}"
+    version = f"build {found.build[:8]}" if found.build else found.version
+    yield f"{total.target} ({version}) on {found.environment}"
     yield from (f"  {line}" for line in _particulars(total, detailed))
 
 
