@@ -167,7 +167,8 @@ class MemoryReference(Reference):
 
     def element(self, index: Array) -> "MemoryReference":
         series = self.type
-        assert isinstance(series, Series)
+        if not isinstance(series, Series):
+            raise TypeError(f"that part of `{self.name}` has no elements")
         position, overruns = _checked(index, self.length)
         offset, vector = self.offset + position * series.stride, isinstance(series, Vector)
         return MemoryReference(

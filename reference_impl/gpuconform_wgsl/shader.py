@@ -165,7 +165,7 @@ class _Dispatch:
                 interpreter.call_function(self._shader.entry, *inputs)
             except RecursionError:
                 raise InvalidShader(f"line {machine.line}: WGSL allows no recursion") from None
-            except (AttributeError, LookupError, TypeError, ValueError) as error:
+            except (AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
                 # Nothing checks types beforehand, so a wrong one shows only here.
                 raise InvalidShader(f"line {machine.line} cannot be evaluated: {error}") from error
             self._inexact |= interpreter.builtins_called

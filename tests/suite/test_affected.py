@@ -1,6 +1,7 @@
 """`--baseline` by traces, shader coverage, and the way from a finding to its kernels."""
 
 import argparse
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,7 +9,11 @@ from gpuconform.analysis.shader_coverage import by_kernel
 from gpuconform.app.options import add_options, settings_from
 from gpuconform.app.session import through_pytest
 from gpuconform.core.settings import Settings
+from gpuconform.core.tally import Tally, TraceChanges
 from gpuconform.core.trace import Shader
+from gpuconform.pipeline import picking
+from gpuconform.pipeline.starting import begin
+from gpuconform.planning.plan import Batch, Plan
 from gpuconform.report import repro
 from gpuconform.store.files import Store
 from gpuconform.store.scan import Scanner
@@ -80,3 +85,20 @@ def test_a_new_finding_has_its_kernels_and_its_report_their_shaders(tmp_path):
     assert len(shaders) == len(finding["shaders"]) > 0
     assert all(shader.startswith("// workgroups [") and "@compute" in shader for shader in shaders)
     assert "To find a kernel's source, search for" in files["README.md"].decode()
+
+
+def test_the_hunt_across_ops_pairs_cases_that_were_only_traced(tmp_path):
+    settings = Settings((SOUND,), store=str(tmp_path), ops=("Neg",), toggles=("default",), modes=("warm",))
+    run = begin(settings)
+    shaders = {(op, "Unary", "one key", op): f"{op}/plain" for op in ("Abs", "Neg")}
+    run.add(Tally(SOUND, traces=TraceChanges(keyed=shaders)))
+    run.run_here()
+    assert {"Abs/plain ; Neg/plain", "Neg/plain ; Abs/plain"} <= set(dataset(tmp_path, "results").trial_id)
+
+
+@pytest.mark.parametrize(("codes", "count"), [("aa", 1), ("ab", 2)])
+def test_a_build_with_other_machine_code_picks_its_own_posed_cases(monkeypatch, codes, count):
+    plan = Plan(Settings(("ort", SOUND), SOUND, ops=("Neg",)))
+    for target, code in zip(plan.targets.values(), codes, strict=True):
+        monkeypatch.setattr(target, "machine_code", lambda code=code: code)
+    assert len(picking._choosers(SimpleNamespace(plan=plan), Batch("ort", "gpu-apple", "Neg"))) == count

@@ -227,3 +227,9 @@ def test_a_stored_run_is_explained_by_what_it_proposes_without_running_again(tmp
 def test_the_list_of_findings_is_current():
     page = (Path(__file__).parents[2] / "docs" / "findings.md").read_text(encoding="utf-8")
     assert listing.page(page) == page, "run: python -m gpuconform.report.listing docs/findings.md"
+
+
+def test_the_users_own_entry_says_what_is_worse_though_an_unheeded_one_would_excuse_it(tmp_path):
+    own, shipped = read(tmp_path, CLEAN), read(tmp_path, CLEAN.replace("0.04", "0.9"))
+    seen = Symptom(LISTED.case_id, dataclasses.replace(WRONG, sizes=(0.97,)))
+    assert Expectations([own], [shipped], "ort", FOUND).match(seen, ()).differs.startswith("it is worse")

@@ -8,7 +8,7 @@ from gpuconform.core.settings import Settings
 from gpuconform.planning.plan import Plan
 from gpuconform_cases import catalogue
 from gpuconform_cases.errors import BadCase
-from suite_helpers import dataset, run_in_process
+from suite_helpers import dataset, run_in_process, write_case
 
 FAMILY = """
 from gpuconform_cases.family import family
@@ -92,3 +92,22 @@ def test_own_families_run_whole_and_leave_the_catalogue_alone(tmp_path):
 def test_a_mistake_in_a_file_of_families_is_named(tmp_path, text, named):
     with pytest.raises(BadInput, match=named):
         Plan(Settings(families=families(tmp_path, text)))
+
+
+def test_what_expect_writes_of_an_own_family_serves_every_later_run(tmp_path, capsys):
+    own = families(tmp_path, FAMILY.format(name="mine", op="Neg"))
+    store, known = tmp_path / "store", tmp_path / "known.toml"
+    faulty = {"options": (("fault", "tail-Map"),), "families": own, "replay": ("Neg/mine",)}
+    assert run_in_process(store, **faulty).exit_status == 1
+    main(["expect", "--store", str(store)])
+    known.write_text(capsys.readouterr().out)
+    assert run_in_process(store, **faulty, expectations=(known,)).exit_status == 0
+    assert run_in_process(store, replay=("Neg/plain",), expectations=(known,)).exit_status == 0
+
+
+def test_a_file_that_names_a_shipped_fault_also_serves_for_a_folder_of_cases(tmp_path):
+    case, known = catalogue.find("Neg/plain"), tmp_path / "known.toml"
+    folder = write_case(tmp_path / "neg", case.model(), case.feeds(0).values())
+    known.write_text('[[failure]]\nfault = "bias-add-key"\nop = "BiasAdd"\nkind = "pass"')
+    chosen = {"targets": ("ort",), "modes": ("cold",), "toggles": ("default",), "cases_folder": folder}
+    assert run_in_process(tmp_path / "store", **chosen, expectations=(known,)).exit_status == 0

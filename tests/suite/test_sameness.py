@@ -37,6 +37,7 @@ NOT_FINITE = replace(WRONG, detail=("output 0: finiteness",), sizes=())
         (CRASH, {"kernels": ("Transpose",)}, False),
         (CLASH, {"detail": ("let a = #;",), "kernels": ("Renamed",)}, True),
         (CLASH, {"detail": ("let a = #;", "let c = #;")}, False),
+        (CLASH, {"detail": ("let a=#;",)}, True),
         (CLASH, {"detail": ()}, False),
     ],
 )
@@ -126,3 +127,16 @@ def test_capture_is_a_second_fault_of_a_wrong_case_only_if_it_makes_that_worse(e
     captured = Trial.of(Step.of(cold.case, captured=True))
     later = replace(cold, trial=captured, verdict=off_by(error), alone=cold, differs=True)
     assert signatures.of(later).kind == kind
+
+
+def test_between_two_builds_a_kernel_or_a_line_that_is_spelt_otherwise_is_no_regression():
+    race = Signature("MoE", "hazard", ("Gate",), ("Gate: race, sums: sums[i] = a + #;",))
+    respelt = replace(race, kernels=("Router",), detail=("Router: race, sums: sums[n] = b;",))
+    further = replace(race, detail=(*race.detail, "Gate: race, sums: b = sums[#];"))
+    elsewhere = replace(race, detail=("Gate: race, tops: tops[i] = a + #;",))
+    other_lines = replace(CLASH, detail=("let c = #;", "let d = #;"))
+    more_lines = replace(CLASH, detail=(*CLASH.detail, "let c = #;"))
+    harmless = [(race, respelt), (CLASH, other_lines), (CRASH, replace(CRASH, kernels=("Renamed",)))]
+    worse = [(race, further), (race, elsewhere), (CLASH, more_lines)]
+    assert [is_regression(*pair, one_adapter=True) for pair in harmless] == [False] * 3
+    assert [is_regression(*pair, one_adapter=True) for pair in worse] == [True] * 3

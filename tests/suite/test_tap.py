@@ -19,6 +19,7 @@ from gpuconform.execution.examiners import Examiners
 from gpuconform.targets import registry
 from gpuconform.targets.ort.target import Ort
 from gpuconform.targets.tap.locating import find_table
+from gpuconform.targets.tap.recorder import Binding, Buffer, Launch, Pipeline, Recorder
 from gpuconform_cases import catalogue
 from suite_helpers import dataset, run_in_process
 
@@ -146,3 +147,16 @@ def test_the_table_is_found_in_the_wheels_for_other_systems(tmp_path, platform):
 @pytest.mark.parametrize("release", ["1.25.1", "1.27.0"])
 def test_the_all_in_one_wheels_have_the_tap(examiners, release):
     assert TAP in examiners.describe(registry.resolve(f"ort-wheel@{release}")).capabilities
+
+
+def test_a_trace_tells_which_buffer_is_bound_and_where():
+    def trace(*bound):
+        recorder, buffers = Recorder(), {name: Buffer(1024, False) for name in "ab"}
+        for buffer in buffers.values():
+            recorder.write(buffer, 0, bytes(8))
+        bindings = {slot: Binding(buffers[name], at, 256) for slot, (name, at) in enumerate(bound)}
+        recorder.perform(Launch(Pipeline("Sub", ""), bindings, (1, 1, 1)))
+        return recorder.take()
+
+    plain, swapped, moved = [("a", 0), ("b", 0)], [("b", 0), ("a", 0)], [("a", 512), ("b", 0)]
+    assert len({trace(*bound) for bound in (plain, plain, swapped, moved)}) == 3

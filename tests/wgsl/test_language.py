@@ -173,6 +173,7 @@ def test_coverage_tells_branches_and_trips():
         ("let a = 1 +;", {}, InvalidShader, "line 7 is not WGSL: let a = 1 +;"),
         ("let a = b;", {}, InvalidShader, "`b` is not declared"),
         ("let a = vec2(1, 2) + vec3(1, 2, 3);", {}, InvalidShader, "line 7"),
+        ("let a = w[0];", {"before": "var<workgroup> w: u32;"}, InvalidShader, "`w` has no elements"),
         ("f();", {"before": "fn f() { f(); }"}, InvalidShader, "recursion"),
         ("textureBarrier();", {}, Unsupported, "textureBarrier"),
         ("x = 1;", {"before": "@group(0) @binding(0) var<storage> x: i32;"}, InvalidShader, "no buffer"),

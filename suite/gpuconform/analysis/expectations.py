@@ -134,8 +134,8 @@ def _tells_its_cause(failure: Failure, alike: Sequence[Failure]) -> bool:
     return len(ops) >= _OPS_OF_SHARED_CODE or bool(_NAMES_A_LIMIT.search(" ".join(failure.detail)))
 
 
-def _doubt(match: Match) -> tuple[bool, bool, int]:
-    return not match.excuses, match.differs.startswith(WORSE), len(match.differs)
+def _doubt(match: Match) -> tuple[bool, bool, bool, int]:
+    return not match.excuses, not match.is_heeded, match.differs.startswith(WORSE), len(match.differs)
 
 
 def _difference(failure: Failure, case_id: str, seen: Signature, *, is_trigger: bool) -> str | None:

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from gpuconform.core.configuration import DEFAULT, Description
 from gpuconform.core.errors import one_line
 from gpuconform.core.settings import DEFAULT_STORE
 from gpuconform.pipeline import affected
@@ -77,7 +78,9 @@ def _against_baseline(run: Run, baseline: str) -> Summary:
     lines, broke = [], False
     for name in [name for name in run.totals if name != baseline] or [baseline]:
         known = run.job.assessors.known[name]
-        found = difference.between(reader, parts[baseline], parts[name], known, run.identity.found[baseline])
+        there = run.identity.found[baseline]
+        new_toggles = _new_toggles(run.plan, name, there)
+        found = difference.between(reader, parts[baseline], parts[name], known, there, new_toggles)
         broke |= found.broke
         results = f"{run.totals[name].counts.total():,} results"
         outcome = "something broke" if found.broke else "nothing broke" if found.lines else "nothing differs"
@@ -95,11 +98,18 @@ def _against_baseline(run: Run, baseline: str) -> Summary:
     return Summary(lines, 1 if broke else 0 if run.judged_every_target else 2)
 
 
+def _new_toggles(plan: Plan, target: str, baseline: Description) -> set[str]:
+    toggles = plan.toggles[target]
+    lacking = {toggle.name for toggle in toggles.values() if not toggle.needs <= baseline.capabilities}
+    has_default = DEFAULT in (plan.selection.toggle or [DEFAULT]) and toggles[DEFAULT].name not in lacking
+    return lacking if has_default and not plan.settings.replay else set()
+
+
 def _traces(run: Run, target: str) -> Iterator[str]:
     traces, texts = run.totals[target].traces, affected.changed_texts(run.plan, target)
     changed, traced = len(traces.changed), len(traces.traced)
     yield f"{changed:,} of {traced:,} cases have another trace and ran; the rest did not"
-    if affected.has_other_machine_code(run.job):
+    if run.plan.has_other_machine_code:
         yield "the builds differ in their machine code, so the quick profile ran too"
     unreached = [f"{sign} {text}" for text, sign in texts.items() if text not in traces.reached_texts]
     yield from kernels.changed(run.record_changed_kernels(target), unreached)

@@ -1,5 +1,6 @@
 """The one definition of "the same failure", and of a regression. docs/expectations.md gives it in words."""
 
+from collections import Counter
 from dataclasses import replace
 
 from gpuconform.core.finding import COLLISION, Signature
@@ -28,7 +29,7 @@ def is_same(known: Signature, seen: Signature, *, one_case: bool = True, growth:
         return False
     if seen.kind in OF_A_SHADER:
         # Each pair of cases shows some of the lines that a key leaves open.
-        return set(seen.detail) <= set(known.detail) if seen.detail else known == seen
+        return _unspaced(seen) <= _unspaced(known) if seen.detail else known == seen
     if seen.flaws and not one_case:
         # Other parameters can turn an overflow or a NaN into a mere wrong value.
         milder = {(place, Flaw.VALUE) for place, flaw in known.flaws.items() if flaw is Flaw.FINITENESS}
@@ -40,6 +41,10 @@ def is_same(known: Signature, seen: Signature, *, one_case: bool = True, growth:
     if seen.kind in (Status.CRASH, Status.TIMEOUT):
         return seen.has_message or known.kernels == seen.kernels
     return all(seen.errors.get(place, 0) <= growth * size for place, size in known.errors.items())
+
+
+def _unspaced(failure: Signature) -> set[str]:
+    return {"".join(line.split()) for line in failure.detail}
 
 
 def is_same_in_another_release(known: Signature, seen: Signature) -> bool:
@@ -58,6 +63,13 @@ def is_regression(before: Signature | None, after: Signature | None, *, one_adap
         return after is not None
     if before.kind in (Status.CRASH, Status.TIMEOUT) and after.kind == Status.ERROR:
         return False
+    if one_adapter:
+        # Two builds may name a kernel, or spell a line of it, in two ways.
+        if before.kind == after.kind == Status.HAZARD:
+            return not _hazards(after) <= _hazards(before)
+        if before.kind == after.kind == COLLISION and before.kernels == after.kernels:
+            return len(after.detail) > len(before.detail) and not is_same(before, after)
+        before = replace(before, kernels=after.kernels)
     if after.flaws and after.flaws.items() < before.flaws.items():
         # An output that has become right is no change for the worse.
         sizes = tuple(size for place, size in before.errors.items() if place in after.flaws)
@@ -65,3 +77,8 @@ def is_regression(before: Signature | None, after: Signature | None, *, one_adap
             before, detail=tuple(part for part in before.detail if part in after.detail), sizes=sizes
         )
     return not is_same(before, after, growth=GROWTH_ON_ONE_ADAPTER if one_adapter else GROWTH)
+
+
+def _hazards(failure: Signature) -> Counter[str]:
+    """The kind and the variable of each, which stand between its kernel and its line."""
+    return Counter(each.split(": ")[1] for each in failure.detail)

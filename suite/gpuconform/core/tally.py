@@ -20,11 +20,14 @@ class TraceChanges:
     """For each kernel that changed, a row with one pair of its shaders and the cases in which it did."""
     reached_texts: set[str] = field(default_factory=set)
     """The shader text that only one of the libraries has, as far as some case reaches it."""
+    keyed: dict[tuple[str, str, str, str], str] = field(default_factory=dict)
+    """A case for each op, kernel and hashes of a key and a source, so that the hunt sees what did not run."""
 
     def add(self, other: "TraceChanges") -> None:
         self.traced |= other.traced
         self.changed |= other.changed
         self.reached_texts |= other.reached_texts
+        self.keyed |= other.keyed
         for row in other.kernels.values():
             self.add_kernel(row)
 

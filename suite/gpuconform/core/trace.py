@@ -61,6 +61,10 @@ class DeviceRequest:
     """The tap answered it with a device that an earlier context had."""
 
 
+Place = tuple[int, int]
+"""A buffer, numbered by its first use in its context, and an offset into it in bytes."""
+
+
 @dataclass(frozen=True)
 class Dispatch:
     shader: Shader
@@ -70,14 +74,16 @@ class Dispatch:
     bindings: tuple[int, ...]
     """The size in bytes of each storage binding."""
     uniforms: bytes
+    places: tuple[Place, ...] = ()
+    """Where each storage binding starts."""
 
 
 @dataclass(frozen=True)
 class Transfer:
     kind: Literal["upload", "copy", "clear", "readback"]
     size: int
-    offsets: tuple[int, ...] = ()
-    """In bytes: into the source, if it is a buffer, and then into the destination."""
+    places: tuple[Place, ...] = ()
+    """Of the source, if it is a buffer, and then of the destination."""
     digest: str = ""
     """A hash of the bytes of an upload."""
 

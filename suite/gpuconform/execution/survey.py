@@ -101,7 +101,9 @@ def _essence(seen: Observation) -> object:
 def _work(seen: Observation) -> object:
     """Its shaders count too, since one that does not compile is never dispatched."""
     commands = [
-        (each.overrides, each.grid, each.bindings, each.uniforms) if isinstance(each, Dispatch) else each
+        (each.overrides, each.grid, each.bindings, each.uniforms)
+        if isinstance(each, Dispatch)
+        else replace(each, places=tuple((0, offset) for _, offset in each.places))
         for each in seen.trace
         if not isinstance(each, DeviceRequest)
     ]

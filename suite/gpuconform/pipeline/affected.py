@@ -3,10 +3,12 @@
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from gpuconform.analysis import shader_coverage
+from gpuconform.core.configuration import DEFAULT
+from gpuconform.core.hashing import short_hash
 from gpuconform.core.tally import TraceChanges
 from gpuconform.core.trace import TAP, Shader
 from gpuconform.core.trial import Trial
@@ -16,6 +18,7 @@ from gpuconform.pipeline.picking import picked
 from gpuconform.planning.plan import Batch, Plan
 from gpuconform.store.files import Row
 from gpuconform.targets import registry
+from gpuconform_cases.case import Case
 
 
 def narrowed(job: Job, batch: Batch) -> Callable[[Iterable[Trial]], Iterator[Trial]]:
@@ -48,14 +51,9 @@ def traces_decide(job: Job) -> bool:
     return job.plan.settings.only_affected and all(TAP in each.capabilities for each in found)
 
 
-def has_other_machine_code(job: Job) -> bool:
-    """A trace does not show what the shader compiler does, nor the buffer pool over time."""
-    codes = {target.machine_code() for target in job.plan.targets.values()}
-    return len(codes) > 1 or "" in codes
-
-
 def _of_quick(job: Job, batch: Batch) -> Iterator[Trial]:
-    if has_other_machine_code(job):
+    """A trace does not show what the shader compiler does, nor the buffer pool over time."""
+    if job.plan.has_other_machine_code:
         for trial in picked(job, replace(batch, trials=_quick_plan(job.plan).trials(batch)), "quick").trials:
             is_named_by_its_steps = trial.id == Trial.of(*trial.steps).id
             yield trial if is_named_by_its_steps else replace(trial, id=f"quick {trial.id}")
@@ -68,19 +66,31 @@ def _quick_plan(plan: Plan) -> Plan:
 
 def changes(job: Job, batch: Batch) -> TraceChanges:
     """How the traces of a batch's cases differ from the baseline's."""
-    baseline = registry.resolve(job.plan.settings.baseline or "").name if traces_decide(job) else batch.target
-    if baseline == batch.target:
+    if not traces_decide(job):
         return TraceChanges()
-    cases = picked(job, batch).cases
+    baseline, cases = registry.resolve(job.plan.settings.baseline or "").name, picked(job, batch).cases
     before, after = (job.survey(name, batch.toggle).of(cases) for name in (baseline, batch.target))
+    keyed = _keyed_shaders(after) if batch.toggle == DEFAULT and not batch.real_size else {}
+    if baseline == batch.target:
+        return TraceChanges(keyed=keyed)
     changed = [case for case in cases if before[case].digest != after[case].digest]
     shaders = (shader for each in (*before.values(), *after.values()) for shader in each.shaders)
     reached = shader_coverage.kernels_with(changed_texts(job.plan, batch.target), shaders)
-    found = TraceChanges({case.id for case in cases}, {case.id for case in changed}, {}, set(reached))
+    found = TraceChanges({case.id for case in cases}, {case.id for case in changed}, {}, set(reached), keyed)
     for case in changed:
         for row in _changed_kernels(before[case], after[case]):
             found.add_kernel(row | {"case_ids": [case.id]})
     return found
+
+
+def _keyed_shaders(footprints: Mapping[Case, Footprint]) -> dict[tuple[str, str, str, str], str]:
+    largest_first = sorted(footprints, key=lambda case: -case.elements)
+    return {
+        (case.op, shader.kernel, short_hash(shader.key), short_hash(shader.source)): case.id
+        for case in largest_first
+        for shader in footprints[case].shaders
+        if shader.key
+    }
 
 
 @functools.cache

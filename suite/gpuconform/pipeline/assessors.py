@@ -16,7 +16,6 @@ from gpuconform.execution.examiner import Examiner
 from gpuconform.execution.examiners import Examiners
 from gpuconform.planning.plan import Batch, Plan
 from gpuconform.targets import registry
-from gpuconform_cases import catalogue
 from gpuconform_cases.case import Case
 from gpuconform_cases.errors import BadCase
 
@@ -44,11 +43,17 @@ class Assessors:
             return {}
         # The op is read off the id, so that only this op's witnesses are built.
         return {
-            fault: witness_of(fault)
+            fault: self.witness_of(fault)
             for fault in self.known[batch.target].faults.values()
             if fault.witness
             and (fault.witness[-1].partition("/")[0], fault.toggle) == (batch.op, batch.toggle)
         }
+
+    def witness_of(self, fault: known.Fault) -> Trial:
+        try:
+            return Trial.of(*(Step.parse(text, self._plan.source.find) for text in fault.witness))
+        except BadCase as error:
+            raise BadInput(f"the witness of {fault.name}: {error}") from None
 
     def is_clean(self, batch: Batch, case: Case) -> bool:
         """True if a case, run alone, has no known fault and does not fail on the baseline."""
@@ -68,9 +73,15 @@ class Assessors:
         settings = self._plan.settings
         own = list(map(known.read, settings.expectations))
         # The shipped files name catalogue cases, which a user's folders may happen to resemble.
-        files = [] if self._plan.source.name else self._plan.targets[target].expectations()
-        shipped = list(map(known.read, files))
-        heeded, others = ([*own, *shipped], []) if settings.shipped_expectations else (own, shipped)
+        is_catalogue = not self._plan.source.name
+        shipped = list(
+            map(known.read, self._plan.targets[target].expectations() if is_catalogue or own else [])
+        )
+        if not is_catalogue:
+            # But the user's own entries may still name a shipped fault.
+            shipped = [known.KnownFile(fault=file.fault) for file in shipped]
+        is_heeded = settings.shipped_expectations and is_catalogue
+        heeded, others = ([*own, *shipped], []) if is_heeded else (own, shipped)
         return Expectations(heeded, others, target, self._found[target])
 
     def _examiner(self, target: str, toggle: str) -> Examiner:
@@ -108,10 +119,3 @@ class Assessors:
             if without == signature and is_same(without, signature):
                 return "" if name == DEFAULT else name
         return batch.toggle
-
-
-def witness_of(fault: known.Fault) -> Trial:
-    try:
-        return Trial.of(*(Step.parse(text, catalogue.find) for text in fault.witness))
-    except BadCase as error:
-        raise BadInput(f"the witness of {fault.name}: {error}") from None

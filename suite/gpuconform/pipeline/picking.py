@@ -26,28 +26,29 @@ def picked(job: Job, batch: Batch, profile: str | None = None) -> Batch:
         return batch
     planned, witnesses = list(batch.trials), job.assessors.witnesses(batch).values()
     cases, is_quick = [trial.steps[0].case for trial in planned], (profile or settings.profile) == "quick"
-    # Two builds that are compared run the same cases. Only the baseline's traces are worth caching.
-    baseline = settings.baseline and registry.resolve(settings.baseline).name
     chosen = {
         case
-        for target in (job.plan.targets if baseline else [batch.target])
+        for target in _choosers(job, batch)
         if (toggle := job.plan.toggles[target].get(batch.toggle))
-        for case in _chosen(
-            job, target, toggle, cases, is_quick, samples_poses=bool(baseline) and baseline != target
-        )
+        for case in _chosen(job, target, toggle, cases, is_quick)
     }
     return replace(batch, trials=[trial for trial in planned if trial in witnesses or trial.cases <= chosen])
 
 
-def _chosen(
-    job: Job, target: str, toggle: Toggle, cases: Sequence[Case], is_quick: bool, *, samples_poses: bool
-) -> Iterable[Case]:
+def _choosers(job: Job, batch: Batch) -> Iterable[str]:
+    """Builds that are compared run the same cases. With one machine code, they pick the same kernels."""
+    if not (baseline := job.plan.settings.baseline):
+        return [batch.target]
+    return job.plan.targets if job.plan.has_other_machine_code else [registry.resolve(baseline).name]
+
+
+def _chosen(job: Job, target: str, toggle: Toggle, cases: Sequence[Case], is_quick: bool) -> Iterable[Case]:
     if TAP not in job.identity.found[target].capabilities:
         return cases[:1]
     # A case that a known fault strikes anyway would only show it again, unless that is the compiler's.
     blames = {case: job.assessors.blames(target, case) for case in cases}
     cases = [case for case in cases if all(blame in _NOT_IN_THE_SIMULATOR for blame in blames[case])]
-    if toggle.pose and not (is_quick or samples_poses):
+    if toggle.pose and not is_quick:
         return _all_that_change(job, target, toggle, cases)
     in_quick = profiles.listed(toggle.pose.toggle if toggle.pose else SIMULATED)
     listed = [case for case in cases if case.id in in_quick]

@@ -95,10 +95,10 @@ class Run:
         """Each batch hunts within its op. What is left needs the cold results of all, of every shard."""
         for target, total in self.totals.items():
             self.job.writers[target].flush()
-            across_ops = hunt.Hunt(self._stored_sightings(target), across_ops=True)
+            across_ops = hunt.Hunt(self._sightings(target), across_ops=True)
             total.add(stages.run_batch(self.job, Batch(target, DEFAULT, MIXED), across_ops))
 
-    def _stored_sightings(self, target: str) -> Iterator[hunt.Sighting]:
+    def _sightings(self, target: str) -> Iterator[hunt.Sighting]:
         cold = Scanner(self.store).rows(
             "results",
             self.identity.run_id,
@@ -107,13 +107,16 @@ class Run:
             environment=self.identity.found[target].environment,
             mode=Mode.COLD.value,
         )
-        sources = Counter(key for key, _ in {pair for row in cold for pair in _keys_and_sources(row)})
-        find = functools.cache(self.plan.source.find)
+        traced = self.totals[target].traces.keyed.items()
+        is_right = {(case_id, *shader): True for (_, *shader), case_id in traced}
         for row in cold:
-            for kernel, (key, source) in zip(row["kernels"], _keys_and_sources(row), strict=True):
-                if key and sources[key] > 1:
-                    is_right = not Status(row["status"]).fails
-                    yield hunt.Sighting(find(row["case_id"]), kernel, key, source, is_right)
+            for shader in zip(row["kernels"], row["key_hashes"], row["shader_hashes"], strict=True):
+                is_right[row["case_id"], *shader] = not Status(row["status"]).fails
+        sources = Counter(key for key, _ in {(key, source) for _, _, key, source in is_right})
+        find = functools.cache(self.plan.source.find)
+        for (case_id, kernel, key, source), right in is_right.items():
+            if key and sources[key] > 1:
+                yield hunt.Sighting(find(case_id), kernel, key, source, right)
 
     @property
     def exit_status(self) -> int:
@@ -164,7 +167,3 @@ class Run:
             **{status.value: total.counts[status] for status in Status},
             "unexpected": total.unexpected,
         }
-
-
-def _keys_and_sources(row: Row) -> list[tuple[str, str]]:
-    return list(zip(row["key_hashes"], row["shader_hashes"], strict=True))

@@ -10,7 +10,6 @@ from gpuconform.core.settings import JOIN, Settings
 from gpuconform.execution import canary
 from gpuconform.execution.examiners import Examiners
 from gpuconform.oracle.client import Oracle
-from gpuconform.pipeline.assessors import witness_of
 from gpuconform.pipeline.job import Identity, Job
 from gpuconform.pipeline.run import Run
 from gpuconform.planning.plan import Batch, Plan
@@ -59,8 +58,8 @@ def _vet(job: Job, target: str) -> None:
         raise BadInput(f"--subgroup-size cannot be set for {target} on {found.adapter}")
     if settings.hunt_only and not job.plan.targets[target].shows_keys:
         raise BadInput(f"{target} does not show its cache keys, which the hunt needs")
-    for fault in job.assessors.known[target].open_faults:
-        witness_of(fault)
+    for fault in () if job.plan.source.name else job.assessors.known[target].open_faults:
+        job.assessors.witness_of(fault)
     canary.check(job.examiner(target).executor)
 
 

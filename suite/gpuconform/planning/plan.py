@@ -98,6 +98,12 @@ class Plan:
         """A user's own cases may be of any size, so they are simulated only on request."""
         return toggle.runs_unasked and not (toggle.goes_by_traces and self.source.name)
 
+    @functools.cached_property
+    def has_other_machine_code(self) -> bool:
+        """True unless all targets are known to have the same."""
+        codes = {target.machine_code() for target in self.targets.values()}
+        return len(codes) > 1 or "" in codes
+
     @property
     def hunts(self) -> bool:
         return not self._replay and self._named is None and not self.source.models

@@ -2,8 +2,8 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from gpuconform.analysis.expectations import Expectations
 from gpuconform.analysis.known import VARIES
@@ -24,7 +24,7 @@ _LOST, _GAINED = "no longer supported", "newly supported"
 _CASES_SHOWN = 5
 
 _STEP = ("toggle", "trial_id", "step", "case_id")
-_COLUMNS = (*_STEP, "mode", "status", "signature", "finding_id", "wrong_elements")
+_COLUMNS = (*_STEP, "mode", "status", "signature", "finding_id", "wrong_elements", "expected")
 _NOT_PASSING_ON_BOTH = f"""
     SELECT if(a.status IS NULL, NULL, a) AS before, if(b.status IS NULL, NULL, b) AS after
     FROM a FULL JOIN b USING ({", ".join(_STEP)})
@@ -69,17 +69,28 @@ _Pair = tuple[_Side, _Side]
 
 
 def between(
-    reader: Reader, baseline: Part, part: Part, known: Expectations, found: Description
+    reader: Reader,
+    baseline: Part,
+    part: Part,
+    known: Expectations,
+    found: Description,
+    new_toggles: Collection[str],
 ) -> Difference:
-    """`found` describes the baseline. Only what varies there may pass or fail by chance."""
+    """`found` describes the baseline. Only what varies there may pass or fail by chance.
+
+    `new_toggles` are those that the baseline lacks, if the default toggle ran too.
+    """
     listed = (failure for failure in known.listed() if failure.covers(baseline.target, found))
     varying = {c for failure in listed for c, sizes in failure.cases.items() if sizes == VARIES}
     grouped: defaultdict[str, dict[str, _Pair]] = defaultdict(dict)
     by_case = _steps_by_case(reader, baseline, part)
+    on_baseline = {before.failure for pairs in by_case.values() for before, _ in pairs}
+    of_shaders = [failure for failure in on_baseline if failure and failure.kind in OF_A_SHADER]
     for case_id, pairs in filter(lambda item: item[1], by_case.items()):
-        did, does = (any(s.failure and s.failure.varies for s in sides) for sides in zip(*pairs, strict=True))
+        varies = case_id in varying or any(before.failure and before.failure.varies for before, _ in pairs)
         for before, after in pairs:
-            varies = case_id in varying or did or (does and before.status.fails)
+            if after.row["toggle"] in new_toggles and _is_not_of_its_toggle(after, of_shaders):
+                continue
             if heading := _heading(before, after, is_one_kind=baseline.kind == part.kind, varies=varies):
                 grouped[heading].setdefault(case_id, (before, after))
     broken, passing = grouped.pop(_BROKE, {}), grouped.pop(_PASSES, {})
@@ -122,6 +133,16 @@ def _steps_by_case(reader: Reader, baseline: Part, part: Part) -> dict[str, list
     return by_case
 
 
+def _is_not_of_its_toggle(side: _Side, of_shaders: Sequence[Signature]) -> bool:
+    """A build that gains an option has its old faults under it too. The default toggle compares those."""
+    failure = side.failure
+    if failure is None:
+        return False
+    if failure.kind in OF_A_SHADER:
+        return any(is_same(other, failure) for other in of_shaders)
+    return not failure.needs and side.status not in (Status.STATE_DEPENDENT, Status.FLAKY)
+
+
 def _heading(before: _Side, after: _Side, *, is_one_kind: bool, varies: bool) -> str | None:
     """Another kind of target is not bound to support the same ops, nor to fail alike."""
     was, now = before.failure, after.failure
@@ -131,7 +152,7 @@ def _heading(before: _Side, after: _Side, *, is_one_kind: bool, varies: bool) ->
         return _LOST if before.status.is_judged else None
     if not before.status.is_judged:
         return _BROKE if now else _GAINED
-    if varies and all(side is None or side.flaws for side in (was, now)):
+    if varies and _may_be_by_chance(was, now, is_listed=after.row["expected"]):
         return None
     if was is None or now is None:
         return _BROKE if now else _PASSES if was else None
@@ -139,9 +160,16 @@ def _heading(before: _Side, after: _Side, *, is_one_kind: bool, varies: bool) ->
     is_worse = is_regression(was, now, one_adapter=True) or (has_spread and now.kind not in OF_A_SHADER)
     if (is_worse and is_one_kind) or (after.status.kills_worker and not before.status.kills_worker):
         return _BROKE
-    if before.status is not after.status:
+    if before.status is not after.status or (now.kind in OF_A_SHADER and not is_same(was, now)):
         return _OTHERWISE
     return _OTHER_NUMBERS if is_one_kind and str(before) != str(after) else None
+
+
+def _may_be_by_chance(was: Signature | None, now: Signature | None, *, is_listed: bool) -> bool:
+    """A case that varies may pass, or have any numbers in the outputs that it gets wrong."""
+    if not all(side is None or side.flaws for side in (was, now)):
+        return False
+    return not (was and now) or is_listed or is_same(replace(was, varies=True), now)
 
 
 def _now_passes(witness: Sequence[str], by_case: dict[str, list[_Pair]]) -> bool:

@@ -1,16 +1,18 @@
 """The text that `gpuconform expect` prints for one target of a run."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from gpuconform.analysis import proposal
 from gpuconform.core import signatures
 from gpuconform.core.errors import BadInput, one_line
 from gpuconform.core.status import Status
+from gpuconform.core.trial import Step
 from gpuconform.store.parts import Part
 from gpuconform.store.reader import Reader
 from gpuconform.store.schema import RULES
 from gpuconform_cases import catalogue
+from gpuconform_cases.errors import BadCase
 
 _COLUMNS = ("case_id", "op", "toggle", "status", "expected", "finding_id", "signature", "triggers")
 
@@ -27,7 +29,8 @@ def entries(reader: Reader, part: Part, finding_id: str | None = None) -> Iterat
         # A fault with a reason has its entry already, and a witness is looked up in the catalogue.
         has_entry = finding["reason"] and not finding["bad_nodes"]
         if not (finding["expected"] or has_entry or finding["kind"] == Status.UNSUPPORTED):
-            yield proposal.as_toml(proposal.new_fault(finding, scope, has_witness=not part.selection.cases))
+            has_witness = not part.selection.cases and _is_in_the_catalogue(finding["trigger"])
+            yield proposal.as_toml(proposal.new_fault(finding, scope, has_witness=has_witness))
     failed = (row for row in new if row["status"] not in (Status.PASS, Status.UNSUPPORTED))
     yield from map(proposal.as_toml, proposal.failures(failed, scope))
     if gaps := [row for row in new if row["status"] == Status.UNSUPPORTED]:
@@ -40,3 +43,11 @@ def entries(reader: Reader, part: Part, finding_id: str | None = None) -> Iterat
             f"# {one_line(waiver.fault)} can pass here. If it is fixed for good, remove its entries instead."
         )
         yield f"{advice}\n{proposal.as_toml(waiver)}"
+
+
+def _is_in_the_catalogue(steps: Iterable[str]) -> bool:
+    """A run without the user's own families could not build a witness from them."""
+    try:
+        return all(Step.parse(text, catalogue.find) for text in steps)
+    except BadCase:
+        return False

@@ -32,6 +32,7 @@ def shaders(record: dict[str, Any]) -> list[Shader]:
 def trace(record: dict[str, Any]) -> Iterator[DeviceRequest | Dispatch | Transfer]:
     dispatched = iter(shaders(record))
     for command in record["commands"]:
+        places = tuple((buffer, offset) for buffer, offset in command.get("places", ()))
         if command["kind"] == "device":
             limits = tuple(sorted(command["limits"].items()))
             yield DeviceRequest(tuple(command["features"]), limits, was_kept=command["wasKept"])
@@ -43,8 +44,7 @@ def trace(record: dict[str, Any]) -> Iterator[DeviceRequest | Dispatch | Transfe
                 tuple(command["grid"]),
                 tuple(command["bindings"]),
                 bytes.fromhex("".join(command["uniforms"])),
+                places,
             )
         else:
-            yield Transfer(
-                command["kind"], command["size"], (*command["offsets"],), command.get("digest", "")
-            )
+            yield Transfer(command["kind"], command["size"], places, command.get("digest", ""))

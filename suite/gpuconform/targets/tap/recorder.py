@@ -1,12 +1,14 @@
 """Turns WebGPU calls into a trace. It is the same for every runtime, whichever way the calls reach it."""
 
+import itertools
+import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gpuconform.core.hashing import short_hash
 from gpuconform.core.observation import Observation
-from gpuconform.core.trace import DeviceRequest, Dispatch, Shader, Trace, Transfer
+from gpuconform.core.trace import DeviceRequest, Dispatch, Place, Shader, Trace, Transfer
 from gpuconform_cases.case import Array
 
 
@@ -55,6 +57,7 @@ class Recorder:
     def __init__(self) -> None:
         self._trace: list[DeviceRequest | Dispatch | Transfer] = []
         self._encoded: list[Command] = []
+        self._numbers, self._counter = weakref.WeakKeyDictionary[Buffer, int](), itertools.count()
 
     def open_device(self, request: DeviceRequest) -> None:
         self._trace.append(request)
@@ -64,11 +67,13 @@ class Recorder:
             buffer.uniforms = buffer.uniforms.ljust(offset, b"\0")
             buffer.uniforms[offset : offset + len(data)] = data
         else:
-            self._trace.append(Transfer("upload", len(data), (offset,), short_hash(data)))
+            self._trace.append(
+                Transfer("upload", len(data), (self._place(buffer, offset),), short_hash(data))
+            )
 
     def read(self, span: Binding) -> Array | None:
         """The bytes that the runtime is to get, if not the device's."""
-        self._trace.append(Transfer("readback", span.size, (span.offset,)))
+        self._trace.append(Transfer("readback", span.size, self._places(span)))
         return None
 
     def encode(self, command: Command) -> None:
@@ -80,7 +85,7 @@ class Recorder:
             self.perform(command)
 
     def perform(self, command: Command) -> None:
-        self._trace.append(_record_of(command))
+        self._trace.append(self._record_of(command))
 
     def conclude(self, seen: Observation) -> Observation:
         return seen
@@ -89,18 +94,27 @@ class Recorder:
         taken, self._trace = tuple(self._trace), []
         return taken
 
+    def _place(self, buffer: Buffer, offset: int) -> Place:
+        if buffer not in self._numbers:
+            self._numbers[buffer] = next(self._counter)
+        return self._numbers[buffer], offset
 
-def _record_of(command: Command) -> Dispatch | Transfer:
-    match command:
-        case Copy(source, destination):
-            return Transfer("copy", source.size, (source.offset, destination.offset))
-        case Clear(destination):
-            return Transfer("clear", destination.size, (destination.offset,))
-    pipeline, bound = command.pipeline, [command.bindings[slot] for slot in sorted(command.bindings)]
-    return Dispatch(
-        Shader(pipeline.label, "", pipeline.source),
-        pipeline.overrides,
-        () if isinstance(command.grid, Binding) else command.grid,
-        tuple(size for buffer, _, size in bound if not buffer.is_uniform),
-        b"".join(buffer.uniforms[offset : offset + size] for buffer, offset, size in bound),
-    )
+    def _places(self, *spans: Binding) -> tuple[Place, ...]:
+        return tuple(self._place(buffer, offset) for buffer, offset, _ in spans)
+
+    def _record_of(self, command: Command) -> Dispatch | Transfer:
+        match command:
+            case Copy(source, destination):
+                return Transfer("copy", source.size, self._places(source, destination))
+            case Clear(destination):
+                return Transfer("clear", destination.size, self._places(destination))
+        pipeline, bound = command.pipeline, [command.bindings[slot] for slot in sorted(command.bindings)]
+        storage = [span for span in bound if not span.buffer.is_uniform]
+        return Dispatch(
+            Shader(pipeline.label, "", pipeline.source),
+            pipeline.overrides,
+            () if isinstance(command.grid, Binding) else command.grid,
+            tuple(span.size for span in storage),
+            b"".join(buffer.uniforms[offset : offset + size] for buffer, offset, size in bound),
+            self._places(*storage),
+        )

@@ -5,6 +5,7 @@ let log = [];
 let commands = [];
 let downloaded = new Set();
 let origins = new WeakMap(); // the shader of each module and pipeline of this context
+let numbers = { of: new WeakMap(), next: 0 }; // the buffers of this context, by their first use
 const bindings = new WeakMap(); // of each bind group
 const passes = new WeakMap(); // the pipeline and bind groups that each pass has set
 const uniforms = new WeakMap(); // the bytes of each uniform buffer
@@ -22,12 +23,18 @@ function watch(owner, method, observe, dryResult) {
   };
 }
 
-function transfer(kind, size, offsets, bytes) {
-  if (tap.traces) commands.push({ kind, size, offsets, digest: bytes && crypto.subtle.digest("SHA-1", bytes) });
+function placeOf({ buffer, offset = 0 }) {
+  if (buffer && !numbers.of.has(buffer)) numbers.of.set(buffer, numbers.next++);
+  return [numbers.of.get(buffer) ?? -1, offset];
+}
+
+function transfer(kind, size, spans, bytes) {
+  if (!tap.traces) return;
+  commands.push({ kind, size, places: spans.map(placeOf), digest: bytes && crypto.subtle.digest("SHA-1", bytes) });
 }
 
 function upload(buffer, offset, bytes) {
-  if (!(buffer.usage & GPUBufferUsage.UNIFORM)) return transfer("upload", bytes.length, [offset], bytes);
+  if (!(buffer.usage & GPUBufferUsage.UNIFORM)) return transfer("upload", bytes.length, [{ buffer, offset }], bytes);
   const held = (offset && uniforms.get(buffer)) || [];
   bytes.forEach((byte, n) => (held[offset + n] = byte));
   uniforms.set(buffer, held);
@@ -42,7 +49,9 @@ function dispatch(pass, grid) {
   const isUniform = ({ buffer }) => uniforms.has(buffer);
   const sizeOf = ({ buffer, offset = 0, size }) => size ?? buffer.size - offset;
   command.grid = grid;
-  command.bindings = bound.filter((binding) => !isUniform(binding)).map(sizeOf);
+  const storage = bound.filter((binding) => !isUniform(binding));
+  command.bindings = storage.map(sizeOf);
+  command.places = storage.map(placeOf);
   command.uniforms = bound.filter(isUniform).map(({ buffer }) => hex(uniforms.get(buffer)));
 }
 
@@ -59,10 +68,10 @@ function recordPasses() {
 function recordTransfers() {
   watch(GPUCommandEncoder.prototype, "copyBufferToBuffer", (_, source, from, destination, to, size) => {
     if (destination.usage & GPUBufferUsage.MAP_READ) downloaded.add(source);
-    transfer("copy", size ?? source.size - from, [from, to]);
+    transfer("copy", size ?? source.size - from, [{ buffer: source, offset: from }, { buffer: destination, offset: to }]);
   });
   watch(GPUCommandEncoder.prototype, "clearBuffer", (_, buffer, offset = 0, size = buffer.size - offset) =>
-    transfer("clear", size, [offset]),
+    transfer("clear", size, [{ buffer, offset }]),
   );
   watch(GPUQueue.prototype, "writeBuffer", (_, buffer, offset, data, start = 0, count) => {
     if (!tap.traces) return;
@@ -72,7 +81,7 @@ function recordTransfers() {
     upload(buffer, offset, new Uint8Array(data.buffer ?? data, (data.byteOffset ?? 0) + start * unit, size).slice());
   });
   watch(GPUBuffer.prototype, "getMappedRange", function (range, offset = 0) {
-    if (this.usage & GPUBufferUsage.MAP_READ) transfer("readback", range.byteLength, [offset]);
+    if (this.usage & GPUBufferUsage.MAP_READ) transfer("readback", range.byteLength, [{ buffer: this, offset }]);
     else if (tap.traces) writable.set(this, [...(writable.get(this) ?? []), { range, offset }]);
   });
   const { unmap } = GPUBuffer.prototype;
@@ -108,7 +117,7 @@ export function recordRequest(descriptor) {
 
 /** A pipeline from before this has no shader in a record, which shows that the runtime's cache was not cold. */
 export function startContext(request) {
-  [tap, origins] = [request, new WeakMap()];
+  [tap, origins, numbers] = [request, new WeakMap(), { of: new WeakMap(), next: 0 }];
 }
 
 /** The buffers that have been copied to the host since the last call. */
