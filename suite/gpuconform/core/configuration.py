@@ -14,6 +14,7 @@ Options = Mapping[str, str]
 DEFAULT = "default"
 COMBINED = "combined"
 SIMULATED = "simulated"
+FOLDED = "folded-grid"
 
 
 def every_case(case: Case) -> bool:
@@ -35,6 +36,8 @@ class Toggle:
     simulates: bool = False
     drives: bool = True
     """If it does both, the driver takes over what is too large for the simulator, where it can."""
+    folds: bool = False
+    """Each trial runs under the lowest limit on workgroups that its grids fit when they are folded."""
     runs_unasked: bool = True
     """If not, it runs only when `--toggle` names it."""
     is_sampled: bool = True
@@ -63,6 +66,7 @@ class Toggle:
             Toggle(name, options, environment, self.needs | other.needs, other.affects),
             pose=other.pose or self.pose,
             simulates=self.simulates or other.simulates,
+            folds=self.folds or other.folds,
             drives=self.drives and other.drives,
             runs_unasked=other.runs_unasked,
             is_sampled=other.is_sampled,
@@ -77,9 +81,10 @@ class Toggle:
     def switches(self) -> set[tuple[str, str]]:
         """Each thing that it sets, with a list of features taken apart."""
         stand_in = {"gpu": self.pose.name if self.pose else SIMULATED} if self.goes_by_traces else {}
+        grid = {"grid": FOLDED} if self.folds else {}
         return {
             (key, part)
-            for key, value in {**self.options, **self.environment, **stand_in}.items()
+            for key, value in {**self.options, **self.environment, **stand_in, **grid}.items()
             for part in (value.split(",") if key in FEATURE_LISTS else [value])
         }
 

@@ -38,6 +38,8 @@ class Pose:
     workgroup_invocations: int = 1024
     variant_of: str = ""
     """The pose of the same maker that already runs the cases which the two have in common."""
+    workgroups_per_dimension: int = 0
+    """If not 0, it takes the place of the adapter's limit."""
 
     @property
     def toggle(self) -> str:
@@ -55,13 +57,14 @@ class Pose:
 
     @property
     def limits(self) -> dict[str, int]:
+        grid = {"maxComputeWorkgroupsPerDimension": self.workgroups_per_dimension}
         return {
             "maxComputeWorkgroupStorageSize": self.workgroup_bytes,
             "maxComputeInvocationsPerWorkgroup": self.workgroup_invocations,
             "maxComputeWorkgroupSizeX": self.workgroup_invocations,
             "maxComputeWorkgroupSizeY": self.workgroup_invocations,
             "maxComputeWorkgroupSizeZ": 64,
-        }
+        } | (grid if self.workgroups_per_dimension else {})
 
 
 _APPLE_MATRICES = MatrixShape("f32", "f32", 8, 8, 8), MatrixShape("f16", "f16", 8, 8, 8)
@@ -83,3 +86,6 @@ POSES = {pose.name: pose for pose in (
     Pose("qualcomm",    "Qualcomm Adreno 7xx", "qualcomm", "adreno-7xx", (64, 128), 128),
 )}
 # fmt: on
+
+NO_MAKER = Pose("generic", "a GPU of no known maker", "", "", (32, 32), 32)
+"""It gets a runtime's general kernels, whatever this machine has."""

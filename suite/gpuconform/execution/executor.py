@@ -5,8 +5,10 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from gpuconform.core import folding
 from gpuconform.core.configuration import Options, Toggle
 from gpuconform.core.observation import Ending, Observation
+from gpuconform.core.poses import NO_MAKER, Pose
 from gpuconform.core.program import Program, Read
 from gpuconform.core.simulation import A_SIMULATOR
 from gpuconform.core.trace import TapRequest
@@ -54,6 +56,8 @@ class Executor:
         return program_of(steps, self.toggle.options, outputs_of or plain_run)
 
     def _observed(self, program: Program, patiences: Sequence[int]) -> Iterable[Observation]:
+        if self.toggle.folds:
+            return self._folded(program, patiences)
         pose = self.toggle.pose
         tap = replace(self.tap, pose=pose)
         if tap.is_dry or not self.toggle.simulates:
@@ -69,6 +73,14 @@ class Executor:
         # If it lacks a feature or a limit of the pose, it runs other shaders, which do not count.
         both = zip(list(self._in_worker(program, patiences, tap)), simulated, strict=False)
         return [driven if set(driven.shaders) <= set(seen.shaders) else seen for driven, seen in both]
+
+    def _folded(self, program: Program, patiences: Sequence[int]) -> Iterable[Observation]:
+        def posed_as(pose: Pose) -> Iterable[Observation]:
+            toggle = replace(self.toggle, folds=False, pose=pose)
+            return replace(self, toggle=toggle)._observed(program, patiences)
+
+        limit = folding.least_limit(seen.trace for seen in posed_as(NO_MAKER))
+        return posed_as(replace(NO_MAKER, workgroups_per_dimension=limit))
 
     def _in_worker(
         self, program: Program, patiences: Sequence[int], tap: TapRequest

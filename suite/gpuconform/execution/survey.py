@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import gpuconform_cases
 from gpuconform import targets
+from gpuconform.core import folding
 from gpuconform.core.errors import BadInput
 from gpuconform.core.hashing import short_hash
 from gpuconform.core.observation import Observation
@@ -32,6 +33,8 @@ class Footprint:
     shaders: tuple[Shader, ...]
     reads_back: bool = False
     """It goes by what a kernel wrote, so it had to run."""
+    overrun: frozenset[str] = frozenset()
+    """The sources of the shaders that get spare workgroups if its grids are folded."""
 
 
 class Survey:
@@ -73,7 +76,9 @@ class Survey:
             observed += self._dry.run([Step.of(case, captured=True)], lambda _: outputs)
         shaders = (replace(s, source=sys.intern(s.source)) for each in observed for s in each.shaders)
         digest, work = (short_hash(repr(list(map(part, observed)))) for part in (_essence, _work))
-        return Footprint(digest, work, judge.ending_of(seen), tuple(dict.fromkeys(shaders)), reads_back)
+        overrun = frozenset(sys.intern(shader.source) for shader in folding.overrun_shaders(seen.trace))
+        ending = judge.ending_of(seen)
+        return Footprint(digest, work, ending, tuple(dict.fromkeys(shaders)), reads_back, overrun)
 
     @functools.cached_property
     def _tap_problem(self) -> str:
@@ -112,4 +117,4 @@ def _work(seen: Observation) -> object:
 
 @functools.cache
 def _fingerprint() -> str:
-    return cache.fingerprint_of(gpuconform_cases, targets, programs, sys.modules[__name__])
+    return cache.fingerprint_of(gpuconform_cases, targets, programs, folding, sys.modules[__name__])

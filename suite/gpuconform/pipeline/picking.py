@@ -1,10 +1,10 @@
 """Picks by their traces the cases that run under a pose, or in the simulator."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import NamedTuple
 
-from gpuconform.core.configuration import DEFAULT, SIMULATED, Toggle
+from gpuconform.core.configuration import DEFAULT, FOLDED, SIMULATED, Toggle
 from gpuconform.core.finding import Blame
 from gpuconform.core.poses import POSES
 from gpuconform.core.trace import TAP, Shader, gist
@@ -50,11 +50,13 @@ def _chosen(job: Job, target: str, toggle: Toggle, cases: Sequence[Case], is_qui
     cases = [case for case in cases if all(blame in _NOT_IN_THE_SIMULATOR for blame in blames[case])]
     if toggle.pose and not is_quick:
         return _all_that_change(job, target, toggle, cases)
-    in_quick = profiles.listed(toggle.pose.toggle if toggle.pose else SIMULATED)
+    in_quick = profiles.listed(toggle.pose.toggle if toggle.pose else FOLDED if toggle.folds else SIMULATED)
     listed = [case for case in cases if case.id in in_quick]
+    if toggle.folds:
+        return listed if is_quick else [*listed, *_one_for_each_overrun(job, target, cases)]
     if not toggle.pose and not is_quick:
         plain = {case: _sources(each.shaders) for case, each in job.survey(target, DEFAULT).of(cases).items()}
-        return [*_one_for_each(plain), *listed, *(case for case in cases if blames[case])]
+        return [*(c for c in cases if plain[c] and (blames[c] or not c.is_drawn)), *_one_for_each(plain)]
     # Base points stand at the sizes from which other GPUs get other kernels.
     at_gates = [case for case in cases if set(case.changes) <= {"dtype"}]
     small = [case for case in cases if case.elements <= _QUICK_ELEMENTS or case in at_gates]
@@ -71,6 +73,11 @@ def _plain_kernels(job: Job, target: str, cases: Sequence[Case]) -> dict[Case, s
     ran = job.examiner(target).shaders_seen()
     traced = job.survey(target, DEFAULT).of([case for case in cases if case not in ran])
     return {case: _kernels(ran[case] if case in ran else traced[case].shaders) for case in cases}
+
+
+def _one_for_each_overrun(job: Job, target: str, cases: Sequence[Case]) -> Iterator[Case]:
+    fixed = job.survey(target, DEFAULT).of(case for case in cases if not case.is_drawn)
+    return _one_for_each({case: footprint.overrun for case, footprint in fixed.items()})
 
 
 def _all_that_change(job: Job, target: str, toggle: Toggle, cases: Sequence[Case]) -> list[Case]:
@@ -118,7 +125,7 @@ def _sources(shaders: Iterable[Shader]) -> set[str]:
     return {shader.source for shader in shaders}
 
 
-def _one_for_each(traits: Mapping[Case, set[str]]) -> Iterator[Case]:
+def _one_for_each(traits: Mapping[Case, Set[str]]) -> Iterator[Case]:
     seen: set[str] = set()
     for case, own in traits.items():
         if not own <= seen:

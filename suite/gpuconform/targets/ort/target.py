@@ -77,6 +77,7 @@ _APART = [
     ),
     *toggles.SUBGROUP_TOGGLES,
     toggles.IN_THE_SIMULATOR,
+    toggles.FOLDED_IN_THE_SIMULATOR,
     *toggles.posed(),
 ]
 
