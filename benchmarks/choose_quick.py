@@ -6,13 +6,18 @@ Where several runs have a verdict on the same step, the last one named counts.
 """
 
 import argparse
+import contextlib
 import json
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 
-from gpuconform.core.configuration import DEFAULT, SIMULATED
+from gpuconform.core.configuration import DEFAULT, FOLDED, SIMULATED
 from gpuconform.core.poses import POSES
+from gpuconform.core.settings import Settings
 from gpuconform.core.status import Mode, Status
+from gpuconform.execution.examiners import Examiners
+from gpuconform.execution.survey import Footprint, Survey
+from gpuconform.pipeline.starting import start_job
 from gpuconform.planning.profiles import LARGE_ELEMENTS, QUICK_LIST
 from gpuconform.store.files import Row, Store
 from gpuconform.store.reader import Reader
@@ -65,6 +70,10 @@ def posed_only(case: FamilyCase, row: Row, plain_branches: Features) -> Features
     return branches | own | values
 
 
+def overrun_kernels(footprint: Footprint) -> Features:
+    return {(FOLDED, shader.kernel) for shader in footprint.shaders if shader.source in footprint.overrun}
+
+
 def cover(features: Mapping[FamilyCase, Features], seen: Features) -> list[FamilyCase]:
     """Few cases that have all the features not yet `seen`. Among equals the first is taken."""
     chosen = []
@@ -87,7 +96,7 @@ def for_other_targets(judged: Verdicts) -> Iterator[FamilyCase]:
             yield from sorted(small, key=lambda case: -case.elements)[:1]
 
 
-def choose(ways: Mapping[str, Verdicts]) -> dict[str, list[FamilyCase]]:
+def choose(ways: Mapping[str, Verdicts], traced: Survey) -> dict[str, list[FamilyCase]]:
     cold = {case: shaders_and_values(case, row) for case, row in ways[Mode.COLD].items()}
     # A case that is wrong already hides a further fault, so it only fills the gaps.
     passing = {case: own for case, own in cold.items() if ways[Mode.COLD][case]["status"] == Status.PASS}
@@ -99,6 +108,8 @@ def choose(ways: Mapping[str, Verdicts]) -> dict[str, list[FamilyCase]]:
     plain_branches = {branch for row in ways[SIMULATED].values() for branch in row["ways_taken"]}
 
     def features(way: str, case: FamilyCase, row: Row) -> Features:
+        if way == FOLDED:
+            return overrun_kernels(traced.of([case])[case])
         if way in poses:
             return posed_only(case, row, plain_branches)
         # A guard that is broken shows as a hazard only in a case that meets it.
@@ -107,7 +118,7 @@ def choose(ways: Mapping[str, Verdicts]) -> dict[str, list[FamilyCase]]:
     toggles = sorted(ways.keys() - {*Mode, *_OF_THE_DRIVER}, key=lambda name: (name == "combined", name))
     for way in [Mode.CAPTURED, *toggles]:
         chosen[way] = cover({case: features(way, case, row) for case, row in ways[way].items()}, seen)
-        if way not in (*poses, SIMULATED):
+        if way not in (*poses, SIMULATED, FOLDED):
             chosen[Mode.COLD] += chosen[way]
     return {way: cases for way, cases in chosen.items() if cases}
 
@@ -120,7 +131,13 @@ def main() -> None:
     lines = [
         "# Written by benchmarks/choose_quick.py. Base points and corners run cold without being listed."
     ]
-    for way, cases in choose(verdicts_by_way(Reader(Store(arguments.store)), arguments.runs)).items():
+    ways, settings = (
+        verdicts_by_way(Reader(Store(arguments.store)), arguments.runs),
+        Settings(targets=("ort",)),
+    )
+    with contextlib.closing(Examiners(settings)) as examiners:
+        chosen = choose(ways, start_job(settings, examiners).survey("ort", DEFAULT))
+    for way, cases in chosen.items():
         ids = sorted({case.id for case in cases})
         lines += ["", f"{way} = [", *(f"{json.dumps(text)}," for text in ids), "]"]
         print(f"{way}: {len(ids):,} cases")

@@ -190,6 +190,7 @@ def invalid(g: Graph, flaw: tuple[int, int, int]) -> Value:
             for tokens in [(1,), (2, 3)]
             for hidden in (32, 64)
         ),
+        *({"tokens": (2050,), "mixing": True, "normalize": normalize} for normalize in (0, 1)),
         *({"hidden": 20, "inter": 12, "bits": "8", "tokens": tokens} for tokens in [(1,), (3,)]),
         *(
             {"hidden": 128, "inter": 128, "tokens": tokens, "block": block, "bits": bits}

@@ -23,6 +23,7 @@ Requests = tuple[Shape, ...]
 _MIXED: Requests = ((3, 0), (1, 18), (2, 15))
 _DECODE: Requests = ((1, 5), (1, 16))
 _PROMPTS: Requests = ((70, 30), (35, 0))
+_LONG_DECODE: Requests = ((1, 300), (1, 70))
 _SWEPT: dict[str, Any] = {
     "requests": [
         _MIXED,
@@ -33,6 +34,7 @@ _SWEPT: dict[str, Any] = {
         ((1, 130),),
         ((2, 4), (0, 3), (1, 0)),
         _PROMPTS,
+        _LONG_DECODE,
     ],
     "heads": tokens.HEADS,
     "width": tokens.WIDTHS,
@@ -91,6 +93,8 @@ def _pages(
     corners=[
         *({"requests": _PROMPTS, "page": 32, "logits": name} for name in ("plain", "both_ways", "window")),
         *({"requests": _PROMPTS, "page": 32, flag: True} for flag in ("sink", "hinted")),
+        # A page holds several of a kernel's tiles, and a sequence has several pages.
+        *({"requests": requests, "page": 256} for requests in (_PROMPTS, _LONG_DECODE)),
     ],
     **_SWEPT,
     logits=_LOGITS,

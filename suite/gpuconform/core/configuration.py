@@ -14,7 +14,7 @@ Options = Mapping[str, str]
 DEFAULT = "default"
 COMBINED = "combined"
 SIMULATED = "simulated"
-FOLDED = "folded-grid"
+FOLDED = "simulated-folded"
 
 
 def every_case(case: Case) -> bool:

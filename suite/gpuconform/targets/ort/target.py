@@ -77,7 +77,8 @@ _APART = [
     ),
     *toggles.SUBGROUP_TOGGLES,
     toggles.IN_THE_SIMULATOR,
-    toggles.FOLDED_IN_THE_SIMULATOR,
+    # MoE and QMoE take 2,048 tokens at a time, so no GPU folds their grids.
+    toggles.FOLDED_IN_THE_SIMULATOR.only(lambda case: "MoE" not in case.op),
     *toggles.posed(),
 ]
 
