@@ -70,8 +70,11 @@ def _heading(job: Job, driven: Result, simulated: Result, *, is_listed: bool) ->
     if driven.status is simulated.status and is_same(signatures.of(driven), signatures.of(simulated)):
         return "agrees on a failure"
     [target] = job.plan.targets
-    if {Blame.COMPILER, Blame.DRIVER} & set(job.assessors.blames(target, driven.case)):
+    blames = set(job.assessors.blames(target, driven.case))
+    if {Blame.COMPILER, Blame.DRIVER} & blames:
         return "differs by a listed fault of the compiler or the driver"
+    if blames and driven.status.fails and simulated.status.fails:
+        return "fails on both, in two ways, by a listed fault"
     return _DISAGREES
 
 

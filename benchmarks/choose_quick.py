@@ -71,7 +71,8 @@ def posed_only(case: FamilyCase, row: Row, plain_branches: Features) -> Features
 
 
 def overrun_kernels(footprint: Footprint) -> Features:
-    return {(FOLDED, shader.kernel) for shader in footprint.shaders if shader.source in footprint.overrun}
+    overrun = {source.strip() for source in footprint.overrun}
+    return {(FOLDED, shader.kernel) for shader in footprint.shaders if shader.source.strip() in overrun}
 
 
 def cover(features: Mapping[FamilyCase, Features], seen: Features) -> list[FamilyCase]:

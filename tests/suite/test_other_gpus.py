@@ -1,15 +1,20 @@
 """Poses, the toggle `simulated`, the status `hazard`, and what the simulator says of a new fault."""
 
+import math
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from gpuconform.core import signatures
+from gpuconform.core import folding, signatures
 from gpuconform.core.configuration import SIMULATED
 from gpuconform.core.observation import Ending, Observation
 from gpuconform.core.poses import POSES
 from gpuconform.core.settings import Settings
 from gpuconform.core.simulation import A_SIMULATOR
 from gpuconform.core.status import Status
+from gpuconform.core.trace import Dispatch, Shader
 from gpuconform.core.trial import Step
 from gpuconform.execution import canary
 from gpuconform.execution.examiners import Examiners
@@ -117,3 +122,27 @@ def test_a_case_that_only_a_pose_stops_before_its_first_shader_has_a_row(tmp_pat
     chosen = {"targets": ("ort",), "toggles": ("gpu-amd",), "case": "MatMul/batched", "profile": profile}
     assert run_in_process(tmp_path / "store", **chosen).exit_status == 1
     assert dataset(tmp_path / "store", "results").message.tolist() == ["no such GPU"]
+
+
+@given(st.lists(st.integers(1, 40), min_size=3, max_size=3))
+def test_the_least_limit_holds_a_folded_grid_with_room_to_spare(grid):
+    limit = folding.least_limit([(Dispatch(Shader("", "", ""), (), tuple(grid), (), b""),)])
+    assert (limit - 1) ** 3 <= math.prod(grid) < limit**3
+
+
+@pytest.mark.parametrize(
+    ("case_id", "status"),
+    [
+        ("Softmax/any_axis", "hazard"),
+        ("MatMulBnb4/bitsandbytes:m=33,n=5", "mismatch"),
+        ("Neg/plain:shape=2049", "pass"),
+    ],
+)
+def test_a_small_case_shows_what_a_kernel_does_in_a_folded_grid(tmp_path, case_id, status):
+    chosen = {"toggles": ("simulated", "simulated-folded"), "shipped_expectations": False}
+    run_in_process(tmp_path, targets=("ort@0.5.0",), replay=(case_id,), **chosen)
+    results = dataset(tmp_path, "results")
+    assert dict(zip(results.toggle, results.status, strict=True)) == {
+        "simulated": "pass",
+        "simulated-folded": status,
+    }

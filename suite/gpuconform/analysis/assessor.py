@@ -17,7 +17,10 @@ from gpuconform.core.status import Mode, Status
 from gpuconform.core.trial import Step
 from gpuconform.core.verdict import Result
 
-_LISTED = "A `[[failure]]` lists the same failure of that case or, for a drawn case, of each of its triggers."
+_LISTED = (
+    "A `[[failure]]` lists the same failure of that case or, for a drawn case, of each of its "
+    "[triggers](#drawn-cases)."
+)
 NOT_RED: Mapping[str, Callable[["_Inquiry"], object]] = {
     "It is `unjudged`. Only the case's own inputs and bounds make it so, and never the target's output.": (
         lambda it: it.result.status is Status.UNJUDGED
@@ -29,11 +32,11 @@ NOT_RED: Mapping[str, Callable[["_Inquiry"], object]] = {
     "drawn, is your own, or shares a graph with another.": (
         lambda it: not (it.result.status.is_judged or it.is_fixed_case)
     ),
-    "It is `unsupported` or `oracle_suspect`, and nobody has listed yet what this target supports.": (
+    "It is `unsupported` or `oracle_suspect`, and no file has an `[[unsupported]]` entry for this target.": (
         lambda it: not (it.result.status.is_judged or it.run.known.lists_support)
     ),
-    "It is `unsupported` because the device or the mode lacks something, such as f16. An option that the "
-    "target has lost does not count.": lambda it: it.is_unsupported and it.lacks_a_capability,
+    "It is `unsupported` because the device or the mode lacks something, such as f16. But if the target no "
+    "longer has an option, the run is red.": lambda it: it.is_unsupported and it.lacks_a_capability,
     "It is `unsupported`, and an `[[unsupported]]` entry lists it.": (
         lambda it: it.is_unsupported and it.run.known.allows_unsupported(it.symptom, it.run.toggles)
     ),
