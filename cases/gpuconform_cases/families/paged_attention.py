@@ -37,7 +37,8 @@ _SWEPT: dict[str, Any] = {
         _LONG_DECODE,
     ],
     "heads": tokens.HEADS,
-    "width": tokens.WIDTHS,
+    # The last leaves part of a tile after a whole one.
+    "width": [*tokens.WIDTHS, 48],
     "page": [16, 32, 256],
     "packed": sweeps.FLAGS,
     "rotation": tokens.ROTATIONS,
@@ -93,6 +94,7 @@ def _pages(
     corners=[
         *({"requests": _PROMPTS, "page": 32, "logits": name} for name in ("plain", "both_ways", "window")),
         *({"requests": _PROMPTS, "page": 32, flag: True} for flag in ("sink", "hinted")),
+        {"width": 48},
         # A page holds several of a kernel's tiles, and a sequence has several pages.
         *({"requests": requests, "page": 256} for requests in (_PROMPTS, _LONG_DECODE)),
     ],
