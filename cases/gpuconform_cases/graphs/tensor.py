@@ -56,7 +56,9 @@ class Tensor:
         if self.span:
             rng = np.random.default_rng(stable_seed(name, draw))
             return np.asarray(uniform(*self.span)(rng, self.shape, dtype)).astype(dtype)
-        return np.resize(np.array(self.listed, dtype), self.shape)
+        # A listed value beyond the range of f16 stands for infinity.
+        with np.errstate(over="ignore"):
+            return np.resize(np.array(self.listed, dtype), self.shape)
 
 
 def label_of(values: Array) -> str:

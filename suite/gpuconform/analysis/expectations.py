@@ -1,5 +1,6 @@
 """Matches symptoms with what is known. It runs nothing, so it applies to a stored run as to a live one."""
 
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -48,6 +49,7 @@ class Expectations:
         self.lists_support = bool(self._unsupported)
         self._failures = [f for file in files for f in file.failure if f.is_for(target)]
         self._heeded = {id(failure) for file in heeded for failure in file.failure}
+        self._alone = functools.cache(self._failures_alone)
         self._by_op, self._by_message = defaultdict(list), defaultdict(list)
         for failure in self._failures:
             self._by_op[failure.op.casefold()].append(failure)
@@ -81,7 +83,7 @@ class Expectations:
 
     def striking(self, op: str, case_id: str, options: Collection[str]) -> list[Fault]:
         """The known faults that should strike this case when it runs alone."""
-        alone = (f for f in self.listed(op) if self._holds(f, options) and Mode.CAPTURED not in f.detail)
+        alone = self._alone(op, frozenset(options))
         return [self.faults[f.fault] for f in alone if any(_has_parameters(case_id, c) for c in f.cases)]
 
     def is_due(self, fault: Fault, options: Collection[str]) -> bool:
@@ -99,6 +101,9 @@ class Expectations:
             if is_steady and not fault.witness and self.is_due(fault, options):
                 return fault
         return None
+
+    def _failures_alone(self, op: str, options: Collection[str]) -> list[Failure]:
+        return [f for f in self.listed(op) if Mode.CAPTURED not in f.detail and self._holds(f, options)]
 
     def _holds(self, failure: Failure, options: Collection[str]) -> bool:
         return failure.covers(*self._here) and failure.holds_under(options)

@@ -12,6 +12,7 @@ from gpuconform.core import folding
 from gpuconform.core.errors import BadInput
 from gpuconform.core.hashing import short_hash
 from gpuconform.core.observation import Observation
+from gpuconform.core.program import Read
 from gpuconform.core.trace import DeviceRequest, Dispatch, Shader, Transfer, gist
 from gpuconform.core.trial import Step
 from gpuconform.execution import canary, judge
@@ -67,7 +68,7 @@ class Survey:
     def _traced(self, case: Case) -> Footprint:
         if problem := self._tap_problem:
             raise BadInput(f"{self._dry.target.name} cannot be traced: {problem}")
-        [seen] = self._dry.run([Step.of(case)])
+        [seen] = self._without_outputs(case) if case.has_real_size else self._dry.run([Step.of(case)])
         if reads_back := _goes_by_a_readback(seen):
             [seen] = self._real.run([Step.of(case)])
         observed, outputs = [seen], seen.outputs or []
@@ -79,6 +80,12 @@ class Survey:
         overrun = frozenset(sys.intern(shader.source) for shader in folding.overrun_shaders(seen.trace))
         ending = judge.ending_of(seen)
         return Footprint(digest, work, ending, tuple(dict.fromkeys(shaders)), reads_back, overrun)
+
+    def _without_outputs(self, case: Case) -> list[Observation]:
+        """To fetch outputs of real size takes longer than to trace them, and the trace has their sizes."""
+        program = self._dry.program([Step.of(case)])
+        unread = (replace(i, buffers=()) if isinstance(i, Read) else i for i in program.instructions)
+        return self._dry.execute(replace(program, instructions=tuple(unread)))
 
     @functools.cached_property
     def _tap_problem(self) -> str:

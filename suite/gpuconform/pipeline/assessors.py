@@ -1,5 +1,6 @@
 """Brings a run's known faults together with its examiners. Only this part of a run knows what is expected."""
 
+import functools
 from collections.abc import Mapping
 
 from gpuconform.analysis import known
@@ -24,6 +25,7 @@ class Assessors:
     def __init__(self, plan: Plan, found: Mapping[str, Description], examiners: Examiners) -> None:
         self._plan, self._found, self._examiners = plan, found, examiners
         self.known = {name: self._expectations(name) for name in plan.targets}
+        self._in_effect = functools.cache(self._toggles_in_effect)
 
     def of(self, batch: Batch) -> Assessor:
         return Assessor(
@@ -97,7 +99,7 @@ class Assessors:
             if expectations.is_due(fault, options) and own.issubset(fault.options)
         }
 
-    def _in_effect(self, target: str, toggle: str) -> frozenset[str]:
+    def _toggles_in_effect(self, target: str, toggle: str) -> frozenset[str]:
         driver = Toggle(environment=self._found[target].variables)
         both = driver.plus(self._plan.toggles[target][toggle])
         names = (t.name for t in self._plan.targets[target].toggles() if t.switches <= both.switches)

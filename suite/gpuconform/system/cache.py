@@ -1,6 +1,7 @@
 """The cache folder: releases that are fetched once, and answers that depend only on their question."""
 
 import contextlib
+import functools
 import pickle
 import shutil
 import sqlite3
@@ -105,7 +106,11 @@ class Memo:
 
 
 def memo(name: str) -> Memo:
-    return Memo(cache_folder() / name)
+    return _memo_in(cache_folder() / name)
+
+
+# Opening one takes longer than most of its reads.
+_memo_in = functools.cache(Memo)
 
 
 def fingerprint_of(*modules: ModuleType) -> str:
