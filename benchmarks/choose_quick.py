@@ -11,12 +11,14 @@ import json
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 
-from gpuconform.core.configuration import DEFAULT, FOLDED, SIMULATED
+from gpuconform.core.configuration import DEFAULT, SIMULATED
+from gpuconform.core.lowered_limits import LOWERED_LIMITS
 from gpuconform.core.poses import POSES
 from gpuconform.core.settings import Settings
 from gpuconform.core.status import Mode, Status
 from gpuconform.execution.examiners import Examiners
-from gpuconform.execution.survey import Footprint, Survey
+from gpuconform.pipeline.job import Job
+from gpuconform.pipeline.picking import past_a_limit
 from gpuconform.pipeline.starting import start_job
 from gpuconform.planning.profiles import LARGE_ELEMENTS, QUICK_LIST
 from gpuconform.store.files import Row, Store
@@ -70,11 +72,6 @@ def posed_only(case: FamilyCase, row: Row, plain_branches: Features) -> Features
     return branches | own | values
 
 
-def overrun_kernels(footprint: Footprint) -> Features:
-    overrun = {source.strip() for source in footprint.overrun}
-    return {(FOLDED, shader.kernel) for shader in footprint.shaders if shader.source.strip() in overrun}
-
-
 def cover(features: Mapping[FamilyCase, Features], seen: Features) -> list[FamilyCase]:
     """Few cases that have all the features not yet `seen`. Among equals the first is taken."""
     chosen = []
@@ -97,7 +94,7 @@ def for_other_targets(judged: Verdicts) -> Iterator[FamilyCase]:
             yield from sorted(small, key=lambda case: -case.elements)[:1]
 
 
-def choose(ways: Mapping[str, Verdicts], traced: Survey) -> dict[str, list[FamilyCase]]:
+def choose(ways: Mapping[str, Verdicts], job: Job) -> dict[str, list[FamilyCase]]:
     cold = {case: shaders_and_values(case, row) for case, row in ways[Mode.COLD].items()}
     # A case that is wrong already hides a further fault, so it only fills the gaps.
     passing = {case: own for case, own in cold.items() if ways[Mode.COLD][case]["status"] == Status.PASS}
@@ -109,8 +106,8 @@ def choose(ways: Mapping[str, Verdicts], traced: Survey) -> dict[str, list[Famil
     plain_branches = {branch for row in ways[SIMULATED].values() for branch in row["ways_taken"]}
 
     def features(way: str, case: FamilyCase, row: Row) -> Features:
-        if way == FOLDED:
-            return overrun_kernels(traced.of([case])[case])
+        if way in LOWERED_LIMITS:
+            return {(way, kernel) for kernel, _ in past_a_limit(job, "ort", way, [case])[case]}
         if way in poses:
             return posed_only(case, row, plain_branches)
         # A guard that is broken shows as a hazard only in a case that meets it.
@@ -119,7 +116,7 @@ def choose(ways: Mapping[str, Verdicts], traced: Survey) -> dict[str, list[Famil
     toggles = sorted(ways.keys() - {*Mode, *_OF_THE_DRIVER}, key=lambda name: (name == "combined", name))
     for way in [Mode.CAPTURED, *toggles]:
         chosen[way] = cover({case: features(way, case, row) for case, row in ways[way].items()}, seen)
-        if way not in (*poses, SIMULATED, FOLDED):
+        if way not in (*poses, SIMULATED, *LOWERED_LIMITS):
             chosen[Mode.COLD] += chosen[way]
     return {way: cases for way, cases in chosen.items() if cases}
 
@@ -137,7 +134,7 @@ def main() -> None:
         Settings(targets=("ort",)),
     )
     with contextlib.closing(Examiners(settings)) as examiners:
-        chosen = choose(ways, start_job(settings, examiners).survey("ort", DEFAULT))
+        chosen = choose(ways, start_job(settings, examiners))
     for way, cases in chosen.items():
         ids = sorted({case.id for case in cases})
         lines += ["", f"{way} = [", *(f"{json.dumps(text)}," for text in ids), "]"]

@@ -104,8 +104,8 @@ def _settings(toggle: Toggle) -> str:
     if toggle.name == COMBINED:
         # Which those are depends on the installed release.
         return "all the toggles that can go together, so that every pair of them is tried"
-    if toggle.folds:
-        return "[a low limit on workgroups, in the simulator](other-gpus.md#folded-grids)"
+    if toggle.lowers:
+        return f"[a low `{toggle.lowers.name}`, in the simulator](other-gpus.md#lowered-limits)"
     if toggle.goes_by_traces:
         what = (
             "a pose as another maker's GPU" if toggle.pose else "the adapter's own kernels, in the simulator"

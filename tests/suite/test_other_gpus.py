@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpuconform.core import folding, signatures
+from gpuconform.core import lowered_limits, signatures
 from gpuconform.core.configuration import SIMULATED
 from gpuconform.core.observation import Ending, Observation
 from gpuconform.core.poses import POSES
@@ -126,7 +126,7 @@ def test_a_case_that_only_a_pose_stops_before_its_first_shader_has_a_row(tmp_pat
 
 @given(st.lists(st.integers(1, 40), min_size=3, max_size=3))
 def test_the_least_limit_holds_a_folded_grid_with_room_to_spare(grid):
-    limit = folding.least_limit([(Dispatch(Shader("", "", ""), (), tuple(grid), (), b""),)])
+    limit = lowered_limits.FOLDED.value_in([(Dispatch(Shader("", "", ""), (), tuple(grid), (), b""),)])
     assert (limit - 1) ** 3 <= math.prod(grid) < limit**3
 
 

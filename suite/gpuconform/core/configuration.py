@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
+from gpuconform.core.lowered_limits import LoweredLimit
 from gpuconform.core.poses import Pose
 from gpuconform.core.settings import FEATURE_LISTS
 from gpuconform_cases.case import Case
@@ -14,7 +15,6 @@ Options = Mapping[str, str]
 DEFAULT = "default"
 COMBINED = "combined"
 SIMULATED = "simulated"
-FOLDED = "simulated-folded"
 
 
 def every_case(case: Case) -> bool:
@@ -36,8 +36,8 @@ class Toggle:
     simulates: bool = False
     drives: bool = True
     """If it does both, the driver takes over what is too large for the simulator, where it can."""
-    folds: bool = False
-    """Each trial runs under the lowest limit on workgroups that its grids fit when they are folded."""
+    lowers: LoweredLimit | None = None
+    """Each trial runs with this limit set so that its own tensors go past it."""
     runs_unasked: bool = True
     """If not, it runs only when `--toggle` names it."""
     is_sampled: bool = True
@@ -66,7 +66,7 @@ class Toggle:
             Toggle(name, options, environment, self.needs | other.needs, other.affects),
             pose=other.pose or self.pose,
             simulates=self.simulates or other.simulates,
-            folds=self.folds or other.folds,
+            lowers=other.lowers or self.lowers,
             drives=self.drives and other.drives,
             runs_unasked=other.runs_unasked,
             is_sampled=other.is_sampled,
@@ -81,10 +81,10 @@ class Toggle:
     def switches(self) -> set[tuple[str, str]]:
         """Each thing that it sets, with a list of features taken apart."""
         stand_in = {"gpu": self.pose.name if self.pose else SIMULATED} if self.goes_by_traces else {}
-        grid = {"grid": FOLDED} if self.folds else {}
+        limit = {self.lowers.name: "lowered"} if self.lowers else {}
         return {
             (key, part)
-            for key, value in {**self.options, **self.environment, **stand_in, **grid}.items()
+            for key, value in {**self.options, **self.environment, **stand_in, **limit}.items()
             for part in (value.split(",") if key in FEATURE_LISTS else [value])
         }
 

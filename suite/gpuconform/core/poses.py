@@ -38,8 +38,7 @@ class Pose:
     workgroup_invocations: int = 1024
     variant_of: str = ""
     """The pose of the same maker that already runs the cases which the two have in common."""
-    workgroups_per_dimension: int = 0
-    """If not 0, it takes the place of the adapter's limit."""
+    lowered_limits: tuple[tuple[str, int], ...] = ()
 
     @property
     def toggle(self) -> str:
@@ -57,14 +56,13 @@ class Pose:
 
     @property
     def limits(self) -> dict[str, int]:
-        grid = {"maxComputeWorkgroupsPerDimension": self.workgroups_per_dimension}
         return {
             "maxComputeWorkgroupStorageSize": self.workgroup_bytes,
             "maxComputeInvocationsPerWorkgroup": self.workgroup_invocations,
             "maxComputeWorkgroupSizeX": self.workgroup_invocations,
             "maxComputeWorkgroupSizeY": self.workgroup_invocations,
             "maxComputeWorkgroupSizeZ": 64,
-        } | (grid if self.workgroups_per_dimension else {})
+        } | dict(self.lowered_limits)
 
 
 _APPLE_MATRICES = MatrixShape("f32", "f32", 8, 8, 8), MatrixShape("f16", "f16", 8, 8, 8)

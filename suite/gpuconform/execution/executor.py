@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from gpuconform.core import folding
 from gpuconform.core.configuration import Options, Toggle
+from gpuconform.core.lowered_limits import A_HIGHER_LIMIT, LoweredLimit
 from gpuconform.core.observation import Ending, Observation
 from gpuconform.core.poses import NO_MAKER, Pose
 from gpuconform.core.program import Program, Read
@@ -56,8 +56,8 @@ class Executor:
         return program_of(steps, self.toggle.options, outputs_of or plain_run)
 
     def _observed(self, program: Program, patiences: Sequence[int]) -> Iterable[Observation]:
-        if self.toggle.folds:
-            return self._folded(program, patiences)
+        if self.toggle.lowers:
+            return self._under(self.toggle.lowers, program, patiences)
         pose = self.toggle.pose
         tap = replace(self.tap, pose=pose)
         if tap.is_dry or not self.toggle.simulates:
@@ -74,13 +74,18 @@ class Executor:
         both = zip(list(self._in_worker(program, patiences, tap)), simulated, strict=False)
         return [driven if set(driven.shaders) <= set(seen.shaders) else seen for driven, seen in both]
 
-    def _folded(self, program: Program, patiences: Sequence[int]) -> Iterable[Observation]:
-        def posed_as(pose: Pose) -> Iterable[Observation]:
-            toggle = replace(self.toggle, folds=False, pose=pose)
-            return replace(self, toggle=toggle)._observed(program, patiences)
+    def _under(
+        self, limit: LoweredLimit, program: Program, patiences: Sequence[int]
+    ) -> Iterator[Observation]:
+        def posed_as(pose: Pose) -> list[Observation]:
+            toggle = replace(self.toggle, lowers=None, pose=pose)
+            return list(replace(self, toggle=toggle)._observed(program, patiences))
 
-        limit = folding.least_limit(seen.trace for seen in posed_as(NO_MAKER))
-        return posed_as(replace(NO_MAKER, workgroups_per_dimension=limit))
+        plain = posed_as(NO_MAKER)
+        lowered = (limit.name, limit.value_in(seen.trace for seen in plain))
+        for before, seen in zip(plain, posed_as(replace(NO_MAKER, lowered_limits=(lowered,))), strict=False):
+            is_declined = seen.ending in (Ending.REFUSAL, Ending.LIMIT) and before.ending is Ending.RESULT
+            yield replace(seen, ending=Ending.UNSUPPORTED, lacks=A_HIGHER_LIMIT) if is_declined else seen
 
     def _in_worker(
         self, program: Program, patiences: Sequence[int], tap: TapRequest

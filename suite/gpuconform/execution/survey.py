@@ -3,12 +3,12 @@
 import functools
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
 
 import gpuconform_cases
 from gpuconform import targets
-from gpuconform.core import folding
+from gpuconform.core import lowered_limits
 from gpuconform.core.errors import BadInput
 from gpuconform.core.hashing import short_hash
 from gpuconform.core.observation import Observation
@@ -34,8 +34,8 @@ class Footprint:
     shaders: tuple[Shader, ...]
     reads_back: bool = False
     """It goes by what a kernel wrote, so it had to run."""
-    overrun: frozenset[str] = frozenset()
-    """The sources of the shaders that get spare workgroups if its grids are folded."""
+    past_limits: Mapping[str, Set[tuple[str, str]]] = field(default_factory=dict)
+    """For each toggle that lowers a limit, the kernels that would go past it, and in which ways."""
 
 
 class Survey:
@@ -77,9 +77,11 @@ class Survey:
             observed += self._dry.run([Step.of(case, captured=True)], lambda _: outputs)
         shaders = (replace(s, source=sys.intern(s.source)) for each in observed for s in each.shaders)
         digest, work = (short_hash(repr(list(map(part, observed)))) for part in (_essence, _work))
-        overrun = frozenset(sys.intern(shader.source) for shader in folding.overrun_shaders(seen.trace))
+        past_limits = {
+            toggle: limit.passed_in(seen.trace) for toggle, limit in lowered_limits.LOWERED_LIMITS.items()
+        }
         ending = judge.ending_of(seen)
-        return Footprint(digest, work, ending, tuple(dict.fromkeys(shaders)), reads_back, overrun)
+        return Footprint(digest, work, ending, tuple(dict.fromkeys(shaders)), reads_back, past_limits)
 
     def _without_outputs(self, case: Case) -> list[Observation]:
         """To fetch outputs of real size takes longer than to trace them, and the trace has their sizes."""
@@ -124,4 +126,4 @@ def _work(seen: Observation) -> object:
 
 @functools.cache
 def _fingerprint() -> str:
-    return cache.fingerprint_of(gpuconform_cases, targets, programs, folding, sys.modules[__name__])
+    return cache.fingerprint_of(gpuconform_cases, targets, programs, lowered_limits, sys.modules[__name__])

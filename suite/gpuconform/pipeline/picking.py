@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import NamedTuple
 
-from gpuconform.core.configuration import DEFAULT, FOLDED, SIMULATED, Toggle
+from gpuconform.core.configuration import DEFAULT, SIMULATED, Toggle
 from gpuconform.core.finding import Blame
 from gpuconform.core.poses import POSES
 from gpuconform.core.trace import TAP, Shader, gist
@@ -12,10 +12,13 @@ from gpuconform.pipeline.job import Job
 from gpuconform.planning import profiles
 from gpuconform.planning.plan import Batch
 from gpuconform.targets import registry
+from gpuconform.targets.toggles import VARIES_BY_GPU
 from gpuconform_cases.case import Case
 from gpuconform_wgsl import uses_subgroups
 
 _QUICK_ELEMENTS = 1 << 14
+# No gate of the provider names this maker, and a full run has its traces anyway.
+_GENERAL = POSES["amd"].toggle
 _NOT_IN_THE_SIMULATOR = (Blame.COMPILER, Blame.DRIVER)
 
 
@@ -50,10 +53,14 @@ def _chosen(job: Job, target: str, toggle: Toggle, cases: Sequence[Case], is_qui
     cases = [case for case in cases if all(blame in _NOT_IN_THE_SIMULATOR for blame in blames[case])]
     if toggle.pose and not is_quick:
         return _all_that_change(job, target, toggle, cases)
-    in_quick = profiles.listed(toggle.pose.toggle if toggle.pose else FOLDED if toggle.folds else SIMULATED)
+    named = toggle.pose or toggle.lowers
+    in_quick = profiles.listed(named.toggle if named else SIMULATED)
     listed = [case for case in cases if case.id in in_quick]
-    if toggle.folds:
-        return listed if is_quick else [*listed, *_one_for_each_overrun(job, target, cases)]
+    if toggle.lowers:
+        return [
+            *listed,
+            *_one_for_each({} if is_quick else past_a_limit(job, target, toggle.lowers.toggle, cases)),
+        ]
     if not toggle.pose and not is_quick:
         plain = {case: _sources(each.shaders) for case, each in job.survey(target, DEFAULT).of(cases).items()}
         return [*(c for c in cases if plain[c] and (blames[c] or not c.is_drawn)), *_one_for_each(plain)]
@@ -75,9 +82,13 @@ def _plain_kernels(job: Job, target: str, cases: Sequence[Case]) -> dict[Case, s
     return {case: _kernels(ran[case] if case in ran else traced[case].shaders) for case in cases}
 
 
-def _one_for_each_overrun(job: Job, target: str, cases: Sequence[Case]) -> Iterator[Case]:
-    fixed = job.survey(target, DEFAULT).of(case for case in cases if not case.is_drawn)
-    return _one_for_each({case: footprint.overrun for case, footprint in fixed.items()})
+def past_a_limit(
+    job: Job, target: str, toggle: str, cases: Sequence[Case]
+) -> dict[Case, Set[tuple[str, str]]]:
+    """Of the fixed cases. Where kernels vary by GPU, a pose keeps this machine's out of the choice."""
+    plain = job.survey(target, DEFAULT).of(case for case in cases if not case.is_drawn)
+    posed = job.survey(target, _GENERAL).of(c for c in plain if VARIES_BY_GPU(c) and not plain[c].reads_back)
+    return {case: footprint.past_limits[toggle] for case, footprint in (plain | posed).items()}
 
 
 def _all_that_change(job: Job, target: str, toggle: Toggle, cases: Sequence[Case]) -> list[Case]:
@@ -125,8 +136,8 @@ def _sources(shaders: Iterable[Shader]) -> set[str]:
     return {shader.source for shader in shaders}
 
 
-def _one_for_each(traits: Mapping[Case, Set[str]]) -> Iterator[Case]:
-    seen: set[str] = set()
+def _one_for_each(traits: Mapping[Case, Set[object]]) -> Iterator[Case]:
+    seen: set[object] = set()
     for case, own in traits.items():
         if not own <= seen:
             seen |= own

@@ -34,7 +34,7 @@ def assessed_trials(job: Job, batch: Batch, hunt: Hunt | None = None) -> Iterato
     job.turn_to(batch)
     examiner, assessor, hunt = job.examiner(batch.target, batch.toggle), job.assessor(batch), hunt or Hunt()
     # The simulator has the same keys as the default toggle, whose hunt is enough.
-    hunts = job.plan.hunts and batch.toggle != SIMULATED and not examiner.executor.toggle.folds
+    hunts = job.plan.hunts and batch.toggle != SIMULATED and not examiner.executor.toggle.lowers
     for trial in itertools.chain(picked(job, batch).trials, hunt.trials() if hunts else ()):
         results = examiner.results(trial)
         hunt.see(trial, results)

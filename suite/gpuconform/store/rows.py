@@ -103,8 +103,8 @@ def finding_row(finding: Finding, toggle: Toggle) -> Row:
 def _stand_in(toggle: Toggle, seen: Observation) -> str:
     """Says that a result is not the adapter's own, so that nobody takes it for one from real hardware."""
     posed = [f"with the kernels for {toggle.pose.stands_for}, and not on such a GPU"] if toggle.pose else []
-    folded = ["with its grid folded as one of over 65,535 workgroups is"] * toggle.folds
-    return ", ".join(["in the simulator"] * seen.is_simulated + posed + folded)
+    lowered = [toggle.lowers.effect] if toggle.lowers else []
+    return ", ".join(["in the simulator"] * seen.is_simulated + posed + lowered)
 
 
 def _kernels(finding: Finding) -> Row:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from gpuconform.core.configuration import FOLDED, SIMULATED, Toggle
+from gpuconform.core.configuration import SIMULATED, Toggle
+from gpuconform.core.lowered_limits import LoweredLimit
 from gpuconform.core.poses import POSES
 from gpuconform.core.trace import TAP
 from gpuconform.system.adapter import LAVAPIPE, subgroup_variables
@@ -40,7 +41,10 @@ VARIES_BY_GPU = ops_like("MatMul|Gemm|Conv|Attention|Einsum|MoE|DeltaNet")
 """The ops whose kernels onnxruntime picks by the adapter."""
 
 IN_THE_SIMULATOR = Toggle(SIMULATED, needs=frozenset({TAP}), simulates=True, drives=False)
-FOLDED_IN_THE_SIMULATOR = replace(IN_THE_SIMULATOR, name=FOLDED, folds=True)
+
+
+def lowering(limit: LoweredLimit) -> Toggle:
+    return replace(IN_THE_SIMULATOR, name=limit.toggle, lowers=limit)
 
 
 def posed(affects: Callable[[Case], bool] = VARIES_BY_GPU, *, simulates: bool = True) -> list[Toggle]:

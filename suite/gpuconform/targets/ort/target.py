@@ -7,6 +7,7 @@ from typing import ClassVar
 from gpuconform.core.configuration import Options, Precision, Toggle
 from gpuconform.core.errors import one_of
 from gpuconform.core.evidence import Evidence
+from gpuconform.core.lowered_limits import FOLDED, SEGMENTED
 from gpuconform.core.settings import FEATURE_LISTS
 from gpuconform.core.status import Mode
 from gpuconform.targets import toggles
@@ -78,7 +79,8 @@ _APART = [
     *toggles.SUBGROUP_TOGGLES,
     toggles.IN_THE_SIMULATOR,
     # MoE and QMoE take 2,048 tokens at a time, so no GPU folds their grids.
-    toggles.FOLDED_IN_THE_SIMULATOR.only(lambda case: "MoE" not in case.op),
+    toggles.lowering(FOLDED).only(lambda case: "MoE" not in case.op),
+    toggles.lowering(SEGMENTED),
     *toggles.posed(),
 ]
 
