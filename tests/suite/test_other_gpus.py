@@ -130,19 +130,25 @@ def test_the_least_limit_holds_a_folded_grid_with_room_to_spare(grid):
     assert (limit - 1) ** 3 <= math.prod(grid) < limit**3
 
 
+@given(st.integers(17, 1 << 20))
+def test_the_lowered_binding_limit_splits_the_largest_binding_in_two(words):
+    limit = lowered_limits.SEGMENTED.value_in(
+        [(Dispatch(Shader("", "", ""), (), (), (16, 16 * words), b""),)]
+    )
+    assert (limit % 256, math.ceil(16 * words / limit)) == (0, 2)
+
+
 @pytest.mark.parametrize(
-    ("case_id", "status"),
+    ("toggle", "case_id", "status"),
     [
-        ("Softmax/any_axis", "hazard"),
-        ("MatMulBnb4/bitsandbytes:m=33,n=5", "mismatch"),
-        ("Neg/plain:shape=2049", "pass"),
+        ("simulated-folded", "Softmax/any_axis", "hazard"),
+        ("simulated-folded", "MatMulBnb4/bitsandbytes:m=33,n=5", "mismatch"),
+        ("simulated-segments", "Pad/pad:padding=long", "mismatch"),
+        ("simulated-segments", "Neg/plain:shape=2049", "pass"),
+        ("simulated-segments", "DynamicSparseAttention/selected_rows", "unsupported"),
     ],
 )
-def test_a_small_case_shows_what_a_kernel_does_in_a_folded_grid(tmp_path, case_id, status):
-    chosen = {"toggles": ("simulated", "simulated-folded"), "shipped_expectations": False}
-    run_in_process(tmp_path, targets=("ort@0.5.0",), replay=(case_id,), **chosen)
+def test_a_small_case_shows_what_a_kernel_does_past_a_limit(tmp_path, toggle, case_id, status):
+    run_in_process(tmp_path, targets=("ort@0.5.0",), replay=(case_id,), toggles=("simulated", toggle))
     results = dataset(tmp_path, "results")
-    assert dict(zip(results.toggle, results.status, strict=True)) == {
-        "simulated": "pass",
-        "simulated-folded": status,
-    }
+    assert dict(zip(results.toggle, results.status, strict=True)) == {"simulated": "pass", toggle: status}

@@ -28,9 +28,7 @@ class LoweredLimit(NamedTuple):
     def passed_in(self, trace: Trace) -> set[tuple[str, str]]:
         """Each kernel that would go past the limit, with the way in which it would."""
         value = self.value_in([trace])
-        return {
-            (each.shader.kernel, way) for each in _dispatches(trace) for way in self.ways_past(each, value)
-        }
+        return {(d.shader.kernel, way) for d in _dispatches(trace) for way in self.ways_past(d, value)}
 
 
 def _dispatches(trace: Trace) -> Iterator[Dispatch]:
@@ -46,14 +44,9 @@ def _side_of_a_cube(dispatches: Sequence[Dispatch]) -> int:
 def _with_spare_workgroups(dispatch: Dispatch, limit: int) -> list[str]:
     """A grid is folded into a square or a cube. If that is larger, the shader must leave the rest idle."""
     count = math.prod(dispatch.grid)
-    is_filled = (
-        math.isqrt(count) ** 2 == count if count <= limit**2 else round(math.cbrt(count)) ** 3 == count
-    )
-    return (
-        [short_hash(dispatch.shader.source)]
-        if max(dispatch.grid, default=0) > limit and not is_filled
-        else []
-    )
+    filled = math.isqrt(count) ** 2 if count <= limit**2 else round(math.cbrt(count)) ** 3
+    has_spare = max(dispatch.grid, default=0) > limit and filled != count
+    return [short_hash(dispatch.shader.source)] if has_spare else []
 
 
 def _size_that_splits(dispatches: Sequence[Dispatch]) -> int:

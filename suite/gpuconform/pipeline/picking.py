@@ -57,10 +57,8 @@ def _chosen(job: Job, target: str, toggle: Toggle, cases: Sequence[Case], is_qui
     in_quick = profiles.listed(named.toggle if named else SIMULATED)
     listed = [case for case in cases if case.id in in_quick]
     if toggle.lowers:
-        return [
-            *listed,
-            *_one_for_each({} if is_quick else past_a_limit(job, target, toggle.lowers.toggle, cases)),
-        ]
+        ways = {} if is_quick else past_a_limit(job, target, toggle.lowers.toggle, cases)
+        return [*listed, *_one_for_each(ways)]
     if not toggle.pose and not is_quick:
         plain = {case: _sources(each.shaders) for case, each in job.survey(target, DEFAULT).of(cases).items()}
         return [*(c for c in cases if plain[c] and (blames[c] or not c.is_drawn)), *_one_for_each(plain)]
