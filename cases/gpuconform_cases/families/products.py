@@ -157,7 +157,8 @@ def layer(g: Graph, dtype: str, batches: tuple[Shape, Shape], size: Size) -> Val
 
 @family(
     ["MatMul", "Gemm"],
-    size=[(65, 16, 8130)],
+    corners=[{"size": (66, 16, 8130), "transposed": "a"}],
+    size=[(65, 16, 8130), (66, 16, 8130)],
     transposed=lambda op: ["none", *["a", "b"] * (op == "Gemm")],
     values=["integers"],
     const=[False],
