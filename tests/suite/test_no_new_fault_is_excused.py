@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from onnx import defs
 
 from gpuconform.analysis import known
 from gpuconform.analysis.assessor import Assessor
@@ -143,7 +144,10 @@ def test_a_failure_of_a_graph_is_excused_only_under_the_listed_rewrite_and_in_th
         culprit = rewrite or "+".join(sorted({*case.sketch.op_types}))
         detail = (culprit, "output 0: value") if how == "wrong" else (f"{culprit}: {how}",)
         parts = [id_.partition(":")[2].split(",") for f in listed if f.detail == detail for id_ in f.cases]
-        assert any(all(part in case.id or part in case.dtypes for part in each) for each in parts)
+        nodes = [node for node in case.model().graph.node if defs.has(node.op_type)]
+        slots = (zip(defs.get_schema(node.op_type).inputs, node.input, strict=False) for node in nodes)
+        named = {*case.dtypes, *(formal.name for each in slots for formal, given in each if given)}
+        assert any(all(part in case.id or part in named for part in each) for each in parts)
 
 
 @pytest.mark.parametrize("how", ["SIGSEGV", "SIGFPE", "SIGABRT"])
