@@ -11,6 +11,7 @@ from gpuconform.app.session import through_pytest
 from gpuconform.core.settings import Settings
 from gpuconform.core.tally import Tally, TraceChanges
 from gpuconform.core.trace import Shader
+from gpuconform.core.trial import Step
 from gpuconform.pipeline import picking
 from gpuconform.pipeline.starting import begin
 from gpuconform.planning.plan import Batch, Plan
@@ -20,6 +21,7 @@ from gpuconform.store.scan import Scanner
 from gpuconform.targets import registry
 from gpuconform.targets.ort.planting import edited_copy
 from gpuconform.targets.target import ShaderText
+from gpuconform_cases import catalogue
 from suite_helpers import dataset, run_in_process
 
 SOUND = "ort@0.5.0"
@@ -64,6 +66,17 @@ def test_an_edit_that_no_case_reaches_is_green_with_a_warning(tmp_path):
         status, said = compared(tmp_path, f"ort@{copy}")
     assert (status, len(dataset(tmp_path, "results"))) == (0, 0)
     assert "WARNING: no case reaches" in said
+
+
+@pytest.mark.parametrize("toggle", ["default", "gpu-apple"])
+def test_a_trace_follows_a_readback_that_would_end_a_dry_run(tmp_path, toggle):
+    job = begin(Settings((SOUND,), store=str(tmp_path), ops=("QMoE",), toggles=("default",))).job
+    case = catalogue.find("QMoE/extreme_routing")
+    [footprint] = job.survey(SOUND, toggle).of([case]).values()
+    [ran] = job.examiner(SOUND, toggle).executor.run([Step.of(case)])
+    job.close()
+    assert "QMoEFinalMix" in {shader.kernel for shader in footprint.shaders}
+    assert set(footprint.shaders) == set(ran.shaders)
 
 
 def test_missed_text_goes_with_the_kernel_before_it():

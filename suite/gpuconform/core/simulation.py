@@ -34,6 +34,7 @@ class Simulation:
     """The built-in functions called that a GPU may compute less exactly."""
     ways: Mapping[str, bool] = field(default_factory=dict)
     """For each way that a branch or a loop which was reached can go: whether some invocation went so."""
+    readbacks: tuple[bytes, ...] = field(default=(), repr=False)
 
 
 def summary_of(hazards: Sequence[Hazard]) -> str:

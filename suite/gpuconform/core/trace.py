@@ -23,6 +23,8 @@ class TapRequest:
     pose: Pose | None = None
     simulated_subgroup_size: int | None = None
     """If it is given, the simulator computes the values that a dry run lacks."""
+    readbacks: tuple[bytes, ...] = ()
+    """Otherwise these are what the runtime reads back, in turn."""
 
 
 NO_TAP = TapRequest()
@@ -85,7 +87,7 @@ class Transfer:
     places: tuple[Place, ...] = ()
     """Of the source, if it is a buffer, and then of the destination."""
     digest: str = ""
-    """A hash of the bytes of an upload."""
+    """A checksum of the bytes of an upload."""
 
 
 Trace = tuple[DeviceRequest | Dispatch | Transfer, ...]

@@ -1,9 +1,10 @@
 """What each case makes a runtime ask of WebGPU, found by dry runs and kept in the cache folder."""
 
 import functools
+import itertools
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 import gpuconform_cases
@@ -48,9 +49,11 @@ class Survey:
         settings = repr([toggle.name, dict(toggle.options), dict(toggle.environment)])
         self._key, self._run_id = f"{_fingerprint()} {build} {circumstances} {settings}", run_id
         self._memo = cache.memo("traces")
-        self._stored: Callable[[str], dict[str, Footprint]] = functools.cache(
-            lambda key: self._memo.get(key) or {}
-        )
+        self._stored = functools.cache(lambda key: self._memo.get(key) or {})
+
+    def forget(self) -> None:
+        """The cache folder still has the footprints."""
+        self._stored.cache_clear()
 
     def of(self, cases: Iterable[Case]) -> dict[Case, Footprint]:
         by_key = defaultdict(list)
@@ -59,7 +62,7 @@ class Survey:
         return {case: each for key, group in by_key.items() for case, each in self._recalled(key, group)}
 
     def _recalled(self, key: str, cases: Sequence[Case]) -> list[tuple[Case, Footprint]]:
-        known = self._stored(key)
+        known: dict[str, Footprint] = self._stored(key)
         if missing := [case for case in cases if case.id not in known]:
             known |= {case.id: self._traced(case) for case in missing}
             self._memo.set(key, known)
@@ -69,8 +72,8 @@ class Survey:
         if problem := self._tap_problem:
             raise BadInput(f"{self._dry.target.name} cannot be traced: {problem}")
         [seen] = self._without_outputs(case) if case.has_real_size else self._dry.run([Step.of(case)])
-        if reads_back := _goes_by_a_readback(seen):
-            [seen] = self._real.run([Step.of(case)])
+        if reads_back := _goes_by_a_readback(seen, len(case.outputs)):
+            [seen] = self._with_readbacks(case, seen).run([Step.of(case)])
         observed, outputs = [seen], seen.outputs or []
         # A decoder's step runs other kernels under capture.
         if case.fed_back and outputs and programs.can_be_captured(case, outputs):
@@ -83,6 +86,17 @@ class Survey:
         ending = judge.ending_of(seen)
         return Footprint(digest, work, ending, tuple(dict.fromkeys(shaders)), reads_back, past_limits)
 
+    def _with_readbacks(self, case: Case, dry: Observation) -> Executor:
+        """Simulating is dear, so all builds and poses whose dry runs agree read back what the first did."""
+        if not self._real.toggle.simulates:
+            return self._real
+        key = f"{_fingerprint()} {case.id} {short_hash(repr(_work(dry)))}"
+        if (readbacks := self._memo.get(key)) is None:
+            simulator = replace(self._real, toggle=replace(self._real.toggle, drives=False))
+            [seen] = simulator.run([Step.of(case)])
+            self._memo.set(key, readbacks := seen.simulation.readbacks if seen.simulation else ())
+        return replace(self._dry, tap=replace(self._dry.tap, readbacks=readbacks))
+
     def _without_outputs(self, case: Case) -> list[Observation]:
         """To fetch outputs of real size takes longer than to trace them, and the trace has their sizes."""
         program = self._dry.program([Step.of(case)])
@@ -94,15 +108,15 @@ class Survey:
         return "" if self._dry.lacks else canary.tap_problem(self._dry)
 
 
-def _goes_by_a_readback(seen: Observation) -> bool:
-    """True if the host went on after it had read what a kernel wrote, which in a dry run is nothing."""
-    has_computed = has_read = False
-    for record in seen.trace:
-        if isinstance(record, Dispatch) and has_read:
+def _goes_by_a_readback(seen: Observation, outputs: int) -> bool:
+    """True if the host read what a kernel wrote, other than as an output. In a dry run it reads nothing."""
+    readbacks = 0
+    for record in itertools.dropwhile(lambda record: not isinstance(record, Dispatch), seen.trace):
+        if isinstance(record, Dispatch) and readbacks:
             return True
-        has_computed |= isinstance(record, Dispatch)
-        has_read |= has_computed and isinstance(record, Transfer) and record.kind == "readback"
-    return has_read and seen.failure is not None
+        readbacks += isinstance(record, Transfer) and record.kind == "readback"
+    # What it read may have told it that there is no more to do.
+    return readbacks > (0 if seen.failure else outputs)
 
 
 def _essence(seen: Observation) -> object:

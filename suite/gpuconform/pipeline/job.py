@@ -53,7 +53,8 @@ class Job:
         """Answers and cold results serve the batches of one op, so memory follows the largest op."""
         if batch.op != self._op:
             self.examiners.forget()
-            self._surveys.clear()
+            for survey in self._surveys.values():
+                survey.forget()
         if batch.real_size and not self._had_real_size:
             # The pipelines that the workers have kept would only add to the run's peak of memory.
             self.examiners.workers.close()

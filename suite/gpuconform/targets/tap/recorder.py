@@ -2,11 +2,13 @@
 
 import itertools
 import weakref
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gpuconform.core.hashing import short_hash
+import numpy as np
+
 from gpuconform.core.observation import Observation
 from gpuconform.core.trace import DeviceRequest, Dispatch, Place, Shader, Trace, Transfer
 from gpuconform_cases.case import Array
@@ -54,7 +56,8 @@ Command = Launch | Copy | Clear
 class Recorder:
     """Takes calls in the order in which the device acts on them, so a command counts when it is submitted."""
 
-    def __init__(self) -> None:
+    def __init__(self, readbacks: Iterable[bytes] = ()) -> None:
+        self._answers = iter(readbacks)
         self._trace: list[DeviceRequest | Dispatch | Transfer] = []
         self._encoded: list[Command] = []
         self._numbers, self._counter = weakref.WeakKeyDictionary[Buffer, int](), itertools.count()
@@ -62,19 +65,19 @@ class Recorder:
     def open_device(self, request: DeviceRequest) -> None:
         self._trace.append(request)
 
-    def write(self, buffer: Buffer, offset: int, data: bytes) -> None:
+    def write(self, buffer: Buffer, offset: int, data: bytes | memoryview) -> None:
         if buffer.is_uniform:
             buffer.uniforms = buffer.uniforms.ljust(offset, b"\0")
             buffer.uniforms[offset : offset + len(data)] = data
         else:
-            self._trace.append(
-                Transfer("upload", len(data), (self._place(buffer, offset),), short_hash(data))
-            )
+            digest = f"{zlib.crc32(data):08x}"
+            self._trace.append(Transfer("upload", len(data), (self._place(buffer, offset),), digest))
 
     def read(self, span: Binding) -> Array | None:
         """The bytes that the runtime is to get, if not the device's."""
         self._trace.append(Transfer("readback", span.size, self._places(span)))
-        return None
+        answer = next(self._answers, b"")
+        return np.frombuffer(answer, np.uint8) if len(answer) == span.size else None
 
     def encode(self, command: Command) -> None:
         self._encoded.append(command)

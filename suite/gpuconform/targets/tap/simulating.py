@@ -26,7 +26,7 @@ _shader = functools.lru_cache(maxsize=256)(wgsl.Shader)
 
 
 def recorder_for(request: TapRequest) -> Recorder:
-    return Simulator(size) if (size := request.simulated_subgroup_size) else Recorder()
+    return Simulator(size) if (size := request.simulated_subgroup_size) else Recorder(request.readbacks)
 
 
 class Simulator(Recorder):
@@ -53,7 +53,7 @@ class Simulator(Recorder):
             self._contents[buffer] = wgsl.Buffer.empty(buffer.size)
         return self._contents[buffer]
 
-    def write(self, buffer: Buffer, offset: int, data: bytes) -> None:
+    def write(self, buffer: Buffer, offset: int, data: bytes | memoryview) -> None:
         super().write(buffer, offset, data)
         self._buffer(buffer).write(offset, np.frombuffer(data, np.uint8))
 
@@ -115,7 +115,8 @@ class Simulator(Recorder):
         for shader, taken in self._ways.items():
             for way, is_taken in _ways_in_words(shader, taken):
                 ways[f"{shader.name or kernels.get(shader.source, '')}: {way}"] |= is_taken
-        simulation = Simulation(named, self._inexact, dict(ways))
+        readbacks = tuple(each.data.tobytes() for each in self._readbacks)
+        simulation = Simulation(named, self._inexact, dict(ways), readbacks)
         if isinstance(self._problem, wgsl.InvalidShader):
             # If the runtime has passed on the compiler's own words, they say more.
             message = seen.message or one_line(self._problem)

@@ -136,7 +136,7 @@ class CallTracer:
     def _write(
         self, inner: Any, queue: Pointer, buffer: Pointer, offset: int, data: Pointer, size: int
     ) -> None:
-        self.recorder.write(self._objects[address(buffer)], offset, bytes(ffi.buffer(data, size)))
+        self.recorder.write(self._objects[address(buffer)], offset, memoryview(ffi.buffer(data, size)))
         inner(queue, buffer, offset, data, size)
 
     def _map_for_writing(self, inner: Any, buffer: Pointer, offset: int, size: int) -> Pointer:
@@ -150,7 +150,7 @@ class CallTracer:
 
     def _unmap(self, inner: Any, buffer: Pointer) -> None:
         if mapped := self._mapped.pop(address(buffer), None):
-            self.recorder.write(self._objects[address(buffer)], mapped[0], bytes(mapped[1]))
+            self.recorder.write(self._objects[address(buffer)], mapped[0], memoryview(mapped[1]))
         inner(buffer)
 
     def _submit(self, inner: Any, *given: Any) -> None:
