@@ -233,11 +233,11 @@ class FamilyCase(Case):
     def elements(self) -> int:
         return self.graph.elements
 
-    @property
+    @functools.cached_property
     def dtypes(self) -> frozenset[str]:
         return frozenset(value.dtype.name for value in self.graph.inputs)
 
-    @property
+    @functools.cached_property
     def under_test(self) -> frozenset[str]:
         types = frozenset(step.op.rpartition(".")[2] for step in self.graph.steps)
         return types - {"Constant", *self.graph.bystanders}

@@ -20,10 +20,9 @@ from gpuconform.core.tally import Tally
 from gpuconform.execution.examiners import Examiners
 from gpuconform.pipeline.job import Job
 from gpuconform.pipeline.run import Run
-from gpuconform.pipeline.starting import begin
+from gpuconform.pipeline.starting import begin, with_trials
 from gpuconform.planning import schedule
 from gpuconform.planning.plan import Batch, Plan
-from gpuconform.planning.schedule import Parcel
 from gpuconform.system.worker import die_with_parent
 
 pytest_plugins = ["gpuconform.app.pytest_exit_status"]
@@ -35,7 +34,7 @@ _SHARED = "gpuconform"
 _ONLY_LISTING = ("collectonly", "markers", "showfixtures", "show_fixtures_per_test", "setupplan")
 _JOB = pytest.StashKey[Job]()
 _PLAN = pytest.StashKey[Plan]()
-_BATCHES = pytest.StashKey[Sequence[Batch | Parcel]]()
+_BATCHES = pytest.StashKey[Sequence[Batch]]()
 # Each job holds several processes, so a large machine is not filled by default.
 _MOST_JOBS = 12
 
@@ -62,9 +61,10 @@ class Controller:
 
     @functools.cache  # noqa: B019
     def _for_workers(self, jobs: int) -> bytes:
-        parcels = list(map(Parcel, schedule.in_order_for(jobs, self.run.batches)))
+        """To plan a batch's trials again is quicker than to send them."""
+        bare = [dataclasses.replace(b, trials=()) for b in schedule.in_order_for(jobs, self.run.batches)]
         self.run.job.close()
-        return pickle.dumps((os.getpid(), self.run.identity, self.display.file, parcels))
+        return pickle.dumps((os.getpid(), self.run.identity, self.display.file, bare))
 
     def pytest_sessionstart(self) -> None:
         self.display.start()
@@ -185,8 +185,8 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 @pytest.fixture
 def batch(request: pytest.FixtureRequest, job: Job) -> Batch:
-    given: Batch | Parcel = request.param
-    return given if isinstance(given, Batch) else given.opened(functools.cache(job.plan.source.find))
+    given: Batch = request.param
+    return with_trials(job, given) if hasattr(request.config, "workerinput") else given
 
 
 @pytest.hookimpl(wrapper=True)

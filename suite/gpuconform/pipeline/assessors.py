@@ -44,11 +44,11 @@ class Assessors:
         if self._plan.source.name:
             return {}
         # The op is read off the id, so that only this op's witnesses are built.
+        prefix = f"{batch.op}/"
         return {
             fault: self.witness_of(fault)
             for fault in self.known[batch.target].faults.values()
-            if fault.witness
-            and (fault.witness[-1].partition("/")[0], fault.toggle) == (batch.op, batch.toggle)
+            if fault.witness and fault.witness[-1].startswith(prefix) and fault.toggle == batch.toggle
         }
 
     def witness_of(self, fault: known.Fault) -> Trial:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from gpuconform.core.configuration import Toggle
 from gpuconform.core.errors import USER_ERRORS, BadInput
 from gpuconform.core.settings import JOIN, Settings
+from gpuconform.core.trial import Trial
 from gpuconform.execution import canary
 from gpuconform.execution.examiners import Examiners
 from gpuconform.oracle.client import Oracle
@@ -49,7 +50,15 @@ def start_job(settings: Settings, examiners: Examiners, source: Source | None = 
 
 def batches_of(job: Job) -> list[Batch]:
     """With the witnesses of the known faults among their trials."""
-    return job.plan.batches(lambda batch: sorted(job.assessors.witnesses(batch).values(), key=lambda t: t.id))
+    return job.plan.batches(lambda batch: _witnesses(job, batch))
+
+
+def with_trials(job: Job, batch: Batch) -> Batch:
+    return replace(batch, trials=job.plan.trials(batch, _witnesses(job, batch)))
+
+
+def _witnesses(job: Job, batch: Batch) -> list[Trial]:
+    return sorted(job.assessors.witnesses(batch).values(), key=lambda trial: trial.id)
 
 
 def _vet(job: Job, target: str) -> None:

@@ -59,6 +59,8 @@ class Plan:
         every_toggle = list(dict.fromkeys(name for toggles in self.toggles.values() for name in toggles))
         self._toggle_names = [one_of("toggle", name, every_toggle) for name in settings.toggles]
         self.ops = self._selected_ops()
+        # An op's batches are planned one after another.
+        self.cases_of = functools.lru_cache(1)(self._cases_of)
 
     def _selected_ops(self) -> list[str]:
         every = self.source.ops()
@@ -69,9 +71,9 @@ class Plan:
         chosen = [op for op in every if not wanted or wanted & set(op.split("+"))]
         return chosen if wanted or one_case else [*chosen, MIXED]
 
-    def cases_of(self, op: str) -> list[Case]:
+    def _cases_of(self, op: str) -> list[Case]:
         if op == MIXED:
-            others = (self.cases_of(other) for other in self.ops if other != MIXED)
+            others = (self._cases_of(other) for other in self.ops if other != MIXED)
             return [case for cases in others for case in cases if case.is_base and _is_small(case)]
         return list(dict.fromkeys([*self.source.cases_of(op), *filter(None, [self._named])]))
 

@@ -1,5 +1,6 @@
 """What the toggles of several targets have in common."""
 
+import functools
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,7 +17,8 @@ NO_OPTIMIZATION = "no-optimization"
 
 
 def ops_like(pattern: str) -> Callable[[Case], bool]:
-    return lambda case: any(re.search(pattern, op) for op in (case.op, *case.under_test))
+    matches = functools.cache(re.compile(pattern).search)
+    return lambda case: any(map(matches, (case.op, *case.under_test)))
 
 
 def uses(dtype: str) -> Callable[[Case], bool]:
