@@ -8,7 +8,6 @@ quick, full  that profile on `ort`, with its peak memory
 reference    quick on the reference
 web          quick on onnxruntime-web
 devices      quick on `ort` with a kept device and with `--no-packing`, verdict by verdict
-baseline     `--baseline` by traces, for an edit of one shader
 """
 
 import contextlib
@@ -40,7 +39,7 @@ COLD_OPS = (
 )
 PLAIN_LOOP_EVERY = 8
 _FATAL_ONLY = 4
-_DIFFERENCES_SHOWN, _EDITS = 20, 3
+_DIFFERENCES_SHOWN = 20
 _VERDICT = ("toggle", "trial_id", "step", "case_id", "mode", "status")
 
 
@@ -133,14 +132,6 @@ def profile_on(target: str, profile: str) -> None:
     print(f"{len(run.results)} verdicts in {run.seconds:.0f} s, or {each}, in {run.megabytes:.0f} MB")
 
 
-def baseline() -> None:
-    """The first edit also traces the baseline."""
-    for mutant in Ort("ort").mutants(seed=0)[:_EDITS]:
-        with mutant.planted() as planted:
-            run = measure("run", "--target", planted.target, "--baseline", "ort")
-        print(f"{mutant.description}: {len(run.results)} verdicts in {run.seconds:.0f} s")
-
-
 PARTS: dict[str, Callable[[], None]] = {
     "start": start,
     "cold": cold,
@@ -149,7 +140,6 @@ PARTS: dict[str, Callable[[], None]] = {
     "reference": functools.partial(profile_on, "reference", "quick"),
     "web": functools.partial(profile_on, "web@1.31.1", "quick"),
     "devices": devices,
-    "baseline": baseline,
 }
 
 if __name__ == "__main__":
