@@ -11,10 +11,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from gpuconform.app.summary import summary_of
 from gpuconform.core.configuration import Toggle
 from gpuconform.core.trial import Step
 from gpuconform.execution.executor import Executor
 from gpuconform.execution.workers import Workers
+from gpuconform.pipeline.job import MOST_NEW_HANGS
 from gpuconform.system.worker import Worker
 from gpuconform.targets import registry
 from gpuconform.targets.reference.runtime import ReferenceRuntime
@@ -59,21 +61,46 @@ def importable_by_workers(monkeypatch):
 
 
 @pytest.fixture
-def results(tmp_path, monkeypatch):
+def unruly(monkeypatch):
     added = metadata.EntryPoint("unruly", "test_workers:Unruly", registry.ENTRY_POINT)
     installed = metadata.EntryPoints([*metadata.entry_points(group=registry.ENTRY_POINT), added])
     monkeypatch.syspath_prepend(Path(__file__).parent)
     monkeypatch.setattr(registry, "_entry_points", lambda: installed)
-    ops = {"crashes": "Abs", "flakes": "Exp", "varies": "Neg", "hangs": "Floor", "works": "Relu"}
+
+
+def run_on(folder, ops, **settings):
     for name, op in ops.items():
         model = parse_model(f"g(float[3] x) => (float[3] y) {{ y = {op}(x) }}")
-        write_case(tmp_path / "cases" / name, model, [np.float32([1, -2, 3])])
-    store = tmp_path / "store"
-    run = run_in_process(
-        store, targets=("unruly",), cases_folder=tmp_path / "cases", toggles=("default",), step_timeout=4
+        write_case(folder / "cases" / name, model, [np.float32([1, -2, 3])])
+    return run_in_process(
+        folder / "store", cases_folder=folder / "cases", toggles=("default",), step_timeout=4, **settings
     )
+
+
+@pytest.fixture
+def results(tmp_path, unruly):
+    ops = {"crashes": "Abs", "flakes": "Exp", "varies": "Neg", "hangs": "Floor", "works": "Relu"}
+    run = run_on(tmp_path, ops, targets=("unruly",))
     assert (run.finished, run.exit_status) == (True, 1)
-    return dataset(store, "results")
+    return dataset(tmp_path / "store", "results")
+
+
+@pytest.mark.nightly
+@pytest.mark.parametrize(
+    ("targets", "baseline", "status"),
+    [
+        (["unruly"], None, 1),
+        (["reference", "unruly"], "reference", 1),
+        (["unruly", "reference"], "unruly", 2),
+    ],
+)
+def test_a_run_gives_up_after_many_hangs_and_is_not_green(tmp_path, unruly, targets, baseline, status):
+    ops = {f"hangs{n}": "Floor" for n in range(MOST_NEW_HANGS + 2)} | {"works": "Relu"}
+    run = run_on(tmp_path, ops, targets=tuple(targets), baseline=baseline)
+    summary, results = summary_of(run, detailed=False), dataset(tmp_path / "store", "results")
+    assert (run.finished, summary.exit_status) == (False, status)
+    assert results[results.target == "unruly"].status.tolist() == ["timeout"] * MOST_NEW_HANGS
+    assert any("new hangs" in line for line in summary.lines)
 
 
 @pytest.mark.nightly

@@ -22,8 +22,9 @@ def dispatches_of(result: Result, examiner: Examiner) -> list[Dispatch]:
 
 
 def nearest_passing(result: Result, examiner: Examiner) -> Result | None:
-    """Of the simpler versions of a case that fails by itself, the first that passes."""
-    if result.index or len(result.step.cases) > 1 or not result.case.in_catalogue:
+    """The first simpler version that passes, of a case that fails by itself. A hang is too dear to try."""
+    is_alone = not result.index and len(result.step.cases) == 1
+    if not is_alone or not result.case.in_catalogue or result.status is Status.TIMEOUT:
         return None
     neighbours = itertools.islice(result.case.simpler(), _NEIGHBOURS_TRIED)
     tried = (examiner.alone(replace(result.step, cases=(case,), draw=0)) for case in neighbours)

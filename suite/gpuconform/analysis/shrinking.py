@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from gpuconform.core import signatures
 from gpuconform.core.sameness import is_same
+from gpuconform.core.status import Status
 from gpuconform.core.trial import Step
 from gpuconform.core.verdict import Result
 from gpuconform_cases.case import Case
@@ -72,6 +73,9 @@ def _fewer_steps(result: Result) -> Iterator[_Candidate]:
 def _simpler_cases(result: Result) -> Iterator[_Candidate]:
     (*history, victim), case = result.steps, result.case
     if len(history) > 1 or victim.captured or any(len(step.cases) > 1 for step in result.steps):
+        return
+    # Each simpler case that hangs would cost the whole step timeout.
+    if result.status is Status.TIMEOUT:
         return
     tries = _CASES_TRIED // 3 if history else _CASES_TRIED
     for poison in history:

@@ -102,12 +102,12 @@ class Controller:
         with contextlib.ExitStack() as afterwards, self._noting_trouble():
             afterwards.callback(self.display.stop)
             self.run.finish()
-        # Against a baseline no batch fails, and a run that was cut short has compared nothing.
-        is_uncompared = self.run.plan.settings.baseline and not self.run.finished
+        # Against a baseline no batch fails, and a run that was cut short cannot say that nothing broke.
+        failed = self.summary.exit_status == 1
+        is_uncompared = self.run.plan.settings.baseline and not self.run.finished and not failed
         if self.trouble or (is_uncompared and session.exitstatus == pytest.ExitCode.OK):
             session.exitstatus = exit_status.NOT_JUDGED
         # A run that -k cut short is stored as unfinished, but is not red for that.
-        failed = self.summary.exit_status == 1
         if session.exitstatus == pytest.ExitCode.OK and (failed or not self.run.judged_every_target):
             session.exitstatus = (
                 pytest.ExitCode.TESTS_FAILED if failed else pytest.ExitCode.NO_TESTS_COLLECTED

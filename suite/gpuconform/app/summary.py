@@ -8,12 +8,17 @@ from gpuconform.core.configuration import DEFAULT, Description
 from gpuconform.core.errors import one_line
 from gpuconform.core.settings import DEFAULT_STORE
 from gpuconform.pipeline import affected
+from gpuconform.pipeline.job import MOST_NEW_HANGS
 from gpuconform.pipeline.run import Run
 from gpuconform.planning.plan import MIXED, Plan
 from gpuconform.planning.sources import Catalogue
 from gpuconform.report import kernels, terminal
 from gpuconform.targets import registry
 
+_GAVE_UP = (
+    f"the run stopped after {MOST_NEW_HANGS} new hangs in one job, and is unfinished;"
+    " if those cases are only slow, raise --step-timeout"
+)
 _OPS_NAMED = 4
 
 
@@ -24,7 +29,7 @@ class Summary:
 
 
 def summary_of(run: Run, *, detailed: bool) -> Summary:
-    scope = list(_scope(run.plan))
+    scope = [*_scope(run.plan), *[_GAVE_UP] * run.gave_up]
     if run.plan.settings.baseline is None:
         return Summary([*scope, *run.summary(detailed=detailed), *_next(run)], run.exit_status)
     compared = _against_baseline(run, run.plan.settings.baseline)
@@ -70,7 +75,7 @@ def _against_baseline(run: Run, baseline: str) -> Summary:
     from gpuconform.store.reader import Reader
 
     where, baseline = f"run {run.identity.run_id} in {run.store.name}", registry.resolve(baseline).name
-    if not run.finished:
+    if not (run.finished or run.gave_up):
         return Summary([f"{where} is unfinished, so nothing was compared"], 2)
     reader = Reader(run.store)
     here = {(name, found.environment) for name, found in run.identity.found.items()}
@@ -85,7 +90,7 @@ def _against_baseline(run: Run, baseline: str) -> Summary:
         results = f"{run.totals[name].counts.total():,} results"
         outcome = "something broke" if found.broke else "nothing broke" if found.lines else "nothing differs"
         lines += [f"{name} against {baseline}, in {results}: {outcome}", *(f"  {x}" for x in found.lines)]
-        if affected.traces_decide(run.job) and name != baseline:
+        if affected.traces_decide(run.job) and name != baseline and run.finished:
             lines += (f"  {line}" for line in _traces(run, name))
         if found.uncompared:
             lines.append(f"  {found.uncompared:,} case(s) could not be compared: a side did not judge them")
@@ -95,7 +100,7 @@ def _against_baseline(run: Run, baseline: str) -> Summary:
         if not (total.judged_any or run.judged_every_target)
     )
     lines += (*terminal.describe_unstarted(run.unstarted), where)
-    return Summary(lines, 1 if broke else 0 if run.judged_every_target else 2)
+    return Summary(lines, 1 if broke else 0 if run.judged_every_target and run.finished else 2)
 
 
 def _new_toggles(plan: Plan, target: str, baseline: Description) -> set[str]:

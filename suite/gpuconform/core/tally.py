@@ -50,6 +50,8 @@ class Tally:
     unsupported: Counter[tuple[str, str]] = field(default_factory=Counter)
     """Results, by op and reason."""
     traces: TraceChanges = field(default_factory=TraceChanges)
+    gave_up: bool = False
+    """Trials were left out, because too many cases hung."""
 
     @staticmethod
     def of(
@@ -86,6 +88,7 @@ class Tally:
         self.unsupported += other.unsupported
         self.traces.add(other.traces)
         self.refusal = self.refusal or other.refusal
+        self.gave_up |= other.gave_up
 
     @property
     def judged_any(self) -> bool:

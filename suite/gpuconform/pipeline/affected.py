@@ -23,7 +23,7 @@ from gpuconform_cases.case import Case
 
 def narrowed(job: Job, batch: Batch) -> Callable[[Iterable[Trial]], Iterator[Trial]]:
     """Picks the batch's trials that a change can affect, and adds the quick profile if that is due."""
-    if not traces_decide(job):
+    if not traces_decide(job) or job.has_given_up:
         return iter
     job.turn_to(batch)
     cases = picked(job, batch).cases
@@ -66,7 +66,7 @@ def _quick_plan(plan: Plan) -> Plan:
 
 def changes(job: Job, batch: Batch) -> TraceChanges:
     """How the traces of a batch's cases differ from the baseline's."""
-    if not traces_decide(job):
+    if not traces_decide(job) or job.has_given_up:
         return TraceChanges()
     baseline, cases = registry.resolve(job.plan.settings.baseline or "").name, picked(job, batch).cases
     before, after = (job.survey(name, batch.toggle).of(cases) for name in (baseline, batch.target))

@@ -18,6 +18,9 @@ from gpuconform.store.files import Row, Store, origin_name
 from gpuconform.store.writer import ResultsWriter
 from gpuconform_cases.graphs.case import GRAPH
 
+# A kernel that never ends can hang thousands of cases, and each would cost the whole step timeout.
+MOST_NEW_HANGS = 5
+
 
 @dataclass(frozen=True)
 class Identity:
@@ -38,6 +41,8 @@ class Job:
         self.plan, self.identity, self.examiners = plan, identity, examiners
         self.assessors = Assessors(plan, identity.found, examiners)
         self.graphs = GraphJob(examiners)
+        self.new_hangs: set[str] = set()
+        """The ids of the cases that hung, though no expectation says so."""
         self._op, self._had_real_size = "", False
         self._surveys: dict[tuple[str, str], Survey] = {}
 
@@ -48,6 +53,10 @@ class Job:
             name: ResultsWriter(store, identity.run_id, origin_name(identity.origin(name)))
             for name in self.plan.targets
         }
+
+    @property
+    def has_given_up(self) -> bool:
+        return len(self.new_hangs) >= MOST_NEW_HANGS
 
     def turn_to(self, batch: Batch) -> None:
         """Answers and cold results serve the batches of one op, so memory follows the largest op."""

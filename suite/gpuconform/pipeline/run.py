@@ -78,9 +78,9 @@ class Run:
     def finish(self) -> None:
         try:
             has_all_shards = self.plan.settings.shard[0] == JOIN or self.plan.settings.shard == (1, 1)
-            if not self._batches_left and self.plan.hunts and has_all_shards:
+            if not self._batches_left and not self.gave_up and self.plan.hunts and has_all_shards:
                 self._hunt_across_ops()
-            self.finished = not self._batches_left
+            self.finished = not self._batches_left and not self.gave_up
         finally:
             self._save()
             self.job.close()
@@ -117,6 +117,10 @@ class Run:
         for (case_id, kernel, key, source), right in is_right.items():
             if key and sources[key] > 1:
                 yield hunt.Sighting(find(case_id), kernel, key, source, right)
+
+    @property
+    def gave_up(self) -> bool:
+        return any(total.gave_up for total in self.totals.values())
 
     @property
     def exit_status(self) -> int:

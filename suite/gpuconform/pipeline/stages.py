@@ -9,6 +9,7 @@ from gpuconform.analysis import causes, evidence, findings, kernels
 from gpuconform.analysis.hunt import Hunt
 from gpuconform.core.configuration import SIMULATED, Toggle
 from gpuconform.core.finding import WORSE, Assessment
+from gpuconform.core.status import Status
 from gpuconform.core.tally import Tally
 from gpuconform.pipeline.job import Job
 from gpuconform.pipeline.picking import picked
@@ -25,8 +26,16 @@ _REFERENCE = "reference"
 
 def run_batch(job: Job, batch: Batch, hunt: Hunt | None = None) -> Tally:
     hunt = hunt or Hunt()
-    assessed = store(job, batch, assessed_trials(job, batch, hunt))
-    return Tally.of(batch.target, assessed, conclude(job, batch, assessed), hunt.notes)
+    assessed = store(job, batch, _until_given_up(job, assessed_trials(job, batch, hunt)))
+    tally = Tally.of(batch.target, assessed, conclude(job, batch, assessed), hunt.notes)
+    return replace(tally, gave_up=job.has_given_up)
+
+
+def _until_given_up(job: Job, trials: Iterator[list[Assessment]]) -> Iterator[list[Assessment]]:
+    while not job.has_given_up and (assessed := next(trials, None)) is not None:
+        unexpected = (each.result for each in assessed if not each.expected)
+        job.new_hangs |= {result.case.id for result in unexpected if result.status is Status.TIMEOUT}
+        yield assessed
 
 
 def assessed_trials(job: Job, batch: Batch, hunt: Hunt | None = None) -> Iterator[list[Assessment]]:

@@ -99,7 +99,8 @@ def between(
     for finding_id, row in reader.findings(baseline).items():
         its = [pair for pair in passing.values() if pair[0].row["finding_id"] == finding_id]
         witness = known.faults[finding_id].witness if finding_id in known.faults else ()
-        if its and finding_id not in has and (not witness or _now_passes(witness, by_case)):
+        is_gone = part.finished and finding_id not in has
+        if its and is_gone and (not witness or _now_passes(witness, by_case)):
             passing = {case_id: pair for case_id, pair in passing.items() if pair not in its}
             lines += [f"FIXED {row['kind']} {finding_id}: {one_line(row['reason'] or row['summary'], 200)}"]
             lines += _listed(its)
@@ -124,7 +125,7 @@ def _steps_by_case(reader: Reader, baseline: Part, part: Part) -> dict[str, list
     by_case: dict[str, list[_Pair]] = {(after or before).row["case_id"]: [] for before, after in lined_up}
     for before, after in lined_up:
         # The hunt pairs cases only where it suspects them, so another step of the baseline stands in.
-        if after and after.failure and not before:
+        if after and after.failure and not before and baseline.finished:
             own = on_baseline[after.row["case_id"], after.row["toggle"]]
             alike = (s for s in (*own, *on_baseline[None]) if s.failure and is_same(s.failure, after.failure))
             before = next(alike, own[0] if own else _Side(after.row | {"status": Status.UNSUPPORTED}))
